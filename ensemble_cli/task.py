@@ -1,0 +1,64 @@
+"""What is being predicted: the kind of task, its classes, and the labelled rows."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+TaskKind = Literal["binary", "multiclass", "regression"]
+
+ALL_TASKS: tuple[TaskKind, ...] = ("binary", "multiclass", "regression")
+CLASSIFICATION: tuple[TaskKind, ...] = ("binary", "multiclass")
+
+
+@dataclass(frozen=True)
+class Task:
+    """`classes` holds the labels as the user spells them; the positive one comes last."""
+
+    kind: TaskKind
+    classes: tuple[str, ...] = ()
+
+    @property
+    def is_regression(self) -> bool:
+        return self.kind == "regression"
+
+    @property
+    def width(self) -> int:
+        """Columns in a prediction: one per class, but only the positive one when binary."""
+        return len(self.classes) if self.kind == "multiclass" else 1
+
+
+@dataclass(frozen=True)
+class Target:
+    """`y` is a class index or a value per row. `groups` are integers that splits keep whole."""
+
+    task: Task
+    y: Array
+    weight: Array | None = None
+    groups: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Array | slice) -> "Target":
+        weight, groups = (None if a is None else a[rows] for a in (self.weight, self.groups))
+        return Target(self.task, self.y[rows], weight, groups)
+
+    @property
+    def weights(self) -> Array:
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    def as_prediction(self) -> Array:
+        """The perfect prediction, of shape (rows, width)."""
+        if self.task.kind == "multiclass":
+            return np.eye(self.task.width)[self.y]
+        return self.y.astype(np.float64)[:, None]
+
+    def random_parts(self, count: int, seed: int = 0) -> Array:
+        """A part from 0 to `count` - 1 per row, drawn without labels and keeping groups whole."""
+        units = np.arange(len(self))
+        if self.groups is not None:
+            units = np.unique(self.groups, return_inverse=True)[1]
+        return np.random.default_rng(seed).permutation(units.max(initial=0) + 1)[units] % count
