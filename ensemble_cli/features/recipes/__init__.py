@@ -1,0 +1,23 @@
+"""Feature recipes: each is fitted inside a fold and adds columns to the frame before it."""
+
+from collections.abc import Callable
+
+from ensemble_cli.features.recipes.base import Recipe, visible
+from ensemble_cli.features.recipes.levels import Categories, Counts, Crosses, TargetEncoding
+from ensemble_cli.features.recipes.numbers import Aggregates, Arithmetic
+from ensemble_cli.features.recipes.similarity import Kernel, Neighbours
+from ensemble_cli.features.recipes.text import Text
+
+__all__ = ["RECIPES", "Recipe", "visible"]
+
+RECIPES: dict[str, Callable[[], Recipe]] = {
+    "target_encoding": TargetEncoding,
+    "counts": Counts,
+    "crosses": Crosses,
+    "categories": Categories,
+    "arithmetic": Arithmetic,
+    "aggregates": Aggregates,
+    "neighbours": Neighbours,
+    "kernel": Kernel,
+    "text": Text,
+}
