@@ -1,0 +1,45 @@
+"""The net's hyperparameters."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`dropout` and the decays are upper limits: they apply in full only to pure noise.
+
+    Training multiplies them by the share of the target that the net leaves unexplained.
+    """
+
+    hidden: tuple[int, ...] = (96, 96)
+    members: int = 1  # nets trained side by side, whose predictions are averaged
+    loss: Literal["squared", "absolute"] = "squared"  # regression only
+    epochs: int | None = None  # None: chosen from the number of rows
+    effort: float = 1.0  # multiplies that choice
+    batch_size: int | None = None  # None: chosen from the number of rows
+    learning_rate: float = 0.005
+    dropout: float = 0.25
+    weight_decay: float = 1.0  # up to 5,000 rows; larger tables get less
+    curve_decay: float = 3.0  # relative to weight_decay; more keeps a number's effect smoother
+    number_width: int = 3  # curves learnt per numeric column
+    bins: int = 16  # linear pieces in each curve
+    waves: int = 8  # sine waves in each curve
+    frequency: float = 4.0  # their typical number of periods over the column's range
+    category_width: int = 8  # most numbers learnt per level
+    value_width: int = 2  # the same, per repeated value of a numeric column that acts as a code
+
+    def __post_init__(self) -> None:
+        counts = ("members", "epochs", "batch_size", "number_width", "bins", "category_width")
+        for name in (*counts, "effort", "learning_rate"):
+            if (value := getattr(self, name)) is not None and value <= 0:
+                raise ValueError(f"{name} must be above 0, but is {value}.")
+        if not 0 <= self.dropout < 1:
+            raise ValueError(f"dropout must be at least 0 and below 1, but is {self.dropout}.")
+        if self.loss not in ("squared", "absolute"):
+            raise ValueError(f"loss must be 'squared' or 'absolute', but is {self.loss!r}.")
+
+    def epochs_for(self, rows: int) -> int:
+        return self.epochs or max(1, round(self.effort * min(100, 30 * (5_000 / rows) ** 0.35)))
+
+    def batch_size_for(self, rows: int) -> int:
+        return self.batch_size or min(1024, max(32, round(224 * (rows / 5_000) ** 0.4)))
