@@ -94,7 +94,7 @@ def test_every_recipe_can_follow_every_other_and_itself():
 @pytest.mark.parametrize("grouped", [False, True])
 def test_own_label_never_reaches_own_encoding(name, grouped, monkeypatch):
     # The kernel's axis lengths are one choice for the whole fold, like a choice of columns.
-    monkeypatch.setattr(RECIPES["kernel"], "ROUNDS", 0)
+    monkeypatch.setattr(RECIPES["kernel"], "STEPS", 0)
     frame, target = table()
     frame = frame.drop(columns="z")
     groups = np.arange(300) // 3 if grouped else None
@@ -177,7 +177,7 @@ def test_neighbours_average_the_nearest_other_rows():
     assert nearest_three[0] == pytest.approx(y[1:4].mean())
 
 
-@pytest.mark.parametrize("most_rows", [4000, 150])
+@pytest.mark.parametrize("most_rows", [5000, 150])
 def test_kernel_follows_a_curve_among_noise_columns(most_rows, monkeypatch):
     monkeypatch.setattr(RECIPES["kernel"], "ROWS", most_rows)
     frame = pd.DataFrame(np.random.default_rng(0).uniform(-2, 2, (400, 6)), columns=list("abcdef"))

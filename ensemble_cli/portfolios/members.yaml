@@ -1,31 +1,298 @@
-# Built-in members, in order of expected gain per second.
+# The built-in members, in order of expected gain per second.
+#
+# `portfolio` is the smallest portfolio that includes the member. `when` limits it to some tables;
+# a range is [min, max]. Every entry of `adapt` that matches is merged over `model`, in order.
+# Boosters grow a tree per class and round, so most of them stand down when classes are many.
+
 lgbm:
   portfolio: fast
   model:
     type: lightgbm
     early_stopping: 40
-    params: {n_estimators: 2000, learning_rate: 0.08, num_leaves: 31, colsample_bytree: 0.6, reg_lambda: 3}
+    params: {n_estimators: 2000, learning_rate: 0.08, num_leaves: 31, colsample_bytree: 0.6,
+             reg_lambda: 3, cat_smooth: 20, min_data_per_group: 30}
+  adapt:
+    - when: {rows: [0, 2000]}
+      model: {params: {num_leaves: 12, min_child_samples: 5}}
+    - when: {rows: [100000, null]}
+      model: {early_stopping: 20, params: {n_estimators: 1000, learning_rate: 0.12, num_leaves: 63}}
+    - when: {rows: [1000000, null]}
+      model: {params: {n_estimators: 500, learning_rate: 0.15, num_leaves: 127, min_child_samples: 100}}
+    - &wide
+      when: {columns: [200, null]}
+      model: {params: {colsample_bytree: 0.15, max_bin: 63}}
+    # The leaves of rare classes have almost no curvature, and uncapped steps diverge.
+    - &many_classes
+      when: {classes: [11, null]}
+      model: {early_stopping: 15, params: {learning_rate: 0.15, num_leaves: 12, max_delta_step: 2}}
+
+lgbm_text:
+  portfolio: fast
+  when: {texts: [1, null]}
+  model:
+    type: lightgbm
+    features: [text, counts, target_encoding]
+    early_stopping: 40
+    params: {n_estimators: 2000, learning_rate: 0.06, num_leaves: 20, colsample_bytree: 0.4,
+             reg_lambda: 3, cat_smooth: 20, min_data_per_group: 30}
+  adapt: [*wide, *many_classes]
 
 lgbm_crosses:
   portfolio: fast
-  when: {classes: [0, 4]}
+  when: {rows: [2000, null], classes: [1, 5]}
   model:
     type: lightgbm
-    features: [crosses, counts, target_encoding]
+    features: &crossed [crosses, counts, target_encoding]
     early_stopping: 40
-    params: {n_estimators: 2000, learning_rate: 0.08, num_leaves: 20, colsample_bytree: 0.25, reg_lambda: 3}
+    params: {n_estimators: 2000, learning_rate: 0.07, num_leaves: 20, colsample_bytree: 0.25,
+             max_bin: 63, reg_lambda: 3, cat_smooth: 20, min_data_per_group: 30}
+  adapt:
+    - when: {rows: [0, 10000]}
+      model: {params: {num_leaves: 8}}
+    - &large
+      when: {rows: [100000, null]}
+      model: {params: {learning_rate: 0.1, num_leaves: 95, min_child_samples: 50}}
 
+lgbm_geometry:
+  portfolio: fast
+  when: {rows: [2000, null], numbers: [2, null], classes: [1, 5]}
+  model:
+    type: lightgbm
+    features: &geometric [neighbours, arithmetic]
+    early_stopping: 40
+    params: {n_estimators: 2000, learning_rate: 0.06, num_leaves: 31, colsample_bytree: 0.35,
+             max_bin: 127, reg_lambda: 3, cat_smooth: 20, min_data_per_group: 30}
+  adapt:
+    - when: {rows: [0, 10000]}
+      model: {params: {num_leaves: 12}}
+    - *large
+    - *wide
+
+# Fits a mean whose noise grows with it, without the bias of a fit on the log scale.
+lgbm_tweedie:
+  portfolio: fast
+  when: {positive_skew: [1, 1]}
+  model:
+    type: lightgbm
+    features: &compared [aggregates, arithmetic]
+    early_stopping: 40
+    params: {objective: tweedie, tweedie_variance_power: 1.3, metric: l2, n_estimators: 2000,
+             learning_rate: 0.06, num_leaves: 48, colsample_bytree: 0.3, min_child_samples: 10,
+             max_bin: 127, reg_lambda: 3, cat_smooth: 20, min_data_per_group: 30}
+  adapt:
+    - when: {rows: [0, 5000]}
+      model: {params: {num_leaves: 10, min_child_samples: 5}}
+    - *large
+
+# This and lgbm_kernel remember single rows. A mean over folds would blur a remembered row with
+# the fold that never saw it, which is unlike anything that the blend learnt from; so they refit.
 extra_trees:
   portfolio: fast
-  when: {rows: [0, 100000]}
-  model: {type: extra_trees, params: {n_estimators: 150, max_features: 0.5}}
+  when: {rows: [0, 12000]}
+  model:
+    type: extra_trees
+    refit: true
+    params: {n_estimators: 200, max_features: 0.4}
   adapt:
-    - when: {rows: [10000, null]}
-      model: {params: {min_samples_leaf: 5}}
+    - when: {columns: [100, null]}
+      model: {params: {max_features: sqrt}}
+
+lgbm_kernel:
+  portfolio: fast
+  when: {rows: [0, 12000], classes: [1, 10]}
+  model:
+    type: lightgbm
+    features: [kernel]
+    refit: true
+    early_stopping: 50
+    params: {n_estimators: 2000, learning_rate: 0.05, num_leaves: 10, extra_trees: true,
+             colsample_bytree: 0.6, min_child_samples: 8, reg_lambda: 3, cat_smooth: 20,
+             min_data_per_group: 30}
+
+logistic:
+  portfolio: fast
+  when: {task: [binary, multiclass], rows: [0, 500000]}
+  model: {type: logistic, params: {C: 0.3, max_iter: 200}}
+  adapt:
+    - when: {task: [binary], rows: [10000, null]}
+      model: {features: *crossed, params: {C: 0.03, max_iter: 60}}
+    - when: {texts: [1, null]}
+      model: {features: [text]}
+
+xgb_shallow:
+  portfolio: fast
+  when: {rows: [0, 12000], classes: [1, 10]}
+  model:
+    type: xgboost
+    early_stopping: 80
+    params: {n_estimators: 3000, learning_rate: 0.05, max_depth: 4, subsample: 0.7,
+             colsample_bytree: 0.5, colsample_bynode: 0.6, max_cat_to_onehot: 32}
+  adapt:
+    - &read_text
+      when: {texts: [1, null]}
+      model: {features: [text]}
+    - *wide
 
 catboost:
-  portfolio: default
+  portfolio: fast
+  when: {classes: [1, 30]}
   model:
     type: catboost
     early_stopping: 40
-    params: {iterations: 1000, learning_rate: 0.12, one_hot_max_size: 16, max_ctr_complexity: 1}
+    params: {iterations: 1000, learning_rate: 0.12, depth: 6, one_hot_max_size: 16,
+             max_ctr_complexity: 1, border_count: 128, boosting_type: Plain,
+             bootstrap_type: Bernoulli, subsample: 0.8, leaf_estimation_iterations: 1}
+  adapt:
+    - when: {rows: [0, 2000]}
+      model: {early_stopping: 120, params: {iterations: 2000, learning_rate: 0.06, depth: 5}}
+    - when: {rows: [100000, null]}
+      model: {params: {learning_rate: 0.2, depth: 8}}
+    - &wide_catboost
+      when: {columns: [200, null]}
+      model: {params: {rsm: 0.1, border_count: 32}}
+    - *read_text
+
+xgb_encoded:
+  portfolio: default
+  when: {classes: [1, 5]}
+  model:
+    type: xgboost
+    features: [counts, target_encoding]
+    early_stopping: 50
+    params: {n_estimators: 3000, learning_rate: 0.06, max_depth: 4, subsample: 0.8,
+             colsample_bytree: 0.25, reg_lambda: 2, max_cat_to_onehot: 32, max_bin: 1024}
+  adapt:
+    - &large_xgb
+      when: {rows: [100000, null]}
+      model: {params: {learning_rate: 0.08, max_depth: 8, min_child_weight: 5}}
+    - when: {texts: [1, null]}
+      model: {features: [text, counts, target_encoding]}
+    - *wide
+
+# Random thresholds give smoother functions than any other booster here.
+lgbm_random:
+  portfolio: default
+  when: {classes: [1, 10]}
+  model:
+    type: lightgbm
+    early_stopping: 50
+    params: {n_estimators: 3000, learning_rate: 0.07, num_leaves: 16, extra_trees: true,
+             colsample_bytree: 0.7, min_child_samples: 5, reg_lambda: 1, cat_smooth: 20,
+             min_data_per_group: 30}
+  adapt:
+    - when: {rows: [10000, null]}
+      model: {features: *geometric, params: {num_leaves: 48, colsample_bytree: 0.5, reg_lambda: 3}}
+    # Only for classes: a leaf's line can run far off on an outlier, and probabilities bound that.
+    - when: {rows: [0, 9999], columns: [0, 199], task: [binary, multiclass]}
+      model: {params: {linear_tree: true, linear_lambda: 10, num_leaves: 8, min_child_samples: 20}}
+    - *large
+    - *wide
+
+gaussian_process:
+  portfolio: default
+  when: {rows: [0, 12000], task: [regression]}
+  model: {type: ridge, features: [kernel], params: {alpha: 10}}
+  adapt:
+    - when: {positive_skew: [1, 1]}
+      model: {target_transform: log1p}
+
+forest:
+  portfolio: default
+  when: {rows: [12001, 300000], task: [multiclass]}
+  model:
+    type: extra_trees
+    params: {n_estimators: 100, max_features: sqrt, min_samples_leaf: 2}
+  adapt:
+    - when: {rows: [50000, null]}
+      model: {params: {min_samples_leaf: 10}}
+
+catboost_crosses:
+  portfolio: default
+  when: {rows: [2000, 2000000], classes: [1, 5]}
+  model:
+    type: catboost
+    features: *crossed
+    early_stopping: 50
+    params: {iterations: 1500, learning_rate: 0.08, depth: 6, rsm: 0.2, one_hot_max_size: 16,
+             max_ctr_complexity: 1, border_count: 64, boosting_type: Plain,
+             bootstrap_type: Bernoulli, subsample: 0.8, leaf_estimation_iterations: 1}
+  adapt:
+    - &large_catboost
+      when: {rows: [100000, null]}
+      model: {params: {learning_rate: 0.15, depth: 8}}
+    - when: {texts: [1, null]}
+      model: {features: [text, crosses, counts, target_encoding]}
+
+lgbm_aggregates:
+  portfolio: default
+  when: {numbers: [2, null], classes: [1, 10]}
+  model:
+    type: lightgbm
+    features: *compared
+    early_stopping: 50
+    params: {n_estimators: 3000, learning_rate: 0.05, num_leaves: 40, colsample_bytree: 0.3,
+             min_child_samples: 10, max_bin: 127, reg_lambda: 3, cat_smooth: 20,
+             min_data_per_group: 30}
+  adapt:
+    - when: {rows: [0, 10000]}
+      model: {params: {num_leaves: 8, subsample: 0.7, subsample_freq: 1}}
+    - when: {positive_skew: [1, 1]}
+      model: {target_transform: log1p}
+    - when: {texts: [1, null]}
+      model: {features: [text, aggregates, arithmetic]}
+    - *large
+    - *wide
+
+catboost_categories:
+  portfolio: best
+  when: {rows: [0, 500000], classes: [1, 5]}
+  model:
+    type: catboost
+    features: [categories]
+    early_stopping: 40
+    params: {iterations: 1000, learning_rate: 0.1, depth: 6, one_hot_max_size: 8,
+             max_ctr_complexity: 2, border_count: 254, boosting_type: Plain,
+             bootstrap_type: Bernoulli, subsample: 0.8, leaf_estimation_iterations: 1}
+  adapt:
+    - when: {texts: [1, null]}
+      model: {features: [text, categories]}
+    - *large_catboost
+    - *wide_catboost
+
+xgb_crosses:
+  portfolio: best
+  when: {rows: [2000, 2000000], classes: [1, 5]}
+  model:
+    type: xgboost
+    features: *crossed
+    early_stopping: 80
+    params: {n_estimators: 4000, learning_rate: 0.03, max_depth: 5, subsample: 0.8,
+             colsample_bytree: 0.2, min_child_weight: 2, reg_lambda: 5, max_cat_to_onehot: 32,
+             max_bin: 128}
+  adapt: [*large_xgb]
+
+catboost_geometry:
+  portfolio: best
+  when: {rows: [2000, 2000000], numbers: [2, null], classes: [1, 10]}
+  model:
+    type: catboost
+    features: *geometric
+    early_stopping: 80
+    params: {iterations: 2000, learning_rate: 0.06, depth: 7, rsm: 0.3, one_hot_max_size: 16,
+             max_ctr_complexity: 1, border_count: 128, bootstrap_type: Bernoulli, subsample: 0.8}
+  adapt: [*large_catboost, *wide_catboost]
+
+xgb_deep:
+  portfolio: best
+  when: {rows: [0, 2000000], classes: [1, 30]}
+  model:
+    type: xgboost
+    early_stopping: 100
+    params: {n_estimators: 5000, learning_rate: 0.025, max_depth: 8, subsample: 0.7,
+             colsample_bytree: 0.7, colsample_bynode: 0.5, reg_lambda: 2, max_cat_to_onehot: 32,
+             max_bin: 512}
+  adapt:
+    - when: {rows: [100000, null]}
+      model: {params: {learning_rate: 0.05, max_depth: 10, min_child_weight: 10}}
+    - *read_text
+    - *wide

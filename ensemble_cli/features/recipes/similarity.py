@@ -96,35 +96,37 @@ class Neighbours(Recipe):
 
 
 class Kernel(Recipe):
-    """Predictions of kernel ridge regression, with a Laplace kernel on learnt axis lengths.
+    """Predictions of a Gaussian process, whose axis lengths are learnt on a smaller sample.
 
-    Axes are stretched by the mean squared gradient of the fit before, as in the diagonal form
-    of recursive feature machines. Training rows get exact leave-one-out (or -group-out) values.
+    The kernel is Matérn 3/2 for values, and the rougher Laplace for classes.
+    Training rows get exact leave-one-out values, or leave out their part if there are groups.
     """
 
-    ROWS, PILOT_ROWS, ROUNDS, WIDTH, PENALTY, POWER = 4_000, 1_200, 2, 3.0, 0.02, 0.5
+    ROWS, PILOT_ROWS, STEPS = 5_000, 700, 12
+    # A sample holds few of a table's twin rows, so it overstates the noise in labels.
+    LABEL_NOISE = 0.01
 
     def learn(self, frame: pd.DataFrame, target: Target) -> Columns:
         names = base.number_columns(frame) + base.category_columns(frame)
-        names = [name for name in names if not name.startswith(base.HIDDEN)]
+        names = [name for name in names if base.CROSS not in name]
         rows = base.sample_rows(target, self.ROWS)
         sample, known = frame.iloc[rows], target.take(rows)
         self.space = Space(sample, Screen(frame, target).strongest(names, 60))
+        self.smooth = target.task.is_regression
         points, signals = self.space.points(sample), base.signals(known)
-        weights = base.unit_weights(known)
-        centred = signals - np.average(signals, axis=0, weights=weights)
         pilot = base.sample_rows(known, self.PILOT_ROWS)
-        self.stretch = self._stretch(points[pilot], centred[pilot], weights[pilot])
+        self.stretch, noise = self._tune(points[pilot], signals[pilot])
         self.centres = points * self.stretch
-        inverse = _inverse(self._similarities(self.centres), self.PENALTY / weights)
+        noise = noise if self.smooth else self.LABEL_NOISE
+        inverse = _inverse(self._similarities(self.centres), noise / base.unit_weights(known))
         self.coefficients = inverse @ signals
-        if target.groups is None:
-            outside = np.setdiff1d(np.arange(len(frame)), rows)
-            values = np.empty((len(frame), self.coefficients.shape[1]))
-            values[outside] = self._predict(frame.iloc[outside], self.coefficients)
-            values[rows] = signals - self.coefficients / inverse.diagonal()[:, None]
-            return self._named(values)
-        return self._named(self._without_own_part(frame, target, rows, inverse))
+        if target.groups is not None:
+            return self._named(self._without_own_part(frame, target, rows, inverse))
+        outside = np.setdiff1d(np.arange(len(frame)), rows)
+        values = np.empty((len(frame), signals.shape[1]))
+        values[outside] = self._predict(frame.iloc[outside], self.coefficients)
+        values[rows] = signals - self.coefficients / inverse.diagonal()[:, None]
+        return self._named(values)
 
     def generate(self, frame: pd.DataFrame) -> Columns:
         return self._named(self._predict(frame, self.coefficients))
@@ -141,23 +143,41 @@ class Kernel(Recipe):
             values[parts == part] = self._predict(frame[parts == part], coefficients)
         return values
 
-    def _stretch(self, points: Array, signals: Array, weights: Array) -> Array:
-        stretch = self._to_width(points, np.ones(points.shape[1]))
-        for _ in range(self.ROUNDS):
-            distances = _distances(points * stretch, points * stretch)
-            kernel = np.exp(-distances)
-            coefficients = _inverse(kernel.copy(), self.PENALTY / weights) @ signals
-            slopes = np.divide(kernel, distances, out=np.zeros_like(kernel), where=distances > 1e-5)
-            energy = sum(
-                ((slopes @ (c[:, None] * points) - (slopes @ c)[:, None] * points) ** 2).mean(0)
-                for c in coefficients.T
-            )
-            stretch = self._to_width(points, (energy * stretch**4) ** self.POWER)
-        return stretch
+    def _tune(self, points: Array, signals: Array) -> tuple[Array, float]:
+        """The most probable stretch of each axis and noise level, by marginal likelihood."""
+        from scipy.optimize import minimize
 
-    def _to_width(self, points: Array, stretch: Array) -> Array:
-        typical_distance = np.sqrt(2 * (points * stretch).var(axis=0).sum())
-        return stretch / (self.WIDTH * typical_distance or 1.0)
+        typical_distance = np.sqrt(2 * points.var(axis=0).sum()) or 1.0
+        logs = np.log(np.append(np.full(points.shape[1], 0.7 / typical_distance), 0.05))
+        centred = signals - signals.mean(axis=0)
+        if self.STEPS and np.ptp(signals, axis=0).any():
+            bounds = [(start - 5, start + 4) for start in logs]
+            options = {"maxfun": self.STEPS}
+            arguments = points, centred
+            logs = minimize(self._loss, logs, arguments, jac=True, bounds=bounds, options=options).x
+        return np.exp(logs[:-1]), float(np.exp(logs[-1]))
+
+    def _loss(self, logs: Array, points: Array, signals: Array) -> tuple[float, Array]:
+        """Minus twice the log likelihood per row, with the scale profiled out, and its gradient."""
+        from scipy.linalg import lapack
+
+        rows, points, noise = len(points), points * np.exp(logs[:-1]), np.exp(logs[-1])
+        distances = _distances(points, points)
+        decay = np.exp(-distances)
+        kernel = decay * (1 + distances) if self.smooth else decay
+        slopes = decay if self.smooth else decay * (distances > 1e-5) / (distances + 1e-9)
+        factor = lapack.dpotrf(kernel + noise * np.eye(rows), lower=True)[0]
+        half = lapack.dpotri(factor, lower=True)[0]
+        inverse = half + np.tril(half, -1).T
+        coefficients = inverse @ signals
+        misfit = (coefficients * signals).sum()
+        by_kernel = inverse - coefficients * (rows / misfit) @ coefficients.T
+        pulls = by_kernel * slopes
+        by_axis = 2 * (((pulls @ points) * points).sum(axis=0) - pulls.sum(axis=1) @ points**2)
+        # A prior keeps the axes alike where the rows cannot tell them apart.
+        spread = logs[:-1] - logs[:-1].mean()
+        loss = rows * np.log(misfit) + 2 * np.log(factor.diagonal()).sum() + spread @ spread
+        return loss / rows, np.append(by_axis + 2 * spread, noise * by_kernel.trace()) / rows
 
     def _predict(self, frame: pd.DataFrame, coefficients: Array) -> Array:
         blocks = np.array_split(self.space.points(frame) * self.stretch, len(frame) // 256 + 1)
@@ -165,8 +185,10 @@ class Kernel(Recipe):
 
     def _similarities(self, points: Array) -> Array:
         """The constant acts as an intercept; a subtracted mean would hold the row's own label."""
-        values = _distances(points, self.centres)
-        np.exp(np.negative(values, out=values), out=values)
+        distances = _distances(points, self.centres)
+        values = np.exp(-distances)
+        if self.smooth:
+            values *= np.add(distances, 1, out=distances)
         return np.add(values, 100.0, out=values)
 
     def _named(self, values: Array) -> Columns:
