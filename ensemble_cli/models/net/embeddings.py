@@ -18,8 +18,8 @@ Backward = Callable[[Array], Weights]
 
 RAMP_HEIGHT = 2.0
 # A level seen this many times is hidden in half of its uses.
-RARE_CATEGORY, RARE_VALUE = 3.5, 15.0
-CATEGORY_DECAY, VALUE_DECAY = 1.3, 4.0
+RARE_CATEGORY, RARE_VALUE = 3.0, 9.0
+CATEGORY_DECAY, VALUE_DECAY = 1.3, 3.0
 
 
 class Curves:

@@ -11,20 +11,20 @@ class Settings:
     Training multiplies them by the share of the target that the net leaves unexplained.
     """
 
-    hidden: tuple[int, ...] = (96, 96)
+    hidden: tuple[int, ...] = (80, 80, 80)
     members: int = 1  # nets trained side by side, whose predictions are averaged
     loss: Literal["squared", "absolute"] = "squared"  # regression only
     epochs: int | None = None  # None: chosen from the number of rows
     effort: float = 1.0  # multiplies that choice
     batch_size: int | None = None  # None: chosen from the number of rows
-    learning_rate: float = 0.005
-    dropout: float = 0.25
-    weight_decay: float = 1.0  # up to 5,000 rows; larger tables get less
-    curve_decay: float = 3.0  # relative to weight_decay; more keeps a number's effect smoother
-    number_width: int = 3  # curves learnt per numeric column
+    learning_rate: float = 0.008
+    dropout: float = 0.35
+    weight_decay: float = 1.5  # up to 5,000 rows; larger tables get less
+    curve_decay: float = 5.0  # relative to weight_decay; more keeps a number's effect smoother
+    number_width: int = 4  # curves learnt per numeric column
     bins: int = 16  # linear pieces in each curve
     waves: int = 8  # sine waves in each curve
-    frequency: float = 4.0  # their typical number of periods over the column's range
+    frequency: float = 5.0  # their typical number of periods over the column's range
     category_width: int = 8  # most numbers learnt per level
     value_width: int = 2  # the same, per repeated value of a numeric column that acts as a code
 
@@ -39,7 +39,7 @@ class Settings:
             raise ValueError(f"loss must be 'squared' or 'absolute', but is {self.loss!r}.")
 
     def epochs_for(self, rows: int) -> int:
-        return self.epochs or max(1, round(self.effort * min(100, 30 * (5_000 / rows) ** 0.35)))
+        return self.epochs or max(1, round(self.effort * min(100, 20 * (5_000 / rows) ** 0.25)))
 
     def batch_size_for(self, rows: int) -> int:
-        return self.batch_size or min(1024, max(32, round(224 * (rows / 5_000) ** 0.4)))
+        return self.batch_size or min(1024, max(32, round(192 * (rows / 5_000) ** 0.4)))

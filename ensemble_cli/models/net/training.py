@@ -81,14 +81,14 @@ class Member:
     def learn(self, step: int) -> None:
         problem, batch = self.problem, next(self.batches)
         goals, shares = problem.goals[batch], problem.importance[batch] / len(batch)
-        dropout = problem.settings.dropout * self.unexplained**0.75
+        dropout = problem.settings.dropout * self.unexplained
         rows = problem.rows.take(batch)
         output, backward = problem.architecture.forward(self.weights, rows, self.rng, dropout)
         gradients = backward(problem.objective.gradient(output, goals) * shares)
         progress = step / (problem.steps + 1)
         rate_factor = min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
         for name, optimiser in self.optimisers.items():
-            optimiser.step(gradients[name], rate_factor, self.unexplained)
+            optimiser.step(gradients[name], rate_factor, self.unexplained**1.3)
         if progress < 0.25:  # later, memorised rows would pass for signal
             self._measure_noise(output, goals, shares)
         if step % 4 == 0 or step == problem.steps:
@@ -110,15 +110,17 @@ class Member:
     def _optimiser(self, name: str) -> Adam:
         settings, weights = self.problem.settings, self.weights[name]
         rate, rows = settings.learning_rate, len(self.problem.goals)
-        decay = settings.weight_decay * min(1, 5_000 / rows) ** 0.6
+        decay = settings.weight_decay * min(1, 5_000 / rows) ** 0.7
         if name.startswith("matrix"):
             return RotatedAdam(weights, rate, decay)
         if name == "curves":
-            return Adam(weights, 2 * rate, decay * settings.curve_decay)
+            # The more columns, the less each of them can be expected to bend.
+            crowding = (len(weights) / 10) ** 1.5
+            return Adam(weights, 0.8 * rate, decay * settings.curve_decay * crowding)
         if name == "levels":
-            return Adam(weights, 3 * rate, decay * self.problem.architecture.levels.decay())
+            return Adam(weights, 2.5 * rate, decay * self.problem.architecture.levels.decay())
         if name == "scale":  # its decay switches useless columns off
-            return Adam(weights, 3 * rate, 0.4 * decay)
+            return Adam(weights, 2.5 * rate, 0.4 * decay)
         return Adam(weights, rate, 0.0)
 
     def _batches(self) -> Iterator[Array]:
