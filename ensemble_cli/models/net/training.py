@@ -65,6 +65,12 @@ class Problem:
     def steps(self) -> int:
         return self.settings.epochs_for(len(self.goals)) * self.steps_per_epoch
 
+    @property
+    def decay(self) -> float:
+        """More rows need less of it. So do many classes, whose logits must lie far apart."""
+        rows, width = len(self.goals), self.objective.task.width
+        return self.settings.weight_decay * min(1, 5_000 / rows) ** 0.7 * min(1, 3 / width)
+
 
 class Member:
     """One net in training, with its own random stream and a running average of its weights."""
@@ -109,8 +115,7 @@ class Member:
 
     def _optimiser(self, name: str) -> Adam:
         settings, weights = self.problem.settings, self.weights[name]
-        rate, rows = settings.learning_rate, len(self.problem.goals)
-        decay = settings.weight_decay * min(1, 5_000 / rows) ** 0.7
+        rate, decay = settings.learning_rate, self.problem.decay
         if name.startswith("matrix"):
             return RotatedAdam(weights, rate, decay)
         if name == "curves":
@@ -119,8 +124,10 @@ class Member:
             return Adam(weights, 0.8 * rate, decay * settings.curve_decay * crowding)
         if name == "levels":
             return Adam(weights, 2.5 * rate, decay * self.problem.architecture.levels.decay())
-        if name == "scale":  # its decay switches useless columns off
-            return Adam(weights, 2.5 * rate, 0.4 * decay)
+        if name == "scale":
+            # It switches useless inputs off, which a wide table needs before it is memorised.
+            haste = float(np.clip(len(weights) / 200, 1, 8))
+            return Adam(weights, 2.5 * rate * haste, 0.4 * decay)
         return Adam(weights, rate, 0.0)
 
     def _batches(self) -> Iterator[Array]:
