@@ -127,6 +127,19 @@ def test_degenerate_tables(task, kept):
     assert np.isfinite(fit(numbers, codes, target, epochs=3).predict(numbers, codes)).all()
 
 
+def test_only_jagged_columns_get_a_vector_per_value():
+    rng = np.random.default_rng(0)
+    numbers = rng.integers(0, 30, (3000, 3)).astype(float)
+    target = Target(REGRESSION, numbers[:, 0] / 10 + numbers[:, 1] % 2 + rng.normal(size=3000))
+    encoder = Encoder(numbers, np.empty((3000, 0), np.int32), target, Settings())
+    assert [lookup.column for lookup in encoder.lookups] == [1]
+
+
+def test_a_bad_setting_is_named():
+    with pytest.raises(ValueError, match="members must be above 0, but is 0"):
+        Settings(members=0)
+
+
 def test_values_never_seen_in_training():
     network = fit(*table(BINARY, rows=200), epochs=2)
     numbers = np.array([[np.nan, np.inf, -1e300, 0]] * 2)

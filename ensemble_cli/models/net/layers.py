@@ -13,7 +13,7 @@ from ensemble_cli.task import Array
 
 
 class Architecture:
-    """Embeddings, a learnt scale for each of their outputs, then dense layers."""
+    """Embeddings, a learnt scale for each of their outputs, then dense layers and a linear path."""
 
     def __init__(self, encoder: Encoder, outputs: int, settings: Settings) -> None:
         self.curves = Curves(len(encoder.curved), settings)
@@ -30,6 +30,7 @@ class Architecture:
             spread = gain / max(inputs, 1) ** 0.5
             weights[f"matrix{depth}"] = rng.normal(0, spread, (outputs, inputs))
             weights[f"bias{depth}"] = rng.normal(0, 0.1 * gain, outputs)
+        weights["matrix_direct"] = np.zeros((self.sizes[-1], self.sizes[0]))
         return {name: array.astype(np.float32) for name, array in weights.items()}
 
     def forward(
@@ -47,9 +48,12 @@ class Architecture:
             seed = 0 if rng is None else int(rng.random() * 2**32)
             _activate(signal, weights[f"bias{depth}"], slopes[-1], seed, dropout)
         output = weights[f"matrix{self.last}"] @ inputs[-1] + weights[f"bias{self.last}"][:, None]
+        output += weights["matrix_direct"] @ inputs[0]
 
-        def backward(gradient: Array) -> Weights:
-            gradients, gradient = _dense_backward(weights, inputs, slopes, gradient)
+        def backward(of_output: Array) -> Weights:
+            gradients, gradient = _dense_backward(weights, inputs, slopes, of_output)
+            gradients["matrix_direct"] = of_output @ inputs[0].T
+            gradient += np.dot(weights["matrix_direct"].T, of_output)
             gradients["scale"] = np.vecdot(gradient, embedded)[:, None]
             gradient *= weights["scale"]
             gradients |= curves_backward(gradient[: len(curves)])

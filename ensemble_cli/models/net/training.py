@@ -65,12 +65,6 @@ class Problem:
     def steps(self) -> int:
         return self.settings.epochs_for(len(self.goals)) * self.steps_per_epoch
 
-    @property
-    def decay(self) -> float:
-        """More rows need less of it. So do many classes, whose logits must lie far apart."""
-        rows, width = len(self.goals), self.objective.task.width
-        return self.settings.weight_decay * min(1, 5_000 / rows) ** 0.7 * min(1, 3 / width)
-
 
 class Member:
     """One net in training, with its own random stream and a running average of its weights."""
@@ -115,9 +109,12 @@ class Member:
 
     def _optimiser(self, name: str) -> Adam:
         settings, weights = self.problem.settings, self.weights[name]
-        rate, decay = settings.learning_rate, self.problem.decay
+        rate, rows = settings.learning_rate, len(self.problem.goals)
+        decay = settings.weight_decay * min(1, 5_000 / rows) ** 0.7
         if name.startswith("matrix"):
-            return RotatedAdam(weights, rate, decay)
+            # With many classes the logits must lie far apart, which decay would prevent.
+            room = min(1, 3 / self.problem.objective.task.width) ** 0.7
+            return RotatedAdam(weights, rate, decay * room)
         if name == "curves":
             # The more columns, the less each of them can be expected to bend.
             crowding = (len(weights) / 10) ** 1.5
