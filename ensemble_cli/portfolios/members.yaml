@@ -53,21 +53,6 @@ lgbm_crosses:
       when: {rows: [100000, null]}
       model: {params: {learning_rate: 0.1, num_leaves: 95, min_child_samples: 50}}
 
-lgbm_geometry:
-  portfolio: fast
-  when: {rows: [2000, null], numbers: [2, null], classes: [1, 5]}
-  model:
-    type: lightgbm
-    features: &geometric [neighbours, arithmetic]
-    early_stopping: 40
-    params: {n_estimators: 2000, learning_rate: 0.06, num_leaves: 31, colsample_bytree: 0.35,
-             max_bin: 127, reg_lambda: 3, cat_smooth: 20, min_data_per_group: 30}
-  adapt:
-    - when: {rows: [0, 10000]}
-      model: {params: {num_leaves: 12}}
-    - *large
-    - *wide
-
 # Fits a mean whose noise grows with it, without the bias of a fit on the log scale.
 lgbm_tweedie:
   portfolio: fast
@@ -83,6 +68,45 @@ lgbm_tweedie:
     - when: {rows: [0, 5000]}
       model: {params: {num_leaves: 10, min_child_samples: 5}}
     - *large
+
+lgbm_geometry:
+  portfolio: fast
+  when: {rows: [2000, null], numbers: [2, null], classes: [1, 5]}
+  model:
+    type: lightgbm
+    features: &geometric [neighbours, arithmetic]
+    early_stopping: 40
+    params: {n_estimators: 2000, learning_rate: 0.06, num_leaves: 31, colsample_bytree: 0.35,
+             max_bin: 127, reg_lambda: 3, cat_smooth: 20, min_data_per_group: 30}
+  adapt:
+    - when: {rows: [0, 10000]}
+      model: {params: {num_leaves: 12}}
+    - *large
+    - *wide
+
+logistic:
+  portfolio: fast
+  when: {task: [binary, multiclass], rows: [0, 500000]}
+  model: {type: logistic, params: {C: 0.3, max_iter: 200}}
+  adapt:
+    - when: {task: [binary], rows: [10000, null]}
+      model: {features: *crossed, params: {C: 0.03, max_iter: 60}}
+    - when: {texts: [1, null]}
+      model: {features: [text]}
+
+xgb_shallow:
+  portfolio: fast
+  when: {rows: [0, 12000], classes: [1, 10]}
+  model:
+    type: xgboost
+    early_stopping: 80
+    params: {n_estimators: 3000, learning_rate: 0.05, max_depth: 4, subsample: 0.7,
+             colsample_bytree: 0.5, colsample_bynode: 0.6, max_cat_to_onehot: 32}
+  adapt:
+    - &read_text
+      when: {texts: [1, null]}
+      model: {features: [text]}
+    - *wide
 
 # This and lgbm_kernel remember single rows. A mean over folds would blur a remembered row with
 # the fold that never saw it, which is unlike anything that the blend learnt from; so they refit.
@@ -109,30 +133,6 @@ lgbm_kernel:
              colsample_bytree: 0.6, min_child_samples: 8, reg_lambda: 3, cat_smooth: 20,
              min_data_per_group: 30}
 
-logistic:
-  portfolio: fast
-  when: {task: [binary, multiclass], rows: [0, 500000]}
-  model: {type: logistic, params: {C: 0.3, max_iter: 200}}
-  adapt:
-    - when: {task: [binary], rows: [10000, null]}
-      model: {features: *crossed, params: {C: 0.03, max_iter: 60}}
-    - when: {texts: [1, null]}
-      model: {features: [text]}
-
-xgb_shallow:
-  portfolio: fast
-  when: {rows: [0, 12000], classes: [1, 10]}
-  model:
-    type: xgboost
-    early_stopping: 80
-    params: {n_estimators: 3000, learning_rate: 0.05, max_depth: 4, subsample: 0.7,
-             colsample_bytree: 0.5, colsample_bynode: 0.6, max_cat_to_onehot: 32}
-  adapt:
-    - &read_text
-      when: {texts: [1, null]}
-      model: {features: [text]}
-    - *wide
-
 catboost:
   portfolio: fast
   when: {classes: [1, 30]}
@@ -152,42 +152,6 @@ catboost:
       model: {params: {rsm: 0.1, border_count: 32}}
     - *read_text
 
-xgb_encoded:
-  portfolio: default
-  when: {classes: [1, 5]}
-  model:
-    type: xgboost
-    features: [counts, target_encoding]
-    early_stopping: 50
-    params: {n_estimators: 3000, learning_rate: 0.06, max_depth: 4, subsample: 0.8,
-             colsample_bytree: 0.25, reg_lambda: 2, max_cat_to_onehot: 32, max_bin: 1024}
-  adapt:
-    - &large_xgb
-      when: {rows: [100000, null]}
-      model: {params: {learning_rate: 0.08, max_depth: 8, min_child_weight: 5}}
-    - when: {texts: [1, null]}
-      model: {features: [text, counts, target_encoding]}
-    - *wide
-
-# Random thresholds give smoother functions than any other booster here.
-lgbm_random:
-  portfolio: default
-  when: {classes: [1, 10]}
-  model:
-    type: lightgbm
-    early_stopping: 50
-    params: {n_estimators: 3000, learning_rate: 0.07, num_leaves: 16, extra_trees: true,
-             colsample_bytree: 0.7, min_child_samples: 5, reg_lambda: 1, cat_smooth: 20,
-             min_data_per_group: 30}
-  adapt:
-    - when: {rows: [10000, null]}
-      model: {features: *geometric, params: {num_leaves: 48, colsample_bytree: 0.5, reg_lambda: 3}}
-    # Only for classes: a leaf's line can run far off on an outlier, and probabilities bound that.
-    - when: {rows: [0, 9999], columns: [0, 199], task: [binary, multiclass]}
-      model: {params: {linear_tree: true, linear_lambda: 10, num_leaves: 8, min_child_samples: 20}}
-    - *large
-    - *wide
-
 gaussian_process:
   portfolio: default
   when: {rows: [0, 12000], task: [regression]}
@@ -205,23 +169,6 @@ forest:
   adapt:
     - when: {rows: [50000, null]}
       model: {params: {min_samples_leaf: 10}}
-
-catboost_crosses:
-  portfolio: default
-  when: {rows: [2000, 2000000], classes: [1, 5]}
-  model:
-    type: catboost
-    features: *crossed
-    early_stopping: 50
-    params: {iterations: 1500, learning_rate: 0.08, depth: 6, rsm: 0.2, one_hot_max_size: 16,
-             max_ctr_complexity: 1, border_count: 64, boosting_type: Plain,
-             bootstrap_type: Bernoulli, subsample: 0.8, leaf_estimation_iterations: 1}
-  adapt:
-    - &large_catboost
-      when: {rows: [100000, null]}
-      model: {params: {learning_rate: 0.15, depth: 8}}
-    - when: {texts: [1, null]}
-      model: {features: [text, crosses, counts, target_encoding]}
 
 lgbm_aggregates:
   portfolio: default
@@ -241,6 +188,59 @@ lgbm_aggregates:
     - when: {texts: [1, null]}
       model: {features: [text, aggregates, arithmetic]}
     - *large
+    - *wide
+
+# Random thresholds give smoother functions than any other booster here.
+lgbm_random:
+  portfolio: default
+  model:
+    type: lightgbm
+    early_stopping: 50
+    params: {n_estimators: 3000, learning_rate: 0.07, num_leaves: 16, extra_trees: true,
+             colsample_bytree: 0.7, min_child_samples: 5, reg_lambda: 1, cat_smooth: 20,
+             min_data_per_group: 30}
+  adapt:
+    - when: {rows: [10000, null], classes: [1, 10]}
+      model: {features: *geometric, params: {num_leaves: 48, colsample_bytree: 0.5, reg_lambda: 3}}
+    # Only for classes: a leaf's line can run far off on an outlier, and probabilities bound that.
+    - when: {rows: [0, 9999], columns: [0, 199], classes: [2, 10]}
+      model: {params: {linear_tree: true, linear_lambda: 10, num_leaves: 8, min_child_samples: 20}}
+    - *large
+    - *wide
+    - *many_classes
+
+catboost_crosses:
+  portfolio: default
+  when: {rows: [2000, 2000000], classes: [1, 5]}
+  model:
+    type: catboost
+    features: *crossed
+    early_stopping: 50
+    params: {iterations: 1500, learning_rate: 0.08, depth: 6, rsm: 0.2, one_hot_max_size: 16,
+             max_ctr_complexity: 1, border_count: 64, boosting_type: Plain,
+             bootstrap_type: Bernoulli, subsample: 0.8, leaf_estimation_iterations: 1}
+  adapt:
+    - &large_catboost
+      when: {rows: [100000, null]}
+      model: {params: {learning_rate: 0.15, depth: 8}}
+    - when: {texts: [1, null]}
+      model: {features: [text, crosses, counts, target_encoding]}
+
+xgb_encoded:
+  portfolio: default
+  when: {classes: [1, 5]}
+  model:
+    type: xgboost
+    features: [counts, target_encoding]
+    early_stopping: 50
+    params: {n_estimators: 3000, learning_rate: 0.06, max_depth: 4, subsample: 0.8,
+             colsample_bytree: 0.25, reg_lambda: 2, max_cat_to_onehot: 32, max_bin: 1024}
+  adapt:
+    - &large_xgb
+      when: {rows: [100000, null]}
+      model: {params: {learning_rate: 0.08, max_depth: 8, min_child_weight: 5}}
+    - when: {texts: [1, null]}
+      model: {features: [text, counts, target_encoding]}
     - *wide
 
 catboost_categories:

@@ -54,7 +54,9 @@ class Neighbours(Recipe):
         sample, known = frame.iloc[rows], target.take(rows)
         self.signals, self.weights = base.signals(known), known.weights
         self.spaces = {pair: Space(sample, list(pair)) for pair in self._maps(frame, target)}
-        self.points = {pair: space.points(sample) for pair, space in self.spaces.items()}
+        # A search tree cannot split rows that share one spot, and would scan them all.
+        jitter = np.random.default_rng(0).uniform(-1e-6, 1e-6, (len(rows), 2))
+        self.points = {pair: space.points(sample) + jitter for pair, space in self.spaces.items()}
         return self._columns(frame, _units(target), _units(target)[rows])
 
     def generate(self, frame: pd.DataFrame) -> Columns:
@@ -79,7 +81,8 @@ class Neighbours(Recipe):
             ranks = list(range(1, min(max(self.SIZES) + 1, tree.n) + 1))
             blocks = []
             for rows in np.array_split(np.arange(len(frame)), len(frame) // 20_000 + 1):
-                distances, nearest = tree.query(points[rows], ranks)
+                spots, spot_of_row = np.unique(points[rows], axis=0, return_inverse=True)
+                distances, nearest = (found[spot_of_row] for found in tree.query(spots, ranks))
                 allowed = known_units[nearest] != units[rows, None]
                 blocks.append(self._summarise(distances, nearest, allowed))
             columns |= {f"near{i}{pair}": v for i, v in enumerate(np.vstack(blocks).T)}
