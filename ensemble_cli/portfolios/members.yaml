@@ -12,6 +12,10 @@ lgbm:
     params: {n_estimators: 2000, learning_rate: 0.08, num_leaves: 31, colsample_bytree: 0.6,
              reg_lambda: 3, cat_smooth: 20, min_data_per_group: 30}
   adapt:
+    # With few rows, the fifth that each fold lacks matters more than averaging over folds.
+    - &tiny
+      when: {rows: [0, 2000]}
+      model: {refit: true}
     - when: {rows: [0, 2000]}
       model: {params: {num_leaves: 12, min_child_samples: 5}}
     - when: {rows: [100000, null]}
@@ -65,6 +69,7 @@ lgbm_tweedie:
              learning_rate: 0.06, num_leaves: 48, colsample_bytree: 0.3, min_child_samples: 10,
              max_bin: 127, reg_lambda: 3, cat_smooth: 20, min_data_per_group: 30}
   adapt:
+    - *tiny
     - when: {rows: [0, 5000]}
       model: {params: {num_leaves: 10, min_child_samples: 5}}
     - *large
@@ -103,6 +108,7 @@ xgb_shallow:
     params: {n_estimators: 3000, learning_rate: 0.05, max_depth: 4, subsample: 0.7,
              colsample_bytree: 0.5, colsample_bynode: 0.6, max_cat_to_onehot: 32}
   adapt:
+    - *tiny
     - &read_text
       when: {texts: [1, null]}
       model: {features: [text]}
@@ -143,6 +149,7 @@ catboost:
              max_ctr_complexity: 1, border_count: 128, boosting_type: Plain,
              bootstrap_type: Bernoulli, subsample: 0.8, leaf_estimation_iterations: 1}
   adapt:
+    - *tiny
     - when: {rows: [0, 2000]}
       model: {early_stopping: 120, params: {iterations: 2000, learning_rate: 0.06, depth: 5}}
     - when: {rows: [100000, null]}
@@ -157,6 +164,7 @@ gaussian_process:
   when: {rows: [0, 12000], task: [regression]}
   model: {type: ridge, features: [kernel], params: {alpha: 10}}
   adapt:
+    - *tiny
     - when: {positive_skew: [1, 1]}
       model: {target_transform: log1p}
 
@@ -181,6 +189,7 @@ lgbm_aggregates:
              min_child_samples: 10, max_bin: 127, reg_lambda: 3, cat_smooth: 20,
              min_data_per_group: 30}
   adapt:
+    - *tiny
     - when: {rows: [0, 10000]}
       model: {params: {num_leaves: 8, subsample: 0.7, subsample_freq: 1}}
     - when: {positive_skew: [1, 1]}
@@ -200,6 +209,7 @@ lgbm_random:
              colsample_bytree: 0.7, min_child_samples: 5, reg_lambda: 1, cat_smooth: 20,
              min_data_per_group: 30}
   adapt:
+    - *tiny
     - when: {rows: [10000, null], classes: [1, 10]}
       model: {features: *geometric, params: {num_leaves: 48, colsample_bytree: 0.5, reg_lambda: 3}}
     # Only for classes: a leaf's line can run far off on an outlier, and probabilities bound that.
