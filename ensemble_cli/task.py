@@ -29,6 +29,11 @@ class Task:
         """Columns in a prediction: one per class, but only the positive one when binary."""
         return len(self.classes) if self.kind == "multiclass" else 1
 
+    def columns_of(self, name: str) -> list[str]:
+        """The headers of a member's predictions in a table of meta-features."""
+        multiclass = self.kind == "multiclass"
+        return [f"{name}__{label}" for label in self.classes] if multiclass else [name]
+
 
 @dataclass(frozen=True)
 class Target:

@@ -1,0 +1,4 @@
+"""Turning columns into what a model takes. Everything here is fitted inside the fold."""
+
+# Names that `features:` accepts besides recipes; they choose the encoding.
+RAW, FRAME = "raw", "frame"

@@ -30,6 +30,16 @@ lgbm:
       when: {classes: [11, null]}
       model: {early_stopping: 15, params: {learning_rate: 0.15, num_leaves: 12, max_delta_step: 2}}
 
+net:
+  portfolio: fast
+  model: {type: neural_net}
+  adapt:
+    - when: {rows: [0, 12000]}
+      model: {params: {members: 4}}
+    - &read_text
+      when: {texts: [1, null]}
+      model: {features: [text]}
+
 lgbm_text:
   portfolio: fast
   when: {texts: [1, null]}
@@ -60,7 +70,7 @@ lgbm_crosses:
 # Fits a mean whose noise grows with it, without the bias of a fit on the log scale.
 lgbm_tweedie:
   portfolio: fast
-  when: {positive_skew: [1, 1]}
+  when: {positive_skew: [1, 1], metric: [rmse, r2]}
   model:
     type: lightgbm
     features: &compared [aggregates, arithmetic]
@@ -109,9 +119,7 @@ xgb_shallow:
              colsample_bytree: 0.5, colsample_bynode: 0.6, max_cat_to_onehot: 32}
   adapt:
     - *tiny
-    - &read_text
-      when: {texts: [1, null]}
-      model: {features: [text]}
+    - *read_text
     - *wide
 
 # This and lgbm_kernel remember single rows. A mean over folds would blur a remembered row with
@@ -158,6 +166,14 @@ catboost:
       when: {columns: [200, null]}
       model: {params: {rsm: 0.1, border_count: 32}}
     - *read_text
+
+net_deep:
+  portfolio: default
+  model:
+    type: neural_net
+    params: {members: 2, hidden: [128, 128, 128], weight_decay: 0.6, dropout: 0.3, number_width: 6,
+             effort: 0.7}
+  adapt: [*tiny, *read_text]
 
 gaussian_process:
   portfolio: default
@@ -252,6 +268,15 @@ xgb_encoded:
     - when: {texts: [1, null]}
       model: {features: [text, counts, target_encoding]}
     - *wide
+
+net_large:
+  portfolio: best
+  when: {task: [regression]}
+  model:
+    type: neural_net
+    params: {members: 2, hidden: [128, 128, 128], effort: 1.4, learning_rate: 0.006, dropout: 0.45,
+             number_width: 6}
+  adapt: [*tiny, *read_text]
 
 catboost_categories:
   portfolio: best

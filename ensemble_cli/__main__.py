@@ -1,0 +1,3 @@
+from ensemble_cli.cli import main
+
+main()

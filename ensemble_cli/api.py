@@ -1,0 +1,140 @@
+"""The Python API, for notebooks and scripts."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+import pandas as pd
+import pyarrow as pa
+
+from ensemble_cli.config.project import ConfigSource, Options
+from ensemble_cli.errors import InputError
+from ensemble_cli.events import Listener, PlainListener
+from ensemble_cli.outputs.numbers import as_score
+from ensemble_cli.workflow.commands import Command, Finished, execute
+
+FilePath = str | os.PathLike[str]
+
+
+class RunOptions(TypedDict, total=False):
+    """The command line's options. `scheduler` is an address or a `distributed.Client`."""
+
+    folds: int
+    seed: int
+    time_limit: float
+    output: FilePath
+    set: Sequence[str]
+    only: Sequence[str]
+    jobs: int
+    scheduler: Any
+    device: str
+    quiet: bool
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """The tables of a run, as in its output folder. One that the run did not make is None."""
+
+    submission: pd.DataFrame | None
+    metrics: pd.DataFrame
+    meta_train: pd.DataFrame
+    meta_test: pd.DataFrame | None
+    weights: pd.DataFrame | None
+    submitted: str | None
+    score: float | None
+    output: Path
+
+    def __repr__(self) -> str:
+        table = self.metrics[["name", "kind", "score", "gain", "gain_low", "gain_high"]]
+        chosen = f"Submitted {self.submitted} ({as_score(self.score)}). " if self.submitted else ""
+        return f"{table.to_string(index=False)}\n{chosen}Files are in {self.output}"
+
+
+def run(config: ConfigSource = "config.yaml", **options: Unpack[RunOptions]) -> Result:
+    """Trains what the store lacks, blends, and writes the submission and the report.
+
+    `config` is a path or a dict. In a dict, data may be DataFrames, a model may be an estimator
+    object, and paths are relative to the current folder. Raises InputError or RunError.
+    """
+    return _execute("run", config, options)
+
+
+def oof(config: ConfigSource = "config.yaml", **options: Unpack[RunOptions]) -> Result:
+    """Trains what the store lacks; the result has the meta-features and the models' metrics."""
+    return _execute("oof", config, options)
+
+
+def blend(config: ConfigSource = "config.yaml", **options: Unpack[RunOptions]) -> Result:
+    """Applies and compares the rules on stored or imported predictions. Trains no base model."""
+    return _execute("blend", config, options)
+
+
+def predict(
+    new: pd.DataFrame | FilePath,
+    config: ConfigSource = "config.yaml",
+    *,
+    output: FilePath | None = None,
+    quiet: bool = False,
+) -> pd.DataFrame:
+    """Scores new rows with the last submitted ensemble. `output` is that run's output folder."""
+    from ensemble_cli.workflow import predict as workflow
+
+    options = Options(output=os.fspath(output) if output else None)
+    table = pa.concat_tables(workflow.predict(new, config, options, _listener(quiet)))
+    return _typed(table.to_pandas())
+
+
+def _listener(quiet: bool) -> Listener:
+    return Listener() if quiet else PlainListener()
+
+
+def _execute(command: Command, config: ConfigSource, given: Mapping[str, Any]) -> Result:
+    if unknown := given.keys() - RunOptions.__annotations__.keys():
+        raise InputError(f"{command}() has no option {min(unknown)!r}. Put settings in the config.")
+    options = dict(given)
+    listener = _listener(options.pop("quiet", False))
+    for key in ("set", "only"):
+        listed = options.get(key) or []
+        options[key] = [listed] if isinstance(listed, str) else list(listed)
+    options["output"] = options.get("output") and os.fspath(options["output"])
+    return _result(execute(command, config, Options(**options), listener))
+
+
+def _result(finished: Finished) -> Result:
+    record, shape = finished.record, finished.record["submission"]
+    id_names = [
+        record["test_id"],
+        shape["form"]["id"],
+        shape["target"] if shape["form"]["spellings"] else None,
+    ]
+    texts = [name for name in id_names if name]
+
+    def read(name: str, texts: list[str]) -> Any:
+        if (parquet := finished.output / f"{name}.parquet").exists():
+            return _typed(pd.read_parquet(parquet))
+        if not (path := finished.output / f"{name}.csv").exists():
+            return None
+        exact = {"keep_default_na": False, "na_values": [""], "float_precision": "round_trip"}
+        return _typed(pd.read_csv(path, dtype=dict.fromkeys(texts, "str"), **exact))
+
+    tables = (read(name, texts) for name in ("submission", "meta_train", "meta_test"))
+    submission, meta_train, meta_test = tables
+    metrics, weights = read("metrics", []), read("weights", [])
+    submitted = record["submitted"]
+    score = record["scores"].get(submitted)
+    return Result(
+        submission, metrics, meta_train, meta_test, weights, submitted, score, finished.output
+    )
+
+
+def _typed(frame: pd.DataFrame) -> pd.DataFrame:
+    """Ids and labels become numbers or booleans only where that loses nothing: `007` stays text."""
+    for name in frame.select_dtypes("str"):
+        column = frame[name]
+        if column.isin(["True", "False"]).all():
+            frame[name] = column == "True"
+        elif column.str.fullmatch(r"0|-?[1-9]\d{0,17}").all():
+            frame[name] = column.astype("int64")
+    return frame

@@ -1,0 +1,1 @@
+"""From members' predictions to cross-fitted ensembles, and an honest comparison of them."""

@@ -1,0 +1,117 @@
+"""`ensemble blend`, on a config or on finished submissions."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ensemble_cli.cli import options as o
+from ensemble_cli.cli.run import perform
+from ensemble_cli.errors import InputError
+
+
+def blend(
+    files: Annotated[
+        list[Path] | None, Argument(help="A config, or two or more submissions.")
+    ] = None,
+    rule: Annotated[
+        str | None, Option(metavar="R", help="Submissions: mean, median, majority, ...")
+    ] = None,
+    weights: Annotated[
+        str | None, Option(metavar="2,1,1", help="Submissions: one for each file.")
+    ] = None,
+    k: Annotated[
+        int | None, Option("--k", metavar="N", help="Submissions: the votes that k_of_n needs.")
+    ] = None,
+    sample: Annotated[
+        Path | None, Option(metavar="FILE", help="Submissions: take this file's header.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option("-o", "--out", metavar="FILE", help="Submissions: default blend.csv.")
+    ] = None,
+    folds: o.Folds = None,
+    seed: o.Seed = None,
+    time_limit: o.TimeLimit = None,
+    output: o.Output = None,
+    settings: o.Set = None,
+    only: o.Only = None,
+    jobs: o.Jobs = None,
+    scheduler: o.Scheduler = None,
+    device: o.Device = None,
+    quiet: o.Quiet = False,
+    as_json: o.Json = False,
+    min_score: o.MinScore = None,
+) -> None:
+    """Blend stored predictions, or finished submissions.
+
+    With a config, compares the rules and writes the submission and the report; it trains no base
+    model. With several files, combines them by one rule.
+
+    \b
+    Examples:
+      ensemble blend
+      ensemble blend a.csv b.csv c.csv --weights 2,1,1 -o blend.csv
+    """
+    from ensemble_cli.config.project import Options
+
+    files = files or [o.DEFAULT_CONFIG]
+    options = Options(
+        folds, seed, time_limit, output, settings or [], only or [], jobs, scheduler, device
+    )
+    if len(files) > 1:
+        if options != Options(jobs=jobs) or min_score is not None:
+            raise InputError("Submissions take only --rule, --weights, --k, --sample and -o.")
+        _blend_files(files, rule, _numbers(weights), k, sample, out or Path("blend.csv"), as_json)
+    elif (
+        any(option is not None for option in (rule, weights, k, sample, out))
+        or ".csv" in files[0].suffixes
+    ):
+        raise InputError(
+            "Name two or more submissions to blend. A config has its rules under `ensembles`."
+        )
+    else:
+        perform("blend", files[0], options, quiet, as_json, min_score)
+
+
+def _numbers(weights: str | None) -> list[float] | None:
+    try:
+        return None if weights is None else [float(weight) for weight in weights.split(",")]
+    except ValueError:
+        raise InputError(
+            f"--weights is {weights!r}. Give numbers with commas, such as 2,1,1."
+        ) from None
+
+
+def _blend_files(
+    files: list[Path],
+    rule: str | None,
+    weights: list[float] | None,
+    k: int | None,
+    sample: Path | None,
+    out: Path,
+    as_json: bool,
+) -> None:
+    from ensemble_cli.cli import terminal
+    from ensemble_cli.outputs.writing import write_result
+    from ensemble_cli.workflow.finished_files import combine_files
+
+    made = combine_files(files, rule, weights, k, sample)
+    write_result(out, [made.table], inputs=[*files, sample])
+    if as_json:
+        agreement = {"files": list(map(str, files)), made.measure: made.agreement.tolist()}
+        print(
+            json.dumps(
+                {"rule": made.rule, "rows": len(made.table), "output": str(out), **agreement}
+            )
+        )
+        return
+    places = range(len(files) if len(files) <= 8 else 0)
+    others = (made.agreement.sum(axis=1) - made.agreement.diagonal()) / (len(files) - 1)
+    rows = [
+        [f"{index + 1} {file}", *(f"{line[place]:.3f}" for place in places), f"{mean:.3f}"]
+        for index, (file, line, mean) in enumerate(zip(files, made.agreement, others, strict=True))
+    ]
+    terminal.say(f"How far the files agree ({made.measure}):")
+    terminal.table(["file", *(f">{place + 1}" for place in places), ">mean"], rows)
+    terminal.say(f"Wrote {out}: the {made.rule} of {len(files)} files of {made.holds}.")

@@ -1,0 +1,90 @@
+"""`ensemble history`."""
+
+import json
+from typing import Annotated, Any
+
+from typer import Option
+
+from ensemble_cli.cli import options as o
+from ensemble_cli.errors import InputError
+from ensemble_cli.events import Listener
+from ensemble_cli.outputs.numbers import as_score
+
+
+def history(
+    config: o.Config = o.DEFAULT_CONFIG,
+    models: Annotated[
+        bool, Option("--models", help="List stored models that fit this data and these folds.")
+    ] = False,
+    run: Annotated[int | None, Option(metavar="N", help="The run to show or to annotate.")] = None,
+    note: Annotated[str | None, Option(metavar="TEXT", help="Record a note on --run.")] = None,
+    leaderboard: Annotated[
+        float | None, Option(metavar="X", help="Record how --run scored.")
+    ] = None,
+    folds: o.Folds = None,
+    output: o.Output = None,
+    settings: o.Set = None,
+    as_json: o.Json = False,
+) -> None:
+    """List earlier runs, or record how one did.
+
+    \b
+    Examples:
+      ensemble history
+      ensemble history --run 3 --note "added the net" --leaderboard 0.812
+    """
+    from ensemble_cli.config.project import Options, load_project
+    from ensemble_cli.store.history import History
+    from ensemble_cli.workflow import library
+
+    project = load_project(config, Options(folds=folds, output=output, set=settings or []))
+    if run is not None:
+        History(project.output).run(run).annotate(note=note, leaderboard=leaderboard)
+    elif note is not None or leaderboard is not None:
+        raise InputError("--note and --leaderboard need --run N, a number from `ensemble history`.")
+    if models:
+        from ensemble_cli.workflow.session import Session
+
+        with project.pointing_at_lines():
+            rows = library.list_models(project, Session.open(project, Listener(), 0).fingerprints)
+    else:
+        rows = library.list_runs(project)
+    rows = [row for row in rows if run in (None, row["run"])]
+    if as_json:
+        print(json.dumps(rows))
+    elif not rows:
+        print("No stored model fits this data and these folds." if models else "No runs yet.")
+    else:
+        (_show_models if models else _show_runs)(rows)
+
+
+def _show_runs(rows: list[dict[str, Any]]) -> None:
+    from ensemble_cli.cli import terminal
+
+    for row in rows:
+        when = row["finished"][:16].replace("T", " ")
+        board = "" if row["leaderboard"] is None else f"  leaderboard {row['leaderboard']}"
+        score = f"{row['metric']} {as_score(row['score'])}"
+        terminal.say(f"{row['run']:>3}  {when}  {score}  {row['name']}{board}")
+        submission = (
+            terminal.near(row["submission"]) if row["submission"] else f"none ({row['command']})"
+        )
+        for label, text in (
+            ("changed", row["changed"]),
+            ("note", row["note"]),
+            ("submission", submission),
+        ):
+            if text:
+                terminal.say(f"     {label}: {text}")
+
+
+def _show_models(rows: list[dict[str, Any]]) -> None:
+    from ensemble_cli.cli import terminal
+
+    def cells(row: dict[str, Any]) -> list[str]:
+        name = row["name"] + (" (cut short)" if row["cut_short"] else "")
+        score = f"{row['metric']} {as_score(row['score'])}"
+        return [name, row["type"], score, str(row["run"]), terminal.near(row["output"])]
+
+    terminal.table(["model", "type", ">score", ">run", "output"], [cells(row) for row in rows])
+    terminal.say("To blend one: {type: stored, run: N, models: NAME, output: FOLDER}")

@@ -1,0 +1,38 @@
+"""`ensemble init`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ensemble_cli.cli.options import DEFAULT_CONFIG
+
+
+def init(
+    place: Annotated[Path, Argument(metavar="[FOLDER or TRAIN_FILE]", show_default=False)] = Path(),
+    target: Annotated[str | None, Option(metavar="COL", help="The column to predict.")] = None,
+    metric: Annotated[str | None, Option(metavar="M", help="See `ensemble list`.")] = None,
+    task: Annotated[
+        str | None, Option(metavar="T", help="binary, multiclass or regression.")
+    ] = None,
+    out: Annotated[
+        Path, Option("-o", "--out", metavar="CONFIG", help="Never overwritten.")
+    ] = DEFAULT_CONFIG,
+) -> None:
+    """Write a config from the data.
+
+    \b
+    Examples:
+      ensemble init
+      ensemble init sales.csv --target price --metric rmsle
+    """
+    from ensemble_cli.cli import terminal
+    from ensemble_cli.events import PlainListener
+    from ensemble_cli.workflow import init as workflow
+    from ensemble_cli.workflow.commands import explaining_disk_errors
+
+    with explaining_disk_errors():
+        workflow.init(place, target, metric, task, out, PlainListener())
+    argument = "" if out == DEFAULT_CONFIG else f" {shlex.quote(str(out))}"
+    terminal.say(f"Wrote {out}. Next: ensemble run{argument} --time-limit 60")

@@ -1,0 +1,1 @@
+"""The YAML config: its shape, its loading, and errors that point at its lines."""

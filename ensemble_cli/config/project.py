@@ -1,0 +1,119 @@
+"""A config with the command line's options applied, and the folders that it works in."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ensemble_cli.config.document import Document, parse
+from ensemble_cli.config.schema import Config
+from ensemble_cli.config.validation import validate
+from ensemble_cli.errors import InputError, SettingError
+from ensemble_cli.limits import MAX_CONFIG_BYTES
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `run`, `oof` and `blend`."""
+
+    folds: int | None = None
+    seed: int | None = None
+    time_limit: float | None = None
+    output: str | None = None
+    set: list[str] = field(default_factory=list)
+    only: list[str] = field(default_factory=list)
+    jobs: int | None = None
+    scheduler: Any = None  # an address or a `distributed.Client`
+    device: str | None = None
+
+
+@dataclass(frozen=True)
+class Project:
+    config: Config
+    options: Options
+    document: Document
+    name: str
+    folder: Path  # paths in the config are relative to this
+
+    def path(self, relative: str) -> Path:
+        return self.folder / Path(relative).expanduser()
+
+    @property
+    def output(self) -> Path:
+        if self.options.output:
+            return Path(self.options.output).absolute()
+        return self.path(self.config.output) if self.config.output else self._runs / self.name
+
+    @property
+    def store(self) -> Path:
+        return self.path(self.config.store) if self.config.store else self._runs / "store"
+
+    @property
+    def code(self) -> Path:
+        return self.path(self.config.code or ".").resolve()
+
+    @property
+    def _runs(self) -> Path:
+        """Beside the config, unless that is read-only, as input folders are on Kaggle."""
+        return (self.folder if os.access(self.folder, os.W_OK) else Path.cwd()) / "runs"
+
+    @contextmanager
+    def pointing_at_lines(self) -> Iterator[None]:
+        try:
+            yield
+        except SettingError as error:
+            raise self.document.error(error.path, error.problem) from None
+
+
+def load_project(source: ConfigSource, options: Options | None = None) -> Project:
+    options = options or Options()
+    if isinstance(source, Mapping):
+        values, document, path = dict(source), Document("config"), Path("config")
+    else:
+        path = Path(source) / "config.yaml" if Path(source).is_dir() else Path(source)
+        values, document = parse(_read(path), str(path))
+    if not isinstance(values, dict):
+        raise InputError(f"{path} is not a config: it needs `data:` with `train:` and `target:`.")
+    for option, key, value in _overrides(options):
+        keys = tuple(key.split("."))
+        values = _with_value(values, keys, value)
+        document.overrides[keys] = option
+    return Project(validate(values, document), options, document, path.stem, path.absolute().parent)
+
+
+def _read(path: Path) -> bytes:
+    if not path.is_file():
+        raise InputError(f"There is no {path}. Name a config, or write one with `ensemble init`.")
+    if path.stat().st_size > MAX_CONFIG_BYTES:
+        raise InputError(f"{path} is over {MAX_CONFIG_BYTES >> 20} MB, the limit for a config.")
+    return path.read_bytes()
+
+
+def _overrides(options: Options) -> Iterator[tuple[str, str, Any]]:
+    for setting in options.set:
+        key, equals, text = setting.partition("=")
+        if not equals or not key:
+            raise InputError(f"--set {setting} needs the form key.path=value.")
+        yield f"--set {key}", key.strip(), parse(text, f"--set {key}")[0]
+    for option, key, value in (
+        ("--folds", "folds.count", options.folds),
+        ("--seed", "seed", options.seed),
+        ("--time-limit", "time_limit", options.time_limit),
+    ):
+        if value is not None:
+            yield option, key, value
+
+
+def _with_value(values: dict[str, Any], keys: tuple[str, ...], value: Any) -> dict[str, Any]:
+    """A copy with one setting changed; YAML aliases may share the original's parts."""
+    key, *rest = keys
+    if rest:
+        inner = values.get(key)
+        if not isinstance(inner, dict):
+            inner = {} if inner is None else {"count" if key == "folds" else "type": inner}
+        value = _with_value(inner, tuple(rest), value)
+    return {**values, key: value}

@@ -1,0 +1,182 @@
+"""The shape of a config. Names of types, rules and columns are checked by the workflow."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float | Path) else value
+
+
+def _as_list(value: Any) -> Any:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _as_keyword(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) and "." not in value else value
+
+
+def _as_table(value: Any) -> Any:
+    if not isinstance(value, str | Path) and not hasattr(value, "columns"):
+        raise ValueError("must be a file's path")
+    return _as_text(value)
+
+
+def _python_spellings(params: dict[str, Any]) -> dict[str, Any]:
+    """Parameters are pasted from notebooks. CatBoost's `No` is a real value, and is kept."""
+    spellings = {"None": None, "yes": True, "no": False}
+    return {k: spellings.get(v, v) if isinstance(v, str) else v for k, v in params.items()}
+
+
+def _short_for(key: str, accepts: Any) -> Any:
+    """Lets a bare value stand for `{key: value}`."""
+
+    def expand(value: Any) -> Any:
+        return value if isinstance(value, dict | BaseModel) else {key: value}
+
+    return BeforeValidator(expand, json_schema_input_type=accepts)
+
+
+Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
+Texts = Annotated[list[Text], BeforeValidator(_as_list, json_schema_input_type=list[Text] | Text)]
+Keyword = BeforeValidator(_as_keyword)
+NameOrObject = Annotated[Any, Keyword, WithJsonSchema({"type": "string"})]
+Table = Annotated[Any, AfterValidator(_as_table), WithJsonSchema({"type": "string"})]
+Positive = Annotated[int, Field(ge=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**31 - 1000)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    def changed(self) -> dict[str, Any]:
+        """The settings that differ from their defaults."""
+        return self.model_dump(exclude_defaults=True)
+
+
+class DataSpec(Section):
+    train: Table = Field(description="CSV or TSV (also compressed), Parquet or xlsx.")
+    target: Text = Field(description="The column to predict.")
+    test: Table | None = None
+    sample_submission: Table | None = None
+    id: Text | None = Field(default=None, description="Never a feature, unless it is a date.")
+    extra: Annotated[list[Table], BeforeValidator(_as_list)] = Field(
+        default=[], description="More training rows: in every fit, never scored."
+    )
+    drop: Texts = []
+    categorical: Texts = Field(default=[], description="Numbers that are really categories.")
+    weight: Text | None = Field(default=None, description="Row weights, for every fit and score.")
+    positive: Text | None = Field(
+        default=None, description="Default: the last label in sorted order."
+    )
+    decimal: Literal[".", ","] | None = Field(
+        default=None, description="Settles numbers like 1,234."
+    )
+    day_first: bool | None = Field(default=None, description="Settles dates like 01/02/2024.")
+
+
+class FoldSpec(Section):
+    count: Annotated[int, Field(ge=2, le=1000)] = 5
+    seed: Seed = 42
+    repeats: Annotated[int, Field(ge=1, le=100)] = 1
+    stratify: Text | None = Field(default=None, description="Balance this column, not the target.")
+    group: Text | None = Field(default=None, description="Rows with one value stay in one fold.")
+    time: Text | None = Field(default=None, description="Every fit learns from earlier rows only.")
+    column: Text | None = Field(default=None, description="A column that gives each row's fold.")
+
+
+class ModelSpec(Section):
+    type: NameOrObject = Field(description="See `ensemble list`; or an estimator's import path.")
+    params: Annotated[dict[str, Any], AfterValidator(_python_spellings)] = Field(
+        default={}, description="On top of the library's own defaults, under its own names."
+    )
+    features: Annotated[
+        list[NameOrObject], BeforeValidator(_as_list, json_schema_input_type=list[str] | str)
+    ] = Field(default=[], description="`raw`, recipes, or transformers' import paths.")
+    columns: Texts | None = None
+    early_stopping: Positive | None = Field(default=None, description="Patience, in rounds.")
+    seeds: Annotated[int, Field(ge=1, le=1000)] = 1
+    refit: bool | Literal["both"] | None = Field(
+        default=None, description="One more fit, on all rows."
+    )
+    target_transform: Literal["log1p", "log", "sqrt"] | None = None
+    threshold: Share | None = Field(default=None, description="Binary: votes positive above this.")
+    device: Literal["cpu", "cuda"] | None = None
+    max_rows: Annotated[int, Field(ge=10)] | None = Field(
+        default=None, description="Fit on a sample."
+    )
+    max_rounds: list[Positive | None] | None = Field(
+        default=None, description="Where a time limit stopped each fit; written to resolved.yaml."
+    )
+    base: "Model | None" = Field(default=None, description="The model that bagging repeats.")
+    rule: Literal["mean", "median", "majority"] | None = None
+    oof: Text | None = Field(default=None, description="`files`: out-of-fold predictions.")
+    test: Text | None = Field(default=None, description="`files`: test predictions.")
+    run: Positive | None = Field(
+        default=None, description="`stored`: a number from `ensemble history`."
+    )
+    models: Texts | None = Field(default=None, description="`stored`: names or globs.")
+    output: Text | None = Field(
+        default=None, description="`stored`: another config's output folder."
+    )
+
+
+Model = Annotated[ModelSpec, _short_for("type", ModelSpec | str)]
+StackInput = Literal["probabilities", "logits", "labels"]
+
+
+class EnsembleSpec(Section):
+    rule: Annotated[str, Keyword] = Field(description="See `ensemble list`.")
+    of: Texts | None = Field(default=None, description="Names or globs. Default: all models.")
+    weights: list[Weight] | Literal["validation"] | None = None
+    k: int | None = None
+    threshold: Share | None = Field(
+        default=None, description="Fixes the cut that is otherwise tuned."
+    )
+    calibrate: bool = False
+    nonnegative: bool = True
+    alpha: Weight = 0.0
+    smooth: bool = Field(
+        default=False, description="log_pool: soften zeros, and add class offsets."
+    )
+    steps: Annotated[int, Field(ge=1, le=10_000)] = 50
+    meta: Model | None = None
+    inputs: Annotated[
+        list[StackInput],
+        BeforeValidator(_as_list, json_schema_input_type=list[StackInput] | StackInput),
+        Field(min_length=1),
+    ] = ["probabilities"]
+    passthrough: bool | list[Text] = False
+
+
+Ensemble = Annotated[EnsembleSpec, _short_for("rule", EnsembleSpec | str)]
+
+
+class Config(Section):
+    """An ensemble run. Only `data.train` and `data.target` are required."""
+
+    data: DataSpec
+    task: Annotated[Literal["binary", "multiclass", "regression"] | None, Keyword] = None
+    metric: NameOrObject | None = None
+    seed: Seed = Field(default=42, description="The models' seed; the folds have their own.")
+    folds: Annotated[FoldSpec, _short_for("count", FoldSpec | int)] = Field(
+        default_factory=FoldSpec
+    )
+    portfolio: Annotated[Literal["fast", "default", "best", "none"] | None, Keyword] = None
+    time_limit: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = Field(
+        default=None, description="Seconds, for the whole command."
+    )
+    models: dict[Text, Model] = {}
+    ensembles: dict[Text, Ensemble] | None = Field(default=None, description="Default: every rule.")
+    submit: Text = "best"
+    output: Text | None = None
+    store: Text | None = None
+    code: Text | None = Field(
+        default=None, description="Your modules' folder. Default: the config's."
+    )
+    keep_models: bool = True
+    meta_format: Literal["csv", "parquet"] = "csv"

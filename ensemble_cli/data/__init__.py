@@ -1,0 +1,1 @@
+"""Reading users' files: tables, column types, labels, samples and outside predictions."""

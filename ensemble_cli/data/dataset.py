@@ -1,0 +1,76 @@
+"""Everything that a run knows about its data, read once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+import pyarrow as pa
+
+from ensemble_cli.data.columns import Column
+from ensemble_cli.data.sample import Form, Rows
+from ensemble_cli.files import digest
+from ensemble_cli.folds import Folds
+from ensemble_cli.parallel import in_threads
+from ensemble_cli.task import Array, Target
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What a fit needs, and all that a worker is sent. Extra rows come last."""
+
+    features: pd.DataFrame
+    target: Target
+    folds: Folds
+    test: pd.DataFrame | None
+    unscaled: tuple[str, ...] = ()  # columns that linear models take as they are
+
+    @cached_property
+    def scored(self) -> Target:
+        return self.target.take(self.folds.scored)
+
+    @cached_property
+    def target_fingerprint(self) -> str:
+        target = self.target
+        return digest(target.task.kind, target.task.width, target.y, target.weight)
+
+    @cached_property
+    def column_fingerprints(self) -> dict[str, str]:
+        return _fingerprints(self.features)
+
+    @cached_property
+    def test_fingerprints(self) -> dict[str, str]:
+        return {} if self.test is None else _fingerprints(self.test)
+
+
+def _fingerprints(frame: pd.DataFrame) -> dict[str, str]:
+    columns = [column for _, column in frame.items()]
+    return dict(zip(frame.columns, in_threads(_fingerprint, columns), strict=True))
+
+
+def _fingerprint(column: pd.Series) -> str:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return digest(column.cat.codes.to_numpy(), column.cat.categories.tolist())
+    return digest(column.tolist() if column.dtype == "str" else column.to_numpy())
+
+
+@dataclass(frozen=True)
+class Side:
+    """The rows of the training file that have a label, or those of the test file."""
+
+    name: str
+    id_name: str | None
+    ids: pa.Array  # row numbers where there is no id column
+    file_rows: Array
+    file_length: int
+
+
+@dataclass(frozen=True)
+class Dataset:
+    workload: Workload
+    columns: list[Column]
+    target_name: str
+    train: Side
+    test: Side | None
+    form: Form
+    submission_rows: Rows | None
+    test_file: str | None  # a fingerprint of all its cells

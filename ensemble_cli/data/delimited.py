@@ -1,0 +1,141 @@
+"""CSV and TSV, streamed in blocks with every cell as text."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from ensemble_cli.data.layout import Layout, find_layout
+from ensemble_cli.data.table import Table, checked_names, mask
+from ensemble_cli.errors import InputError
+from ensemble_cli.limits import MAX_TABLE_BYTES
+
+_HEAD_BYTES = 4 << 20
+_BLOCK_BYTES = 16 << 20
+
+
+def _only_member(path: Path) -> IO[bytes]:
+    archive = zipfile.ZipFile(path)
+    files = [f for f in archive.infolist() if not f.is_dir() and "__MACOSX" not in f.filename]
+    if len(files) != 1:
+        raise InputError(f"{path.name} holds {len(files)} files. Unzip it and name one of them.")
+    if files[0].file_size > MAX_TABLE_BYTES:
+        raise InputError(f"{path.name} unpacks to over {MAX_TABLE_BYTES >> 30} GB, the limit.")
+    return archive.open(files[0])
+
+
+OPENERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _only_member,
+    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
+}
+
+
+def read_blocks(open_bytes: Callable[[], IO[bytes]], name: str) -> Iterator[Table]:
+    with open_bytes() as file:
+        head = file.read(_HEAD_BYTES)
+    if len(head) == _HEAD_BYTES:  # end on a whole character, in any of the encodings
+        head = head[: (head.rfind(b"\n") + 1) // 2 * 2 or None]
+    text = charset_normalizer.from_bytes(
+        head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, language_threshold=1
+    ).best()
+    if text is None or "\0" in str(text):
+        raise InputError(f"{name} is not a text table. Save it as CSV (UTF-8), Parquet or xlsx.")
+    layout = find_layout(str(text).lstrip("\ufeff"), name)
+    with open_bytes() as file:
+        lines = io.TextIOWrapper(file, text.encoding, newline="")
+        yield from _parse(_Body(lines, layout), layout, name)
+
+
+class _Body(io.RawIOBase):
+    """What follows the header, as plain UTF-8 CSV for Arrow."""
+
+    def __init__(self, lines: IO[str], layout: Layout) -> None:
+        self.lines, self.layout = lines, layout
+        for _ in range(layout.header_line):
+            lines.readline()
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        if not self.layout.padded_quotes:
+            return self.lines.read(size // 4).encode()  # a character is at most 4 bytes
+        block, separator = io.StringIO(), self.layout.separator
+        writer = csv.writer(block, delimiter=separator)
+        for row in csv.reader(self.lines, delimiter=separator, skipinitialspace=True):
+            writer.writerow(row)
+            if block.tell() > size // 8:
+                break
+        return block.getvalue().encode()
+
+
+def _parse(body: _Body, layout: Layout, name: str) -> Iterator[Table]:
+    names = checked_names(layout.header, name)
+    skipped: list[int] = []
+    ragged: list[Any] = []
+
+    def on_odd_row(row: Any) -> str:
+        is_remark = row.actual_columns == 1 or not row.text.strip(layout.separator + " \t")
+        (skipped if is_remark else ragged).append(row.number if is_remark else row)
+        return "skip" if is_remark else "error"
+
+    done = 0
+    try:
+        for batch in _arrow_reader(body, layout, names, on_odd_row):
+            rows = np.arange(done + 1, done + 1 + len(batch))
+            rows += (np.array(skipped) - np.arange(len(skipped))).searchsorted(rows, "right")
+            done += len(batch)
+            yield _tidy(Table(name, pa.Table.from_batches([batch]), rows + layout.header_line))
+    except pa.ArrowInvalid as error:
+        if ragged:
+            row = ragged[0]
+            problem = f"{row.actual_columns} cells where the header has {len(names)}"
+            hint = "Complete the row, or quote any cell that holds the separator."
+            line = row.number + layout.header_line
+            raise InputError(f"{name}:{line}: the row has {problem}. {hint}") from None
+        if "Empty CSV" not in str(error):
+            raise
+
+
+def _arrow_reader(body: _Body, layout: Layout, names: list[str], on_odd_row: Any) -> Any:
+    return arrow_csv.open_csv(
+        body,
+        arrow_csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=False),
+        arrow_csv.ParseOptions(
+            delimiter=layout.separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,  # so that rows can be traced to lines
+            invalid_row_handler=on_odd_row,
+        ),
+        arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+        ),
+    )
+
+
+def _tidy(table: Table) -> Table:
+    """Trims cells, and drops empty rows and the headers of files that were pasted together."""
+    columns = [pc.utf8_trim_whitespace(column) for column in table.cells.columns]
+    empty, header = np.ones(len(table), dtype=bool), np.ones(len(table), dtype=bool)
+    for name, column in zip(table.columns, columns, strict=True):
+        if not (empty.any() or header.any()):
+            break
+        empty &= mask(pc.equal(column, ""))
+        header &= mask(pc.equal(column, name))
+    table = Table(table.name, pa.table(columns, names=table.columns), table.lines)
+    unwanted = empty | (header & (len(columns) > 1))
+    return table.take(np.flatnonzero(~unwanted)) if unwanted.any() else table

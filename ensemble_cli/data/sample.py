@@ -1,0 +1,118 @@
+"""The shape that a submission must have: header, ids, row order and label spelling."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from ensemble_cli.data.ids import join
+from ensemble_cli.data.levels import as_number, meaning, positions
+from ensemble_cli.data.table import Table
+from ensemble_cli.errors import InputError, some
+from ensemble_cli.task import Array, Task
+
+
+@dataclass(frozen=True)
+class Form:
+    """`columns` is the header less the id. Where `classes` is set, each column holds one."""
+
+    id: str | None
+    columns: list[str]
+    classes: list[int] | None
+    spellings: list[str]
+    id_position: int = 0
+    from_sample: bool = False
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A submission's ids, and for each the row of the test file that it stands for."""
+
+    ids: pa.Array
+    order: Array | slice
+
+
+def plain_form(id_name: str, target: str, task: Task) -> Form:
+    return Form(id_name, [target], None, list(task.classes))
+
+
+def sample_id(sample: Table, id_name: str | None, target: str) -> str | None:
+    if len(sample.columns) == 1:
+        return None
+    others = [column for column in sample.columns if column != sample.find(target)]
+    return sample.find(id_name) or others[0]
+
+
+def sample_form(sample: Table, id_name: str | None, target: str, task: Task) -> Form:
+    id_column = sample_id(sample, id_name, target)
+    columns = [column for column in sample.columns if column != id_column]
+    position = sample.columns.index(id_column) if id_column else 0
+    if len(columns) == 1:
+        spellings = _spellings(sample, columns[0], task.classes)
+        return Form(id_column, columns, None, spellings, position, from_sample=True)
+    if (classes := class_columns(columns, task.classes)) is None:
+        wanted = f", or one for each class ({some(task.classes)})" if task.classes else ""
+        problem = f"{sample.name} asks for {some(columns)}, but a config has one target."
+        raise InputError(f"{problem} The sample needs an id and one column{wanted}.")
+    return Form(id_column, columns, classes, list(task.classes), position, from_sample=True)
+
+
+def sample_rows(
+    sample: Table, id_column: str | None, test: str, length: int, ids: pa.Array | None
+) -> Rows:
+    """`ids` are the test file's, if it has any; else the rows are taken in order."""
+    sample_ids = sample.text(id_column or sample.columns[0])
+    if id_column and ids is not None:
+        return Rows(sample_ids, join(sample_ids, sample.name, ids, test))
+    if len(sample) != length:
+        problem = f"{sample.name} has {len(sample):,} rows and {test} has {length:,}"
+        raise InputError(f"{problem}, with no id to join them by. Set data.id.")
+    return Rows(sample_ids, slice(None))
+
+
+def class_columns(columns: list[str], classes: tuple[str, ...]) -> list[int] | None:
+    """The class of each column, named as it is or with a shared prefix or suffix (`Status_C`)."""
+    if len(columns) != len(classes):
+        return None
+    first = columns[0]
+    for start in range(len(first)):
+        for trim in range(len(first) - start):
+            prefix, suffix = first[:start], first[len(first) - trim :]
+            if all(name.startswith(prefix) and name.endswith(suffix) for name in columns):
+                found = positions([name[start : len(name) - trim] for name in columns], classes)
+                if sorted(found) == list(range(len(classes))):
+                    return found.tolist()
+    return None
+
+
+def _spellings(sample: Table, column: str, classes: tuple[str, ...]) -> list[str]:
+    """The labels as the sample writes them, where it shows that."""
+    shown = sample.text(column).unique()[: len(classes) + 1].to_pylist()
+    if not classes or len(shown) > len(classes):
+        return list(classes)
+    found = positions(shown, classes)
+    if (found >= 0).all():
+        if all(as_number(label) is not None for label in (*classes, *shown)):
+            # A sample of 0.0s is a placeholder for probabilities, not a spelling.
+            whole = all(label == meaning(label) for label in shown)
+            return [meaning(label) if whole else label for label in classes]
+        cases = (str, str.lower, str.upper, str.title)
+        case = next((c for c in cases if shown == [c(classes[i]) for i in found]), str)
+        exact = dict(zip(found.tolist(), shown, strict=True))
+        return [exact.get(index, case(label)) for index, label in enumerate(classes)]
+    return _yes_no_spellings(shown, classes) or list(classes)
+
+
+def _yes_no_spellings(shown: list[str], classes: tuple[str, ...]) -> list[str] | None:
+    """A sample may write 0 and 1 where the training file has False and True, or the reverse."""
+    pairs = (("0", "1"), ("False", "True"), ("No", "Yes"))
+    ours = next((p for p in pairs if sorted(positions(list(classes), p)) == [0, 1]), None)
+    theirs = next((p for p in pairs if np.all(positions(shown, p) >= 0)), None)
+    if ours is None or theirs is None:
+        return None
+    return _respelt(theirs, shown, positions(list(classes), ours))
+
+
+def _respelt(pair: tuple[str, str], shown: list[str], order: Array) -> list[str]:
+    case = next((c for c in (str, str.lower, str.upper) if shown[0] in map(c, pair)), str)
+    return [case(pair[index]) for index in order]

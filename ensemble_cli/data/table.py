@@ -1,0 +1,105 @@
+"""A table as it was read: trimmed text (or Parquet's own types), and each row's line."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ensemble_cli.errors import InputError, suggestion
+from ensemble_cli.files import digest
+from ensemble_cli.limits import MAX_COLUMNS
+from ensemble_cli.task import Array
+
+
+def loose(name: str) -> str:
+    """A name without the differences that people overlook: case, spaces and underscores."""
+    return re.sub(r"[\s_]+", "", name).casefold()
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    cells: pa.Table
+    lines: Array
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(self.cells.column_names)
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        counts = Counter(map(loose, self.columns))
+        unique = {loose(name): name for name in self.columns if counts[loose(name)] == 1}
+        return unique | {name: name for name in self.columns}
+
+    def find(self, name: str | None) -> str | None:
+        """This table's spelling of a column's name."""
+        if name is None:
+            return None
+        return self._spellings.get(name.strip()) or self._spellings.get(loose(name))
+
+    def absent(self, name: str) -> str:
+        return f"{self.name} has no column {name!r}. {suggestion(name, self.columns)}"
+
+    def text(self, column: str) -> pa.Array:
+        """A column as the user would write it; a missing cell is ''."""
+        cells = self.cells[column].combine_chunks()
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.dictionary_decode()
+        if pa.types.is_boolean(cells.type):
+            cells = pc.if_else(cells, "True", "False")
+        elif pa.types.is_timestamp(cells.type):
+            cells = pa.array(cells.to_pandas().astype(str), from_pandas=True)
+        try:
+            return cells.cast(pa.large_string()).fill_null("")
+        except pa.ArrowException:
+            problem = f"{self.name}: column {column!r} holds {cells.type}, not plain values."
+            raise InputError(f"{problem} List it under data.drop.") from None
+
+    def take(self, rows: Array) -> "Table":
+        return replace(self, cells=self.cells.take(rows), lines=self.lines[rows])
+
+    def about(self, column: str, wrong: Array) -> str:
+        """Where the first wrong cell is, and what it holds."""
+        row = int(np.argmax(wrong))
+        value = self.text(column)[row].as_py()
+        return f"{self.name}:{self.lines[row]}: column {column!r} has {value!r:.50}"
+
+
+def checked_names(header: list[str], source: str) -> list[str]:
+    if len(header) > MAX_COLUMNS:
+        raise InputError(f"{source} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
+    names = [name.strip() or f"Unnamed: {index}" for index, name in enumerate(header)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{source} has two columns named {repeated[0]!r}. Rename or remove one.")
+    return names
+
+
+def distinct(text: pa.Array) -> tuple[pa.Array, Array]:
+    """The distinct values in order of appearance, and each row's index into them."""
+    encoded = text.dictionary_encode()
+    return encoded.dictionary, encoded.indices.to_numpy()
+
+
+def mask(condition: pa.Array) -> Array:
+    return np.asarray(condition.to_numpy(zero_copy_only=False))
+
+
+def matches(text: pa.Array, pattern: str) -> Array:
+    return mask(pc.match_substring_regex(text, f"^(?:{pattern})$", ignore_case=True))
+
+
+def text_digest(text: pa.Array) -> str:
+    """A fingerprint of the values alone, however they lie in memory."""
+    if not len(text):
+        return ""
+    _, offsets, content = text.buffers()
+    ends = np.frombuffer(offsets, np.int64)[text.offset :][: len(text) + 1]
+    return digest(np.diff(ends), content[ends[0] : ends[-1]].to_pybytes())

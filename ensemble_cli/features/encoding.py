@@ -1,0 +1,142 @@
+"""A prepared frame as the matrix that each family of models needs."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from ensemble_cli.data.numbers import MISSING
+from ensemble_cli.task import Array
+
+Style = Literal["codes", "filled", "scaled"]
+
+_MOST_LEVELS = 100
+_ONE_HOT_CELLS = 200_000_000
+
+
+class Codes:
+    """Numbers as they are, categories as their codes, text as two lengths; NaN is missing."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.texts = [name for name, kind in frame.dtypes.items() if kind == "str"]
+        self.names = [*frame.columns, *(f"{name} (words)" for name in self.texts)]
+        self.recodes = {
+            place: _recoding(column.array)
+            for place, (_, column) in enumerate(frame.items())
+            if isinstance(column.dtype, pd.CategoricalDtype)
+        }
+
+    @property
+    def categorical(self) -> list[int]:
+        return list(self.recodes)
+
+    def __call__(self, frame: pd.DataFrame) -> Array:
+        matrix = np.empty((len(frame), len(self.names)), order="F")
+        for place, (_, column) in enumerate(frame.items()):
+            if place in self.recodes:
+                matrix[:, place] = self.recodes[place][column.array.codes]
+            else:
+                matrix[:, place] = column.str.len() if column.dtype == "str" else column
+        for place, name in enumerate(self.texts, frame.shape[1]):
+            matrix[:, place] = frame[name].str.count(r"\S+")
+        return matrix
+
+
+def _recoding(levels: pd.Categorical) -> Array:
+    """Code to number, with the last entry for -1.
+
+    Where a word such as `NA` is the only way in which a column marks a gap, it takes the place
+    of a blank: it stays distinct from every other level, and the spelling changes no result.
+    """
+    is_gap = np.asarray(levels.categories.astype(str).str.lower().isin(MISSING))
+    if is_gap.sum() != 1 or levels.isna().any():
+        is_gap = np.zeros(len(is_gap), dtype=bool)
+    return np.r_[np.where(is_gap, np.nan, (~is_gap).cumsum() - 1), np.nan]
+
+
+class Filled:
+    """Codes with gaps filled by the median."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.codes = Codes(frame)
+        self.names, self.categorical = self.codes.names, self.codes.categorical
+        self.medians = _medians(self.codes(frame))
+
+    def __call__(self, frame: pd.DataFrame) -> Array:
+        matrix = self.codes(frame)
+        return np.where(np.isnan(matrix), self.medians, matrix)
+
+
+def _medians(matrix: Array) -> Array:
+    # Test rows may have gaps where the training rows have none; a sample serves for those.
+    step = 1 if np.isnan(matrix).any() else len(matrix) // 20_000 + 1
+    filled = (column[~np.isnan(column)] for column in matrix[::step].T)
+    return np.array([np.median(column) if len(column) else 0.0 for column in filled])
+
+
+class Scaled:
+    """Numbers filled, flagged where missing and standardised; common levels one-hot."""
+
+    def __init__(self, frame: pd.DataFrame, raw: bool, unscaled: tuple[str, ...]) -> None:
+        self.codes, self.raw = Codes(frame), raw
+        self.categorical: list[int] = []
+        matrix, names = self.codes(frame), self.codes.names
+        self.numbers = [place for place in range(len(names)) if place not in self.codes.recodes]
+        self.names = [names[place] for place in self.numbers]
+        if not raw:
+            self._learn_scales(matrix[:, self.numbers], np.isin(self.names, unscaled))
+        most = _ONE_HOT_CELLS // max(len(frame) * len(self.codes.recodes), 1)
+        self.levels = {
+            place: _common(matrix[:, place], int(np.clip(most, 4, _MOST_LEVELS)))
+            for place in self.codes.recodes
+        }
+        for place, levels in self.levels.items():
+            spelt = dict(zip(self.codes.recodes[place], frame.dtypes.iloc[place].categories))  # noqa: B905
+            self.names += [f"{names[place]}={spelt.get(level, '')}" for level in levels]
+
+    def _learn_scales(self, numbers: Array, unscaled: Array) -> None:
+        self.medians, gaps = _medians(numbers), np.isnan(numbers)
+        self.flagged = np.flatnonzero(gaps.any(axis=0))
+        self.names += [f"{self.names[place]} (missing)" for place in self.flagged]
+        np.copyto(numbers, self.medians, where=gaps)
+        self.centre, spread = np.where(unscaled, 0, numbers.mean(axis=0)), numbers.std(axis=0)
+        self.spread = np.where(unscaled | (spread <= 1e-12 * np.abs(self.centre)), 1, spread)
+
+    def __call__(self, frame: pd.DataFrame) -> Array:
+        matrix = self.codes(frame)
+        numbers = matrix[:, self.numbers] if self.levels else matrix
+        blocks = [numbers]
+        if not self.raw:
+            gaps = np.isnan(numbers)
+            np.copyto(numbers, self.medians, where=gaps)
+            numbers -= self.centre
+            numbers /= self.spread
+            blocks += [gaps[:, self.flagged]] if len(self.flagged) else []
+        for place, levels in self.levels.items():
+            blocks.append(np.nan_to_num(matrix[:, [place]], nan=-1) == levels)
+        return np.hstack(blocks) if len(blocks) > 1 else numbers
+
+
+def _common(codes: Array, most: int) -> Array:
+    levels, counts = np.unique(np.nan_to_num(codes, nan=-1), return_counts=True)
+    return np.sort(levels[np.argsort(-counts, kind="stable")[:most]])
+
+
+class AsFrame:
+    """The frame itself, for estimators that pick columns by name."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.names = list(frame.columns)
+        self.categorical: list[int] = []
+
+    def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame
+
+
+Encoder = Codes | Filled | Scaled | AsFrame
+
+
+def fit_encoder(frame: pd.DataFrame, style: Style, raw: bool, unscaled: tuple[str, ...]) -> Encoder:
+    if style == "scaled":
+        return Scaled(frame, raw, unscaled)
+    return Filled(frame) if style == "filled" and not raw else Codes(frame)

@@ -1,0 +1,64 @@
+"""Whole-or-nothing writes, and content digests."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import xxhash
+
+UNFINISHED = ".unfinished"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[IO[bytes]]:
+    """A file that appears at `path` only once it is complete."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as file:
+        file.write(text.encode())
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value, indent=1, default=str))
+
+
+def read_json(path: Path) -> Any:
+    """The file's value, or None when it is absent or damaged."""
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+
+
+def digest(*parts: Any) -> str:
+    """A 128-bit fingerprint of arrays, bytes and JSON-like values."""
+    hasher = xxhash.xxh3_128()
+    for part in parts:
+        if hasattr(part, "tobytes") and hasattr(part, "dtype"):
+            hasher.update(f"{part.dtype}{part.shape}".encode())
+            part = part.tobytes()
+        elif not isinstance(part, bytes):
+            part = json.dumps(part, sort_keys=True, default=repr).encode()
+        hasher.update(len(part).to_bytes(8))
+        hasher.update(part)
+    return hasher.hexdigest()
+
+
+def stamp(path: Path) -> list[int] | None:
+    """Size and time of change: enough to notice that an output was edited or removed."""
+    return [path.stat().st_size, path.stat().st_mtime_ns] if path.is_file() else None

@@ -1,0 +1,173 @@
+"""Which rows each fit learns from, and which it predicts."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ensemble_cli.config.schema import FoldSpec
+from ensemble_cli.errors import SettingError, counted
+from ensemble_cli.files import digest
+from ensemble_cli.task import Array
+
+UNSCORED = -1
+
+
+@dataclass(frozen=True)
+class Folds:
+    """`labels` is (repeats, rows): the fold that predicts each row, or UNSCORED.
+
+    A split is one fold of one repeat. With `times`, a fit learns from earlier rows only.
+    """
+
+    labels: Array
+    count: int
+    times: Array | None = None
+    groups: Array | None = None
+
+    @property
+    def splits(self) -> range:
+        return range(len(self.labels) * self.count)
+
+    @cached_property
+    def scored(self) -> Array:
+        return np.flatnonzero(self.labels[0] != UNSCORED)
+
+    @cached_property
+    def fingerprints(self) -> list[str]:
+        """One for each split."""
+        repeats = [digest(labels, self.times, self.groups) for labels in self.labels]
+        return [digest(repeat, fold) for repeat in repeats for fold in range(self.count)]
+
+    def held_out(self, split: int) -> Array:
+        repeat, fold = divmod(split, self.count)
+        return np.flatnonzero(self.labels[repeat] == fold)
+
+    def training(self, split: int | None) -> Array:
+        """The rows to learn from, oldest first if there are times. None means all rows."""
+        allowed = np.ones(self.labels.shape[1], dtype=bool)
+        if split is not None:
+            held_out = self.held_out(split)
+            allowed[held_out] = False
+            if self.times is not None:
+                allowed &= self.times < self.times[held_out].min()
+            if self.groups is not None:  # extra rows may share a group with the fold
+                allowed &= ~np.isin(self.groups, self.groups[held_out])
+        rows = np.flatnonzero(allowed)
+        return rows if self.times is None else rows[self.times[rows].argsort(kind="stable")]
+
+    def pairs(self) -> Iterator[tuple[Array, Array]]:
+        return ((self.training(split), self.held_out(split)) for split in self.splits)
+
+    def for_blending(self, rows: Array | None = None) -> "Folds":
+        """The first repeat over the scored rows, on which rules are cross-fitted."""
+        rows = self.scored if rows is None else rows
+        times = None if self.times is None else self.times[rows]
+        return Folds(self.labels[:1, rows], self.count, times)
+
+    def same_as(self, other: Array) -> bool:
+        """Whether `other` divides the scored rows as the first repeat does, by any numbering."""
+        theirs = np.unique(other, return_inverse=True)[1]
+        pairs = np.unique(theirs * self.count + self.labels[0, self.scored])
+        return len(pairs) == self.count == theirs.max() + 1
+
+
+def make_folds(spec: FoldSpec, rows: int, strata: Array, by: Array | None) -> Folds:
+    """Folds for the first `rows` rows; any later ones are extra, and never scored.
+
+    `by` holds the group, time or fold column, as `spec` asks.
+    """
+    _check(spec, rows)
+    random = np.random.RandomState(spec.seed)
+    if by is None:
+        repeats = [_stratified(strata[:rows], spec.count, random) for _ in range(spec.repeats)]
+    elif spec.group:
+        repeats = [
+            _grouped(by[:rows], strata[:rows], spec.count, random) for _ in range(spec.repeats)
+        ]
+    else:
+        repeats = [_by_time(by[:rows], spec.count) if spec.time else _from_column(by[:rows])]
+    labels = np.full((len(repeats), len(strata)), UNSCORED, dtype=np.int16)
+    labels[:, :rows] = repeats
+    return Folds(
+        labels, int(labels.max()) + 1, by if spec.time else None, by if spec.group else None
+    )
+
+
+def _check(spec: FoldSpec, rows: int) -> None:
+    kinds = [key for key in ("group", "time", "column") if getattr(spec, key)]
+    if len(kinds) > 1:
+        raise SettingError(("folds",), f"has both {kinds[0]} and {kinds[1]}. Keep one.")
+    if (spec.time or spec.column) and (spec.repeats > 1 or spec.stratify):
+        problem = f"with `{kinds[0]}` are fixed, so they take no repeats or stratify. Remove it."
+        raise SettingError(("folds",), problem)
+    if rows < spec.count and not spec.column:
+        problem = f"is {spec.count}, but the data has {counted(rows, 'row')}. Use fewer folds."
+        raise SettingError(("folds", "count"), problem)
+
+
+def _stratified(strata: Array, count: int, random: np.random.RandomState) -> Array:
+    """scikit-learn's shuffled StratifiedKFold, or KFold for one stratum, draw for draw.
+
+    Written out because importing scikit-learn would double the time of a run that trains nothing.
+    """
+    folds = np.empty(len(strata), dtype=np.int16)
+    _, first_rows, sizes = np.unique(strata, return_index=True, return_counts=True)
+    if len(sizes) == 1:
+        folds[random.permutation(len(strata))] = np.sort(np.arange(len(strata)) % count)
+        return folds
+    members = np.split(strata.argsort(kind="stable"), sizes.cumsum()[:-1])
+    dealt = 0
+    for stratum in first_rows.argsort():
+        hand = np.sort(np.arange(dealt, dealt + sizes[stratum]) % count)
+        folds[members[stratum]] = random.permutation(hand)
+        dealt += sizes[stratum]
+    return folds
+
+
+def _grouped(groups: Array, strata: Array, count: int, random: np.random.RandomState) -> Array:
+    """Deals groups, largest first, to the fold that has least of the group's rarest stratum."""
+    _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    if len(sizes) < count:
+        problem = f"has {counted(len(sizes), 'group')}, too few for {count} folds. Use fewer."
+        raise SettingError(("folds", "group"), problem)
+    _, stratum_of, frequency = np.unique(strata, return_inverse=True, return_counts=True)
+    rarest = np.full(len(sizes), len(frequency))
+    np.minimum.at(rarest, group_of, frequency.argsort().argsort()[stratum_of])
+    order = np.lexsort((random.permutation(len(sizes)), -sizes, rarest))
+    fold_of, totals = np.empty(len(sizes), dtype=np.int16), [0] * count
+    for batch in np.split(order, np.flatnonzero(np.diff(rarest[order])) + 1):
+        heap = sorted((0, totals[fold], fold) for fold in range(count))
+        for group, size in zip(batch.tolist(), sizes[batch].tolist(), strict=True):
+            held, _, fold = heap[0]
+            fold_of[group] = fold
+            totals[fold] += size
+            heapq.heapreplace(heap, (held + size, totals[fold], fold))
+    return fold_of[group_of]
+
+
+def _by_time(times: Array, count: int) -> Array:
+    """`count` + 1 periods of about equal size; the first is only ever learnt from."""
+    _, moment_of, sizes = np.unique(times, return_inverse=True, return_counts=True)
+    if len(sizes) <= count:
+        problem = f"has {len(sizes)} distinct times; {count} folds need {count + 1}. Use fewer."
+        raise SettingError(("folds", "time"), problem)
+    steps = np.arange(1, count + 1)
+    starts = (sizes.cumsum() - sizes / 2).searchsorted(steps * len(times) / (count + 1))
+    # One crowded moment must not leave a period empty.
+    starts = np.maximum.accumulate(np.clip(starts - steps, 0, len(sizes) - count - 1)) + steps
+    return starts.searchsorted(moment_of, side="right") - 1
+
+
+def _from_column(values: Array) -> Array:
+    """As in scikit-learn's PredefinedSplit, -1 marks rows that are in every fit."""
+    scored = values != UNSCORED
+    names, index = np.unique(values[scored], return_inverse=True)
+    if not 2 <= len(names) <= 1000:
+        problem = f"has {counted(len(names), 'distinct value')}. It needs 2 to 1,000."
+        raise SettingError(("folds", "column"), problem)
+    folds = np.full(len(values), UNSCORED)
+    folds[scored] = index
+    return folds

@@ -1,0 +1,51 @@
+"""What a metric declares about itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ensemble_cli.metrics.definitions import Judged
+from ensemble_cli.predictions import Output, Predictions
+from ensemble_cli.task import Array, Target, TaskKind
+
+Needs = Literal["probability", "score", "label", "top", "value"]
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    function: Callable[[Judged, Array], float]
+    needs: Needs
+    greater_is_better: bool
+    tasks: tuple[TaskKind, ...]
+    of_confusion: Callable[[Array], float] | None = None
+
+    @property
+    def sign(self) -> int:
+        """Multiplying a score by this makes greater better."""
+        return 1 if self.greater_is_better else -1
+
+    @property
+    def top(self) -> int:
+        """K, for map@K."""
+        return int(self.name.partition("@")[2]) if self.needs == "top" else 0
+
+    def suits(self, output: Output) -> bool:
+        if self.needs in ("score", "top"):
+            return output in ("probability", "score")
+        return self.needs in ("label", output)
+
+    def __call__(self, judged: Judged, weights: Array | None = None) -> float:
+        weights = judged.target.weights if weights is None else weights
+        return float(self.function(judged, weights)) if weights.any() else np.nan
+
+    def score(self, predictions: Predictions, target: Target) -> float:
+        """Blank when the predictions are not of a kind that this metric can judge."""
+        return self(judge(predictions, target)) if self.suits(predictions.output) else np.nan
+
+
+def judge(predictions: Predictions, target: Target) -> Judged:
+    tuned = predictions.oof_labels is not None or predictions.threshold != 0.5
+    return Judged(target, predictions.oof, predictions.decided_oof() if tuned else None)

@@ -1,0 +1,180 @@
+"""Each metric as a function of predictions and row weights.
+
+A weight of 0 leaves a row out, so one `Judged` (sorted once) serves the pooled score, the folds'
+scores and the resampling behind an interval.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ensemble_cli.combine import TINY, decide, per_class
+from ensemble_cli.task import Array, Target
+
+
+@dataclass
+class Ranking:
+    """One column of scores, best first, with the last position of each run of equal scores."""
+
+    order: Array
+    positive: Array
+    ends: Array | slice
+
+    @classmethod
+    def of(cls, scores: Array, positive: Array) -> "Ranking":
+        order = (-scores).argsort()
+        ends = np.flatnonzero(np.diff(scores[order], append=-np.inf))
+        return cls(order, positive[order], slice(None) if len(ends) == len(order) else ends)
+
+    def counts(self, weights: Array) -> tuple[Array, Array]:
+        """The weight of true and of false positives, as the threshold falls."""
+        ordered = weights[self.order]
+        hits = ordered * self.positive
+        ordered -= hits
+        return hits.cumsum()[self.ends], ordered.cumsum()[self.ends]
+
+
+@dataclass
+class Judged:
+    target: Target
+    values: Array
+    labels: Array | None = None  # default: the most probable class
+    memo: dict[object, Array] = field(default_factory=dict)
+
+    @cached_property
+    def rankings(self) -> list[Ranking]:
+        y, width = self.target.y, self.values.shape[1]
+        classes = [1] if width == 1 else range(width)
+        return [Ranking.of(self.values[:, i], y == label) for i, label in enumerate(classes)]
+
+    @cached_property
+    def decided(self) -> Array:
+        return decide(self.values) if self.labels is None else self.labels
+
+    @cached_property
+    def cells(self) -> Array:
+        return self.target.y * len(self.target.task.classes) + self.decided
+
+    @cached_property
+    def surprise(self) -> Array:
+        return -np.log(np.clip(true_class_share(self.values, self.target.y), TINY, 1), dtype=float)
+
+    @cached_property
+    def squared_errors(self) -> Array:
+        errors = self.values - self.target.as_prediction()
+        return np.einsum("rc,rc->r", errors, errors)
+
+    def confusion(self, weights: Array) -> Array:
+        """Truth down, prediction across."""
+        size = len(self.target.task.classes)
+        return np.bincount(self.cells, weights, size * size).reshape(size, size)
+
+
+def true_class_share(values: Array, y: Array) -> Array:
+    """The probability given to each row's own class. Leading axes are kept."""
+    if values.shape[-1] == 1:
+        return np.abs((1 - y).astype(values.dtype) - values[..., 0])
+    return values[..., np.arange(len(y)), y]
+
+
+def _mean(per_row: Array, weights: Array) -> float:
+    return float(np.einsum("r,r->", per_row, weights) / weights.sum())
+
+
+def _over_classes(scores: list[float]) -> float:
+    return float(np.mean(scores)) if scores else np.nan
+
+
+def auc(judged: Judged, weights: Array) -> float:
+    """Multiclass: the mean of each class against the rest."""
+    areas = []
+    for ranking in judged.rankings:
+        true, false = ranking.counts(weights)
+        if true[-1] and false[-1]:
+            twice = np.einsum("r,r->", np.diff(false), true[1:] + true[:-1]) + false[0] * true[0]
+            areas.append(twice / (2 * true[-1] * false[-1]))
+    return _over_classes(areas)
+
+
+def average_precision(judged: Judged, weights: Array) -> float:
+    areas = []
+    for ranking in judged.rankings:
+        true, false = ranking.counts(weights)
+        if true[-1]:
+            precision = true / np.maximum(true + false, TINY)
+            areas.append(np.einsum("r,r->", np.diff(true, prepend=0), precision) / true[-1])
+    return _over_classes(areas)
+
+
+def logloss(judged: Judged, weights: Array) -> float:
+    return _mean(judged.surprise, weights)
+
+
+def mean_squared_error(judged: Judged, weights: Array) -> float:
+    return _mean(judged.squared_errors, weights)
+
+
+def rmse(judged: Judged, weights: Array) -> float:
+    return mean_squared_error(judged, weights) ** 0.5
+
+
+def mae(judged: Judged, weights: Array) -> float:
+    return _mean(np.abs(judged.values[:, 0] - judged.target.y), weights)
+
+
+def rmsle(judged: Judged, weights: Array) -> float:
+    """Negative predictions count as 0, which is how they are submitted."""
+    if judged.target.y.min() < 0:
+        return np.nan
+    errors = np.log1p(np.maximum(judged.values[:, 0], 0)) - np.log1p(judged.target.y)
+    return _mean(errors**2, weights) ** 0.5
+
+
+def r2(judged: Judged, weights: Array) -> float:
+    y = judged.target.y
+    variance = _mean((y - _mean(y, weights)) ** 2, weights)
+    return 1 - mean_squared_error(judged, weights) / variance if variance else np.nan
+
+
+def top_classes(values: Array, k: int) -> Array:
+    return (-per_class(values)).argsort(axis=1, kind="stable")[:, :k]
+
+
+def map_at(k: int, judged: Judged, weights: Array) -> float:
+    if k not in judged.memo:
+        hits = top_classes(judged.values, k) == judged.target.y[:, None]
+        judged.memo[k] = (hits / np.arange(1, hits.shape[1] + 1)).sum(axis=1)
+    return _mean(judged.memo[k], weights)
+
+
+def accuracy(confusion: Array) -> float:
+    return float(confusion.trace() / confusion.sum())
+
+
+def balanced_accuracy(confusion: Array) -> float:
+    true = confusion.sum(axis=1)
+    return float((confusion.diagonal()[true > 0] / true[true > 0]).mean())
+
+
+def f1(confusion: Array) -> float:
+    return float(2 * confusion[1, 1] / max(confusion[1].sum() + confusion[:, 1].sum(), TINY))
+
+
+def f1_macro(confusion: Array) -> float:
+    seen = confusion.sum(axis=0) + confusion.sum(axis=1)
+    return float((2 * confusion.diagonal()[seen > 0] / seen[seen > 0]).mean())
+
+
+def mcc(confusion: Array) -> float:
+    shares = confusion / confusion.sum()
+    true, predicted = shares.sum(axis=1), shares.sum(axis=0)
+    spread = (1 - predicted @ predicted) * (1 - true @ true)
+    return float((shares.trace() - true @ predicted) / spread**0.5) if spread > TINY else 0.0
+
+
+def quadratic_kappa(confusion: Array) -> float:
+    places = np.arange(len(confusion))
+    cost = np.subtract.outer(places, places) ** 2
+    by_chance = np.outer(confusion.sum(axis=1), confusion.sum(axis=0)) / confusion.sum()
+    return float(1 - (cost * confusion).sum() / max((cost * by_chance).sum(), TINY))

@@ -1,0 +1,103 @@
+"""What a model type's module is given, and what it returns."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.errors import SettingError, suggestion
+from ensemble_cli.models.stopping import Stopper
+from ensemble_cli.task import Array, Target
+
+
+@dataclass
+class Pace:
+    """Ends a fit at a round, or at a moment of `time.monotonic()`, and remembers the latter."""
+
+    last_round: int | None = None
+    deadline: float | None = None
+    cut_at: int | None = None
+
+    def stop_after(self, done: int, total: float = float("inf")) -> bool:
+        if done >= min(total, self.last_round or total):
+            return True
+        if self.deadline is not None and time.monotonic() > self.deadline:
+            self.cut_at = done
+        return self.cut_at is not None
+
+    def halve(self) -> None:
+        """Leaves as much time again for a second fit."""
+        if self.deadline is not None:
+            self.deadline = (time.monotonic() + self.deadline) / 2
+
+
+@dataclass(frozen=True)
+class Context:
+    folder: Path
+    seed: int = 0
+    threads: int = 1
+    gpu: int | None = None
+    pace: Pace = field(default_factory=Pace)
+    rounds: int | None = None  # replaces early stopping where nothing is held out
+    in_time_order: bool = False
+    weighted: bool = False
+    unscaled: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Fit:
+    spec: ModelSpec
+    x: Array
+    categorical: list[int]
+    target: Target
+    context: Context
+    watched: list[tuple[Array, Target]] = field(default_factory=list)
+    stopper: Stopper | None = None
+
+    def stop_after(self, done: int, total: float, losses: Iterable[float] = ()) -> bool:
+        """Called after each round, with the loss on each watched set."""
+        if self.stopper and self.stopper.has_ended(list(losses)):
+            return True
+        if self.context.rounds and self.stopper is None and done >= self.context.rounds:
+            return True
+        return self.context.pace.stop_after(done, total)
+
+
+class Learner:
+    """A fitted model. `predict` gives (rows,) or one column for each class."""
+
+    rounds: int | None = None  # types that stop early predict with this many
+
+    def predict(self, x: Array, threads: int) -> Array:
+        raise NotImplementedError
+
+    def importance(self) -> Array | None:
+        return None
+
+    def coefficients(self) -> Array | None:
+        """(outputs, columns + 1), with the intercept last."""
+        return None
+
+
+@dataclass(frozen=True)
+class NativeFile:
+    """A booster in its library's own format; the store keeps it as a file of its own."""
+
+    suffix: str
+    content: bytes
+
+
+def check_names(params: Iterable[str], valid: Iterable[str], owner: str) -> None:
+    valid = set(valid)
+    for name in params:
+        if name not in valid:
+            hint = suggestion(name, sorted(valid))
+            raise SettingError(("params", name), f"is not a parameter of {owner}. {hint}")
+
+
+def take(params: dict[str, Any], names: Iterable[str], default: Any = None) -> Any:
+    """Removes every alias of one parameter, and returns its value."""
+    values = [params.pop(name) for name in names if name in params]
+    return values[0] if values else default

@@ -1,0 +1,98 @@
+"""scikit-learn's forests, kept as bare arrays: a sixth of the size, and quicker to predict."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+import numpy as np
+
+from ensemble_cli.combine import narrow
+from ensemble_cli.models import scikit
+from ensemble_cli.models.base import Fit, Learner
+from ensemble_cli.models.parts import combine_parts
+from ensemble_cli.task import Array, Task
+
+check = scikit.check
+
+_BATCH_CELLS = 8_000_000
+
+
+@dataclass(frozen=True)
+class Tree:
+    """One entry for each split. A child is a split's index, or ~index into `leaves`."""
+
+    feature: Array
+    threshold: Array
+    children: Array
+    missing_right: Array
+    leaves: Array
+
+    @classmethod
+    def of(cls, tree: Any, task: Task) -> "Tree":
+        is_leaf = tree.children_left < 0
+        splits = np.flatnonzero(~is_leaf)
+        index = np.where(is_leaf, -is_leaf.cumsum(), (~is_leaf).cumsum() - 1).astype(np.int32)
+        exact = tree.threshold[splits]
+        rounded = exact.astype(np.float32)  # rounded down, it divides float32 values as before
+        leaves = tree.value[is_leaf, 0]
+        return cls(
+            tree.feature[splits].astype(np.uint16),
+            np.where(rounded > exact, np.nextafter(rounded, np.float32(-np.inf)), rounded),
+            np.column_stack(
+                [index[tree.children_left[splits]], index[tree.children_right[splits]]]
+            ),
+            tree.missing_go_to_left[splits] == 0,
+            np.ascontiguousarray(narrow(leaves) if task.kind == "binary" else leaves),
+        )
+
+    def predict(self, x: Array) -> Array:
+        reached = np.zeros(len(x), dtype=np.intp)
+        if len(self.feature):
+            _descend(x, self.feature, self.threshold, self.children, self.missing_right, reached)
+        return self.leaves[reached]
+
+
+@numba.njit(cache=True, nogil=True)
+def _descend(
+    x: Array, feature: Array, threshold: Array, children: Array, missing_right: Array, out: Array
+) -> None:
+    for row in range(len(x)):
+        node = 0
+        while node >= 0:
+            value = x[row, feature[node]]
+            right = missing_right[node] if np.isnan(value) else value > threshold[node]
+            node = children[node, np.intp(right)]
+        out[row] = ~node
+
+
+@dataclass
+class Forest(Learner):
+    trees: list[Tree]
+    rule: str | None
+    task: Task
+
+    def predict(self, x: Array, threads: int) -> Array:
+        x = np.array(x, dtype=np.float32, order="C")
+        step = len(x) if self.rule != "median" else _BATCH_CELLS // len(self.trees) + 1
+        batches = (x[start : start + step] for start in range(0, len(x), step))
+        return np.concatenate([self._combined(batch) for batch in batches])
+
+    def _combined(self, x: Array) -> Array:
+        return combine_parts((tree.predict(x) for tree in self.trees), self.rule)
+
+
+def fit(fit: Fit) -> Forest:
+    """Grows a few trees at a time, which gives the trees of one fit in far less memory."""
+    forest = scikit.build(fit.spec, fit.target.task, fit.context)
+    total = min(forest.n_estimators, fit.context.pace.last_round or forest.n_estimators)
+    step = fit.context.threads * int(np.clip(2_000_000 // fit.x.size, 1, 10))
+    x = fit.x.astype(np.float32, order="F")
+    trees: list[Tree] = []
+    while not trees or not fit.stop_after(len(trees), total):
+        forest.set_params(
+            n_estimators=min(len(trees) + step, total), warm_start=True, oob_score=False
+        )
+        forest.fit(x, fit.target.y, fit.target.weight)
+        trees += [Tree.of(new.tree_, fit.target.task) for new in forest.estimators_[len(trees) :]]
+        forest.estimators_ = [None] * len(trees)
+    return Forest(trees, fit.spec.rule, fit.target.task)

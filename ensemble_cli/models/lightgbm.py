@@ -1,0 +1,105 @@
+"""LightGBM, through its native interface, which also takes the scikit-learn names."""
+
+from typing import Any
+
+import lightgbm as lgb
+import numpy as np
+from sklearn.utils.class_weight import compute_sample_weight
+
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.errors import SettingError
+from ensemble_cli.models.base import Context, Fit, Learner, NativeFile, check_names, take
+from ensemble_cli.task import Array, Target, Task
+
+_ALIASES = lgb.basic._ConfigAliases
+_OBJECTIVES = {"binary": "binary", "multiclass": "multiclass", "regression": "regression"}
+
+
+class Booster(Learner):
+    def __init__(self, booster: lgb.Booster) -> None:
+        self.booster = booster
+
+    def predict(self, x: Array, threads: int) -> Array:
+        rows = np.ascontiguousarray(x)
+        return np.asarray(
+            self.booster.predict(rows, num_iteration=self.rounds, num_threads=threads)
+        )
+
+    def importance(self) -> Array:
+        return self.booster.feature_importance("gain", self.rounds)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        text = self.booster.model_to_string(num_iteration=self.rounds)
+        return _load, (NativeFile("lightgbm.txt", text.encode()),)
+
+
+def _load(file: NativeFile) -> Booster:
+    return Booster(lgb.Booster(model_str=file.content.decode()))
+
+
+def check(spec: ModelSpec, task: Task, context: Context) -> None:
+    known = [name for names in _ALIASES._get_all_param_aliases().values() for name in names]
+    check_names(spec.params, [*known, "class_weight", "importance_type"], "LightGBM")
+    if spec.early_stopping and take(dict(spec.params), _ALIASES.get("boosting")) == "dart":
+        raise SettingError(("early_stopping",), "cannot work with dart, which rescales old trees.")
+
+
+def has_gpu() -> bool:
+    try:
+        rows = lgb.Dataset(np.arange(100.0)[:, None], np.arange(100))
+        lgb.train({"device_type": "cuda", "verbosity": -1}, rows, 1)
+    except lgb.basic.LightGBMError:
+        return False
+    return True
+
+
+def fit(fit: Fit) -> Booster:
+    params = _params(fit)
+    rounds = take(params, _ALIASES.get("num_iterations"), 100)
+    train = lgb.Dataset(
+        fit.x,
+        fit.target.y,
+        weight=_weights(fit.target, take(params, ["class_weight"])),
+        categorical_feature=fit.categorical,
+        params=params,
+    )
+    booster = lgb.Booster(params, train)
+    for part, (x, target) in enumerate(fit.watched):
+        booster.add_valid(train.create_valid(x, target.y, target.weight), str(part))
+    for done in range(1, rounds + 1):
+        booster.update()
+        if fit.stop_after(done, rounds, _losses(booster, len(fit.watched))):
+            break
+    return Booster(booster.free_dataset())
+
+
+def _params(fit: Fit) -> dict[str, Any]:
+    params = {name: value for name, value in fit.spec.params.items() if value is not None}
+    take(params, ["importance_type", *_ALIASES.get("num_class", "categorical_feature")])
+    task, context = fit.target.task, fit.context
+    params["objective"] = take(params, _ALIASES.get("objective"), _OBJECTIVES[task.kind])
+    if str(params["objective"]).startswith(("multi", "softmax", "ov")):
+        params["num_class"] = len(task.classes)
+    if context.gpu is not None:
+        params |= {"device_type": "cuda", "gpu_device_id": context.gpu}
+    # Left to itself, LightGBM picks a layout by timing both, which is not repeatable.
+    if not (params.get("force_row_wise") or params.get("force_col_wise")):
+        params["force_col_wise"] = True
+    fixed = {"seed": context.seed, "num_threads": context.threads, "verbosity": -1}
+    return {"deterministic": True, **params, **fixed}
+
+
+def _weights(target: Target, class_weight: Any) -> Array | None:
+    if class_weight is None or target.task.is_regression:
+        return target.weight
+    return target.weights * compute_sample_weight(class_weight, target.y)
+
+
+def _losses(booster: lgb.Booster, parts: int) -> list[float]:
+    """The first metric on each watched part."""
+    if not parts:
+        return []
+    if not (results := booster.eval_valid()):
+        raise ValueError("early_stopping needs a metric; remove `metric` from params")
+    firsts = results[:: len(results) // parts]
+    return [-value if greater_is_better else value for _, _, value, greater_is_better, *_ in firsts]

@@ -1,0 +1,102 @@
+"""A whole fitted model: feature steps, then one learner or a bag of models."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.errors import SettingError
+from ensemble_cli.features import FRAME, RAW
+from ensemble_cli.features.recipes import RECIPES
+from ensemble_cli.features.steps import Steps, new_transformer
+from ensemble_cli.models import type_of
+from ensemble_cli.models.bagging import Draws
+from ensemble_cli.models.base import Context, Pace
+from ensemble_cli.models.parts import combine_parts
+from ensemble_cli.models.single import Rows, Single, fit_single
+from ensemble_cli.task import Array, Task
+
+
+@dataclass
+class Model:
+    steps: Steps
+    estimator: "Single | Bag"
+
+    def predict(self, frame: pd.DataFrame, threads: int) -> Array:
+        return self.estimator.predict(self.steps.transform(frame), threads)
+
+
+@dataclass
+class Bag:
+    parts: list[Model]
+    rule: str | None
+
+    @property
+    def rounds(self) -> int | None:
+        counts = [part.estimator.rounds for part in self.parts if part.estimator.rounds]
+        return round(sum(counts) / len(counts)) if counts else None
+
+    def predict(self, frame: pd.DataFrame, threads: int) -> Array:
+        return combine_parts((part.predict(frame, threads) for part in self.parts), self.rule)
+
+    def details(self, with_coefficients: bool) -> dict[str, Any]:
+        return {}
+
+
+def fit_estimator(
+    spec: ModelSpec, train: Rows, held_out: Rows | None, context: Context
+) -> tuple[Single | Bag, Array | None]:
+    """Fits on rows that have been through the model's steps; also predicts the held-out ones."""
+    if spec.base is None:
+        return fit_single(spec, train, held_out, context)
+    draws, random = Draws.of(spec), np.random.default_rng(context.seed)
+    base = spec.base.model_copy(
+        update={"target_transform": spec.base.target_transform or spec.target_transform}
+    )
+    if base.columns:
+        train = replace(train, frame=train.frame[base.columns])
+    parts: list[tuple[Model, Any]] = []
+    while not parts or not context.pace.stop_after(len(parts), draws.n_estimators):
+        own = replace(context, seed=int(random.integers(2**30)), pace=Pace())
+        parts.append(_fit_part(base, _drawn(train, base, draws, random), held_out, own))
+    predicted = (
+        combine_parts((predicted for _, predicted in parts), spec.rule) if held_out else None
+    )
+    return Bag([model for model, _ in parts], spec.rule), predicted
+
+
+def _drawn(train: Rows, base: ModelSpec, draws: Draws, random: np.random.Generator) -> Rows:
+    rows = draws.rows(len(train.target), random)
+    drawn = train.take(rows)
+    target = drawn.target
+    if target.groups is None:  # copies of a row must stay on one side of every inner split
+        target = replace(target, groups=rows)
+    return Rows(drawn.frame.iloc[:, draws.columns(drawn.frame.shape[1], random)], target)
+
+
+def _fit_part(
+    spec: ModelSpec, train: Rows, held_out: Rows | None, context: Context
+) -> tuple[Model, Array | None]:
+    steps = Steps.named(spec.features, context.folder)
+    train = replace(train, frame=steps.fit_transform(train.frame, train.target))
+    held_out = held_out and replace(held_out, frame=steps.transform(held_out.frame))
+    estimator, predicted = fit_estimator(spec, train, held_out, context)
+    return Model(steps, estimator), predicted
+
+
+def check_with_library(spec: ModelSpec, task: Task, context: Context) -> None:
+    """The checks that need the model's library, or the user's code, to be imported."""
+    type_of(spec.type).load().check(spec, task, context)
+    try:
+        for feature in spec.features:
+            if not (isinstance(feature, str) and feature in (RAW, FRAME, *RECIPES)):
+                new_transformer(feature, context.folder)
+    except SettingError as error:
+        raise error.under("features") from None
+    if spec.base:
+        try:
+            check_with_library(spec.base, task, context)
+        except SettingError as error:
+            raise error.under("base") from None

@@ -1,0 +1,194 @@
+"""scikit-learn's estimators, and users' own in the same style."""
+
+import importlib
+import inspect
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from ensemble_cli import usercode
+from ensemble_cli.calibration import calibrated, learn_calibration
+from ensemble_cli.combine import certain
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.errors import SettingError
+from ensemble_cli.models.base import Context, Fit, Learner, check_names
+from ensemble_cli.task import Array, Target, Task
+
+# type: (module, classifier, regressor)
+_CLASSES = {
+    "hist_gradient_boosting": (
+        "ensemble",
+        "HistGradientBoostingClassifier",
+        "HistGradientBoostingRegressor",
+    ),
+    "adaboost": ("ensemble", "AdaBoostClassifier", "AdaBoostRegressor"),
+    "decision_tree": ("tree", "DecisionTreeClassifier", "DecisionTreeRegressor"),
+    "random_forest": ("ensemble", "RandomForestClassifier", "RandomForestRegressor"),
+    "extra_trees": ("ensemble", "ExtraTreesClassifier", "ExtraTreesRegressor"),
+    "logistic": ("linear_model", "LogisticRegression", ""),
+    "ridge": ("linear_model", "RidgeClassifier", "Ridge"),
+    "mlp": ("neural_network", "MLPClassifier", "MLPRegressor"),
+    "knn": ("neighbors", "KNeighborsClassifier", "KNeighborsRegressor"),
+    "svm": ("svm", "SVC", "SVR"),
+    "naive_bayes": ("naive_bayes", "GaussianNB", ""),
+}
+_MOST_NATIVE_LEVELS = 255
+
+
+@dataclass
+class Estimator(Learner):
+    estimator: Any
+    task: Task
+    calibration: Array | None = None
+
+    def predict(self, x: Array, threads: int) -> Array:
+        if self.calibration is not None:
+            return calibrated(self.margins(x), self.calibration)
+        if self.task.is_regression:
+            return np.asarray(self.estimator.predict(x), dtype=float)
+        if hasattr(self.estimator, "predict_proba"):
+            return np.asarray(self.estimator.predict_proba(x))
+        return certain(np.asarray(self.estimator.predict(x), dtype=int), self.task.width)
+
+    def margins(self, x: Array) -> Array:
+        margins = np.asarray(self.estimator.decision_function(x)).reshape(len(x), -1)
+        return np.hstack([-margins, margins]) if margins.shape[1] < self.task.width else margins
+
+    def coefficients(self) -> Array | None:
+        if not hasattr(self.estimator, "coef_"):
+            return None
+        slopes = np.atleast_2d(self.estimator.coef_)
+        return np.c_[slopes, np.zeros(len(slopes)) + getattr(self.estimator, "intercept_", 0)]
+
+
+def check(spec: ModelSpec, task: Task, context: Context) -> None:
+    estimator = build(spec, task, context)
+    if isinstance(estimator, BaseEstimator):
+        if (is_classifier if task.is_regression else is_regressor)(estimator):
+            raise SettingError(
+                ("type",), f"is {spec.type!r:.60}, which does not suit a {task.kind} task."
+            )
+        _check_values(estimator, spec)
+    if context.weighted and not has_fit_parameter(_last_step(estimator)[1], "sample_weight"):
+        problem = f"is {spec.type!r:.60}, which cannot take the row weights of data.weight."
+        raise SettingError(("type",), f"{problem} Remove the model or the weights.")
+
+
+def _check_values(estimator: Any, spec: ModelSpec) -> None:
+    try:
+        if hasattr(estimator, "_parameter_constraints"):
+            estimator._validate_params()
+    except (ValueError, TypeError) as error:
+        named = [name for name in spec.params if repr(name) in str(error)]
+        raise SettingError(("params", *named[:1]), f"is not valid: {error}") from None
+
+
+def build(spec: ModelSpec, task: Task, context: Context) -> Any:
+    """An unfitted estimator with the run's seed, on the threads that it was given."""
+    source = _source(spec, task, context)
+    if isinstance(source, type):
+        accepted = inspect.signature(source).parameters
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
+            check_names(spec.params, accepted, source.__name__)
+        ours = {"random_state": context.seed, "n_jobs": context.threads, "thread_count": 1}
+        if context.threads == 1 and "n_jobs" in accepted and _is_scikit(source):
+            del ours["n_jobs"]  # one is the default, and some estimators warn when it is set
+        try:
+            return source(**spec.params | {k: v for k, v in ours.items() if k in accepted})
+        except Exception as error:
+            raise SettingError(("params",), f"do not make a {source.__name__}: {error}") from None
+    return _copied(source, spec, context)
+
+
+def _is_scikit(source: type) -> bool:
+    return source.__module__.startswith("sklearn.")
+
+
+def _copied(source: Any, spec: ModelSpec, context: Context) -> Any:
+    if not hasattr(source, "get_params"):
+        check_names(spec.params, (), type(source).__name__)
+        return deepcopy(source)
+    estimator = clone(source)
+    current = estimator.get_params()
+    check_names(spec.params, current, type(source).__name__)
+    ours: dict[str, Any] = {}
+    for name, value in current.items():
+        if name.endswith("random_state") and (value is None or spec.seeds > 1):
+            ours[name] = context.seed
+        elif name.endswith("n_jobs") and (value or not _is_scikit(type(source))):
+            ours[name] = context.threads
+    return estimator.set_params(**ours | spec.params)
+
+
+def _source(spec: ModelSpec, task: Task, context: Context) -> Any:
+    """A class or an object, once it is known to be an estimator."""
+    source = spec.type
+    if isinstance(source, str) and source in _CLASSES:
+        module, classifier, regressor = _CLASSES[source]
+        name = regressor if task.is_regression else classifier
+        return getattr(importlib.import_module(f"sklearn.{module}"), name)
+    if isinstance(source, str):
+        try:
+            source = usercode.load(source, context.folder)
+        except SettingError as error:
+            raise error.under("type") from None
+    predicts = hasattr(source, "predict") or hasattr(source, "predict_proba")
+    if not (
+        hasattr(source, "fit") and predicts and (isinstance(source, type) or source is spec.type)
+    ):
+        problem = f"is {spec.type!r:.60}, which is not an estimator class with fit and predict."
+        raise SettingError(("type",), problem)
+    return source
+
+
+def _last_step(estimator: Any) -> tuple[str, Any]:
+    if isinstance(estimator, Pipeline):
+        return f"{estimator.steps[-1][0]}__", estimator.steps[-1][1]
+    return "", estimator
+
+
+def fit(fit: Fit) -> Estimator:
+    learner = _fitted(fit, fit.x, fit.target)
+    has_margins_only = hasattr(learner.estimator, "decision_function") and not hasattr(
+        learner.estimator, "predict_proba"
+    )
+    if has_margins_only and not fit.target.task.is_regression:
+        learner.calibration = _calibration(fit)
+    return learner
+
+
+def _fitted(fit: Fit, x: Any, target: Target) -> Estimator:
+    estimator = build(fit.spec, target.task, fit.context)
+    if fit.spec.type == "hist_gradient_boosting":
+        estimator.set_params(**_histogram_settings(fit) | fit.spec.params)
+    prefix = _last_step(estimator)[0]
+    weights = {} if target.weight is None else {f"{prefix}sample_weight": target.weight}
+    estimator.fit(x, target.y, **weights)
+    return Estimator(estimator, target.task)
+
+
+def _histogram_settings(fit: Fit) -> dict[str, Any]:
+    native = [c for c in fit.categorical if len(np.unique(fit.x[:, c])) <= _MOST_NATIVE_LEVELS]
+    target = fit.target
+    # Its own stopping split is stratified and random: it would break groups and time order.
+    splittable = target.groups is None and not fit.context.in_time_order
+    splittable &= target.task.is_regression or bool(np.bincount(target.y).min() > 1)
+    return {"categorical_features": native or None, "early_stopping": splittable and "auto"}
+
+
+def _calibration(fit: Fit) -> Array:
+    """Learnt on a quarter of the training rows, by a copy that was fitted on the rest."""
+    target = fit.target
+    held = target.random_parts(4) == 0
+    if fit.context.in_time_order:
+        held = np.arange(len(target)) >= 0.75 * len(target)
+    held[np.unique(target.y, return_index=True)[1]] = False  # the copy must know every class
+    if not held.any():
+        return np.r_[1.0, np.zeros(target.task.width)]
+    inner = _fitted(fit, fit.x[~held], target.take(~held))
+    return learn_calibration(inner.margins(fit.x[held]), target.take(held))

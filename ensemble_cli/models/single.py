@@ -1,0 +1,185 @@
+"""One learner with its encoding, target scale, class order and honest early stopping."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ensemble_cli.combine import narrow, per_class, rescaled
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.features import FRAME, RAW
+from ensemble_cli.features.encoding import AsFrame, Encoder, fit_encoder
+from ensemble_cli.features.steps import shown
+from ensemble_cli.models import type_of
+from ensemble_cli.models.base import Context, Fit, Learner, Pace
+from ensemble_cli.models.stopping import Stopper
+from ensemble_cli.task import Array, Target, Task
+
+TRANSFORMS: dict[str | None, tuple[Any, Any]] = {
+    None: (np.positive, np.positive),
+    "log1p": (np.log1p, np.expm1),
+    "log": (np.log, np.exp),
+    "sqrt": (np.sqrt, np.square),
+}
+_INNER_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class Rows:
+    frame: pd.DataFrame
+    target: Target
+
+    def take(self, rows: Array) -> "Rows":
+        return Rows(self.frame.take(rows).reset_index(drop=True), self.target.take(rows))
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Maps targets to what the learner sees, and its predictions back."""
+
+    task: Task
+    present: Array  # the classes that the training rows have
+    transform: str | None = None
+    centre: float = 0.0
+    spread: float = 1.0
+
+    @classmethod
+    def learn(cls, target: Target, spec: ModelSpec) -> "Outcomes":
+        if not target.task.is_regression:
+            return cls(target.task, np.unique(target.y))
+        outcomes = cls(target.task, np.arange(0), spec.target_transform)
+        if not type_of(spec.type).scales_target or RAW in spec.features:
+            return outcomes
+        y = outcomes.inner(target).y
+        return replace(outcomes, centre=y.mean(), spread=y.std() or 1.0)
+
+    def inner(self, target: Target) -> Target:
+        if self.task.is_regression:
+            y = TRANSFORMS[self.transform][0](target.y)
+            return replace(target, y=(y - self.centre) / self.spread)
+        task = Task(self.task.kind, tuple(self.task.classes[index] for index in self.present))
+        # Watched rows of a class that training lacks pass for a neighbouring one.
+        y = self.present.searchsorted(target.y).clip(max=len(self.present) - 1)
+        return replace(target, task=task, y=y)
+
+    def outer(self, predicted: Array) -> Array:
+        predicted = np.asarray(predicted, dtype=float).reshape(len(predicted), -1)
+        if self.task.is_regression:
+            return TRANSFORMS[self.transform][1](predicted * self.spread + self.centre)
+        if len(self.present) == len(self.task.classes):
+            return rescaled(narrow(predicted.clip(0, 1)))
+        aligned = np.zeros((len(predicted), len(self.task.classes)))
+        aligned[:, self.present] = per_class(predicted.clip(0, 1)) if len(self.present) > 1 else 1
+        return narrow(rescaled(aligned))
+
+
+@dataclass
+class Constant(Learner):
+    """For rows that leave nothing to learn: one outcome, or no column that varies."""
+
+    value: Array
+
+    def predict(self, x: Array, threads: int) -> Array:
+        return np.tile(self.value, (len(x), 1))
+
+
+@dataclass
+class Single:
+    encoder: Encoder
+    learner: Learner
+    outcomes: Outcomes
+
+    @property
+    def rounds(self) -> int | None:
+        return self.learner.rounds
+
+    def predict(self, frame: pd.DataFrame, threads: int) -> Array:
+        return self.outcomes.outer(self.learner.predict(self.encoder(frame), threads))
+
+    def details(self, with_coefficients: bool) -> dict[str, Any]:
+        names = [shown(name) for name in self.encoder.names]
+        details: dict[str, Any] = {}
+        if (importance := self.learner.importance()) is not None and importance.sum() > 0:
+            top = np.argsort(-importance)[:30]
+            details["importance"] = {names[i]: float(importance[i] / importance.sum()) for i in top}
+        if with_coefficients and (lines := self.learner.coefficients()) is not None:
+            classes = [self.outcomes.task.classes[index] for index in self.outcomes.present]
+            details["coefficients"] = {
+                label: dict(zip([*names, "(intercept)"], line, strict=True))
+                for label, line in zip(
+                    classes if len(lines) > 1 else [""], lines.tolist(), strict=False
+                )
+            }
+        return details
+
+
+def fit_single(
+    spec: ModelSpec, train: Rows, held_out: Rows | None, context: Context
+) -> tuple[Single, Array | None]:
+    """The model, and its predictions for the held-out rows."""
+    encoder, outcomes = _encoder(spec, train.frame, context), Outcomes.learn(train.target, spec)
+    fit = Fit(
+        spec, encoder(train.frame), encoder.categorical, outcomes.inner(train.target), context
+    )
+    model = Single(encoder, Constant(np.zeros(1)), outcomes)
+    if _leaves_nothing_to_learn(fit):
+        model.learner = Constant(np.average(fit.target.as_prediction(), 0, fit.target.weights))
+    elif spec.early_stopping is None or held_out is None:
+        model.learner = type_of(spec.type).load().fit(fit)
+    elif context.in_time_order or not (halves := held_out.target.random_parts(2)).any():
+        model.learner = _stop_inside(fit)
+    else:
+        x, target = encoder(held_out.frame), outcomes.inner(held_out.target)
+        model.learner, predicted = _stop_on_halves(fit, x, target, halves)
+        return model, outcomes.outer(predicted)
+    return model, model.predict(held_out.frame, context.threads) if held_out else None
+
+
+def _encoder(spec: ModelSpec, frame: pd.DataFrame, context: Context) -> Encoder:
+    if FRAME in spec.features:
+        return AsFrame(frame)
+    return fit_encoder(frame, type_of(spec.type).encoding, RAW in spec.features, context.unscaled)
+
+
+def _leaves_nothing_to_learn(fit: Fit) -> bool:
+    if (fit.target.y == fit.target.y[0]).all():
+        return True
+    x = fit.x
+    return isinstance(x, np.ndarray) and not any(len(pd.unique(column)) > 1 for column in x.T)
+
+
+def _watching(fit: Fit, parts: list[tuple[Array, Target]]) -> tuple[Learner, Stopper]:
+    stopper = Stopper(fit.spec.early_stopping or 0, [target.weights.sum() for _, target in parts])
+    return type_of(fit.spec.type).load().fit(replace(fit, watched=parts, stopper=stopper)), stopper
+
+
+def _stop_on_halves(fit: Fit, x: Array, target: Target, halves: Array) -> tuple[Learner, Array]:
+    """Each half of the fold is predicted at the round that the other half prefers."""
+    parts = [(x[halves == half], target.take(halves == half)) for half in (0, 1)]
+    learner, stopper = _watching(fit, parts)
+    pieces = []
+    for (rows, _), rounds in zip(parts, reversed(stopper.best), strict=True):
+        learner.rounds = rounds
+        pieces.append(learner.predict(rows, fit.context.threads))
+    learner.rounds = stopper.best_overall
+    return learner, np.concatenate(pieces)[halves.argsort(kind="stable").argsort()]
+
+
+def _stop_inside(fit: Fit) -> Learner:
+    """The last training rows choose the round count, for a second fit on all of them."""
+    count, context = len(fit.target), fit.context
+    held = np.arange(count) >= min(count * (1 - _INNER_SHARE), count - 1)
+    if not context.in_time_order:
+        held = fit.target.random_parts(round(1 / _INNER_SHARE)) == 0
+    if not fit.target.task.is_regression:
+        held[np.unique(fit.target.y, return_index=True)[1]] = False
+    if not held.any() or held.all():
+        return type_of(fit.spec.type).load().fit(fit)
+    context.pace.halve()
+    inner = replace(fit, x=fit.x[~held], target=fit.target.take(~held))
+    rounds = _watching(inner, [(fit.x[held], fit.target.take(held))])[1].best_overall
+    whole = replace(fit, context=replace(context, rounds=rounds, pace=Pace()))
+    learner: Learner = type_of(fit.spec.type).load().fit(whole)
+    learner.rounds = rounds
+    return learner

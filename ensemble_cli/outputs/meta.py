@@ -1,0 +1,48 @@
+"""The meta-feature tables: one column of predictions for each model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from ensemble_cli.data.dataset import Dataset
+from ensemble_cli.folds import UNSCORED
+from ensemble_cli.predictions import Predictions
+from ensemble_cli.task import Array, Task
+
+_PART_CELLS = 16_000_000
+
+
+def reserved_names(dataset: Dataset) -> list[str]:
+    """The columns before the models'. `fold` keeps its name if the target has it too."""
+    first, target = dataset.train.id_name or "row", dataset.target_name
+    return [first, "fold", f"{target}_" if target in (first, "fold") else target]
+
+
+def meta_train(dataset: Dataset, members: list[Predictions]) -> Iterator[pa.Table]:
+    target, count = dataset.workload.target, len(dataset.train.ids)
+    folds, y = dataset.workload.folds.labels[0, :count], target.y[:count]
+    truth = pa.array(y) if target.task.is_regression else pa.array(target.task.classes).take(y)
+    leading = pa.table([dataset.train.ids, folds, truth], names=reserved_names(dataset))
+    values = {member.name: member.oof for member in members}
+    return _parts(leading, values, target.task, folds != UNSCORED)
+
+
+def meta_test(dataset: Dataset, members: list[Predictions]) -> Iterator[pa.Table]:
+    assert dataset.test is not None
+    leading = pa.table({dataset.test.id_name or "row": dataset.test.ids})
+    values = {member.name: member.test for member in members if member.test is not None}
+    return _parts(leading, values, dataset.workload.target.task, np.ones(len(leading), dtype=bool))
+
+
+def _parts(
+    leading: pa.Table, values: dict[str, Array], task: Task, predicted: Array
+) -> Iterator[pa.Table]:
+    names = [*leading.column_names, *(c for name in values for c in task.columns_of(name))]
+    source, step = predicted.cumsum() - 1, _PART_CELLS // len(names) + 1
+    for start in range(0, len(leading), step):
+        rows = slice(start, start + step)
+        blank = None if predicted.all() else ~predicted[rows]
+        blocks = (member[rows if blank is None else source[rows]] for member in values.values())
+        columns = [pa.array(column, mask=blank) for block in blocks for column in block.T]
+        yield pa.table([*leading.slice(start, step).columns, *columns], names=names)

@@ -1,0 +1,6 @@
+"""report.html: one page that works offline."""
+
+from ensemble_cli.outputs.report.findings import Findings
+from ensemble_cli.outputs.report.page import render
+
+__all__ = ["Findings", "render"]

@@ -1,0 +1,63 @@
+"""Everything that the report shows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ensemble_cli.metrics import Metric
+from ensemble_cli.predictions import Predictions
+from ensemble_cli.task import Array, Target
+
+_SAMPLE_CELLS = 100_000
+
+
+@dataclass(frozen=True)
+class Findings:
+    title: str
+    target_name: str
+    target: Target
+    metric: Metric
+    metrics: pd.DataFrame
+    weights: pd.DataFrame
+    submitted: Predictions
+    reason: str
+    models: list[Predictions]
+    fold_scores: dict[str, list[float]]
+    correlations: pd.DataFrame
+    examined: str | None
+    losses: dict[str, float]
+    climb: list[Predictions]  # a hill climb's picks, in order
+    importances: list[dict[str, float]]
+    columns: dict[str, list[str]]
+    notes: list[str]
+    config: str
+    versions: dict[str, str]
+
+    @cached_property
+    def ranked(self) -> pd.DataFrame:
+        """The metrics by name, best first."""
+        ascending = not self.metric.greater_is_better
+        return self.metrics.sort_values("score", ascending=ascending, kind="stable").set_index(
+            "name"
+        )
+
+    @cached_property
+    def ranked_models(self) -> pd.DataFrame:
+        return self.ranked[self.ranked["kind"] == "model"]
+
+    @property
+    def best_model(self) -> str:
+        return str(self.ranked_models.index[0])
+
+    @cached_property
+    def sample(self) -> Array:
+        """The rows that the charts of a large table are drawn from."""
+        count, most = len(self.target), max(_SAMPLE_CELLS // self.target.task.width, 10_000)
+        return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
+
+    @cached_property
+    def mean_correlation(self) -> float | None:
+        matrix, count = self.correlations.to_numpy(), len(self.correlations)
+        return float((matrix.sum() - matrix.trace()) / (count * (count - 1))) if count > 1 else None

@@ -1,0 +1,170 @@
+"""Charts of how good the members and ensembles are, and how alike."""
+
+import numpy as np
+import pandas as pd
+
+from ensemble_cli.metrics import Judged
+from ensemble_cli.outputs.report import drawing as d
+from ensemble_cli.outputs.report.drawing import ACCENT, INK, MUTED, SECOND, Chart
+from ensemble_cli.outputs.report.findings import Findings
+from ensemble_cli.task import Array
+
+_ROWS = 14
+_NAMED_CELLS = 24
+
+
+def gains(found: Findings) -> Chart | None:
+    rows = found.ranked.dropna(subset="gain_low")
+    rows = rows[
+        (np.arange(len(rows)) < _ROWS) | (rows.index == found.best_model) | rows["submitted"]
+    ]
+    if len(rows) < 2:
+        return None
+    axes = d.named_rows(list(rows.index), f"gain in {d.short(found.metric.name)}")
+    colours = np.where(rows["submitted"], SECOND, np.where(rows["kind"] == "model", MUTED, ACCENT))
+    axes.axvline(0, color=INK, linewidth=0.8)
+    axes.hlines(
+        range(len(rows)), rows["gain_low"], rows["gain_high"], colors=list(colours), linewidth=2
+    )
+    axes.scatter(rows["gain"], range(len(rows)), c=colours, zorder=3)
+    caption = (
+        "Paired 95% intervals; right is better. Orange: submitted. Blue: ensembles. Grey: models."
+    )
+    return d.finish(axes, f"Gain over {d.short(found.best_model)}", caption)
+
+
+def _bars(values: pd.Series, x: str, title: str, caption: str) -> Chart | None:
+    values = values[values.abs() > 0]
+    if values.empty:
+        return None
+    shown = values.loc[values.abs().nlargest(_ROWS).index].sort_values(ascending=False)
+    axes = d.named_rows(list(shown.index), x)
+    axes.barh(range(len(shown)), shown, 0.65, color=np.where(shown > 0, ACCENT, MUTED))
+    rest = f" The {_ROWS} largest of {len(values)}." if len(values) > _ROWS else ""
+    return d.finish(axes, title, caption + rest)
+
+
+def weights(found: Findings) -> Chart | None:
+    table = found.weights[
+        (found.weights["class"] == "") & (found.weights["member"] != "(intercept)")
+    ]
+    name = next(
+        (n for n in (found.submitted.name, *found.ranked.index) if n in set(table["ensemble"])),
+        None,
+    )
+    values = table[table["ensemble"] == name].set_index("member")["weight"]
+    return _bars(values, "weight", f"Weights in {d.short(name)}", "Learnt on all rows.")
+
+
+def losses(found: Findings) -> Chart | None:
+    caption = "How much worse it scores when the member's weight is shared among the others."
+    title = f"What {d.short(found.examined)} loses without each"
+    return _bars(
+        pd.Series(found.losses, dtype=float),
+        f"loss in {d.short(found.metric.name)}",
+        title,
+        caption,
+    )
+
+
+def importance(found: Findings) -> Chart | None:
+    shares = pd.DataFrame(found.importances).fillna(0).mean()
+    return _bars(shares, "share of gain", "Feature importance", "The mean over the boosters.")
+
+
+def cost(found: Findings) -> Chart | None:
+    rows = found.ranked_models.dropna(subset="gain")
+    rows = rows[rows["seconds"] > 0]
+    if len(rows) < 2:
+        return None
+    axes = d.canvas("seconds of training", f"gain over {d.short(found.best_model)}")
+    matters = np.array([found.losses.get(name, 0) > 0 for name in rows.index])
+    axes.scatter(rows["seconds"], rows["gain"], c=np.where(matters, ACCENT, MUTED))
+    axes.set_xlim(0, rows["seconds"].max() * 1.05)
+    axes.grid()
+    across = rows["seconds"] / rows["seconds"].max()
+    down = (rows["gain"] - rows["gain"].max()) / (np.ptp(rows["gain"]) or 1)
+    labelled: list[str] = []
+    for name in [*rows.index[matters], *rows.index[~matters]][:_ROWS]:
+        if not any(
+            abs(across[name] - across[n]) < 0.5 and abs(down[name] - down[n]) < 0.07
+            for n in labelled
+        ):
+            side, offset = ("right", -6) if across[name] > 0.6 else ("left", 6)
+            point = rows["seconds"][name], rows["gain"][name]
+            axes.annotate(
+                d.short(name), point, (offset, -3), textcoords="offset points", ha=side, size=8.5
+            )
+            labelled.append(name)
+    return d.finish(axes, "Score against training time", "Blue members help the ensemble.")
+
+
+def climb(found: Findings) -> Chart | None:
+    if len(found.climb) < 2:
+        return None
+    rows, total, path = found.sample[:: len(found.sample) // 20_000 + 1], np.zeros(()), []
+    target = found.target.take(rows)
+    for step, pick in enumerate(found.climb[:100], 1):
+        total = total + pick.oof[rows]
+        path.append(found.metric(Judged(target, total / step)))
+    axes = d.canvas("picks", d.short(found.metric.name), left=0.95)
+    axes.plot(range(1, len(path) + 1), path, color=ACCENT, marker=".")
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    axes.grid()
+    first = ", ".join(d.short(pick.name) for pick in found.climb[:3])
+    caption = f"It began with {first}. Scored on rows that it learnt from, so a little kind."
+    return d.finish(axes, "The hill climb's path", caption)
+
+
+def _clustered(matrix: Array) -> Array:
+    from scipy.cluster.hierarchy import leaves_list, linkage
+
+    distances = (1 - matrix[np.triu_indices(len(matrix), 1)]).clip(min=0)
+    return leaves_list(linkage(distances, "average"))
+
+
+def correlations(found: Findings) -> Chart | None:
+    if len(found.correlations) < 2:
+        return None
+    order = _clustered(found.correlations.to_numpy())
+    table = found.correlations.iloc[order, order]
+    matrix, named = table.to_numpy(), len(table) <= _NAMED_CELLS
+    labels = [f"{d.short(name)} {place}" for place, name in enumerate(table.index, 1)]
+    left = d.margin_for(labels) if named else 0.3
+    axes = d.canvas("", height=min(1.2 + 0.42 * len(table), 4.4), left=left, bottom=0.35)
+    lowest = min(matrix.min(), 0.999)
+    axes.imshow(matrix, "Blues", vmin=lowest, vmax=1, aspect="auto", interpolation="none")
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set_visible(False)
+    if named:
+        d.label_rows(axes, labels, 9)
+        for place in range(len(table)):
+            under = axes.get_xaxis_transform()
+            axes.text(
+                place, -0.02, str(place + 1), transform=under, ha="center", va="top", size=7.5
+            )
+    if len(table) <= 7:
+        for (row, column), value in np.ndenumerate(matrix):
+            colour = "white" if value > lowest + 0.55 * (1 - lowest) else INK
+            axes.text(column, row, f"{value:.3f}", ha="center", va="center", size=8, color=colour)
+    caption = f"Similar members lie together. From {matrix.min():.3f} (white) to 1 (dark blue)."
+    return d.finish(axes, "Correlation of errors", caption)
+
+
+def averaging(found: Findings) -> Chart | None:
+    if found.mean_correlation is None:
+        return None
+    count, correlation = len(found.correlations), found.mean_correlation
+    sizes = np.arange(1, max(2 * count, 10) + 1)
+    removed = 100 * (1 - correlation) * (1 - 1 / sizes)
+    axes = d.canvas("members averaged", "variance removed, %")
+    axes.plot(sizes, removed, color=ACCENT)
+    axes.scatter([count], [removed[count - 1]], color=SECOND, zorder=3)
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    axes.grid()
+    caption = (
+        f"At a mean correlation of {correlation:.3f}, averaging these {count} removes "
+        f"{removed[count - 1]:.1f}% of the error variance; any number removes at most "
+        f"{100 * (1 - correlation):.1f}%."
+    )
+    return d.finish(axes, "What averaging can remove", caption)

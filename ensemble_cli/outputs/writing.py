@@ -1,0 +1,95 @@
+"""Tables to disk, whole or not at all, with numbers that read back exactly."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from ensemble_cli.data.reading import PARQUET
+from ensemble_cli.errors import InputError, RunError
+from ensemble_cli.files import atomic
+from ensemble_cli.parallel import in_threads, usable_cores
+
+_BATCH_CELLS = 500_000
+
+
+def write_table(path: Path, parts: Iterable[pa.Table]) -> None:
+    """CSV, or what the name's ending asks for. `parts` are consecutive pieces of one table."""
+    parts, suffix = iter(parts), path.suffix.lower()
+    first = next(parts)
+    with atomic(path) as file:
+        if suffix in PARQUET:
+            _write_parquet(file, first.schema, chain([first], parts))
+        elif suffix == ".gz":
+            with pa.CompressedOutputStream(file, "gzip") as stream:
+                _write_csv(stream, first.column_names, chain([first], parts), ",")
+        else:
+            separator = "\t" if suffix == ".tsv" else ","
+            _write_csv(file, first.column_names, chain([first], parts), separator)
+
+
+def write_frame(path: Path, frame: pd.DataFrame) -> None:
+    with atomic(path) as file:
+        frame.to_csv(file, index=False, lineterminator="\n")
+
+
+def _write_parquet(file: IO[bytes], schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
+    from pyarrow import parquet
+
+    # Predictions hardly compress, and trying is most of the time that writing takes.
+    plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    with parquet.ParquetWriter(file, schema, **plain) as writer:
+        for part in parts:
+            writer.write_table(part)
+
+
+def _write_csv(
+    file: IO[bytes], names: list[str], parts: Iterable[pa.Table], separator: str
+) -> None:
+    header = io.StringIO()
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
+    file.write(header.getvalue().encode())
+    batches = _batches(parts)
+    while some := list(islice(batches, 4 * usable_cores())):
+        for text in in_threads(lambda batch: _as_csv(batch, separator), some):
+            file.write(text)
+
+
+def _batches(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    for part in parts:
+        step = max(_BATCH_CELLS // part.num_columns, 1024)
+        yield from (part.slice(start, step) for start in range(0, len(part), step))
+
+
+def _as_csv(batch: pa.Table, separator: str) -> pa.Buffer:
+    """Arrow quotes every text or none, so it is asked to quote only when it must."""
+    for quoting in ("none", "needed"):
+        sink = pa.BufferOutputStream()
+        options = arrow_csv.WriteOptions(
+            include_header=False, delimiter=separator, quoting_style=quoting
+        )
+        try:
+            arrow_csv.write_csv(batch, sink, options)
+            break
+        except pa.ArrowInvalid:
+            if quoting == "needed":
+                raise
+    return sink.getvalue()
+
+
+def write_result(path: Path, parts: Iterable[pa.Table], inputs: Iterable[Path | None]) -> None:
+    """A table at a path that the user chose."""
+    if path.exists() and any(
+        source and source.exists() and path.samefile(source) for source in inputs
+    ):
+        raise InputError(f"{path} is also an input, and would be lost. Name another file with -o.")
+    try:
+        write_table(path, parts)
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,54 @@
+"""Built-in members, chosen by a table's size and kinds of column, and steered by the metric."""
+
+from functools import cache
+from importlib import resources
+from typing import Any
+
+import yaml
+
+TIERS = ("fast", "default", "best")
+
+Facts = dict[str, Any]
+
+
+@cache
+def _read(name: str) -> dict[str, Any]:
+    text = resources.files(__name__).joinpath(name).read_text()
+    return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
+def members_of(tier: str) -> dict[str, Any]:
+    included = TIERS[: TIERS.index(tier) + 1]
+    return {name: m for name, m in _read("members.yaml").items() if m["portfolio"] in included}
+
+
+def portfolio(tier: str, facts: Facts) -> dict[str, dict[str, Any]]:
+    """Model settings by name, in order of expected gain per second."""
+    chosen = {}
+    for name, member in members_of(tier).items():
+        if _holds(member.get("when", {}), facts):
+            model = _adapted(member["model"], member.get("adapt", []), facts)
+            chosen[name] = _adapted(
+                model, _read("metrics.yaml")["adapt"], facts | {"type": model["type"]}
+            )
+    return chosen
+
+
+def _adapted(model: dict[str, Any], changes: list[Any], facts: Facts) -> dict[str, Any]:
+    for change in changes:
+        if _holds(change["when"], facts):
+            params = model.get("params", {}) | change["model"].get("params", {})
+            model = model | change["model"] | {"params": params}
+    return model
+
+
+def _holds(conditions: dict[str, Any], facts: Facts) -> bool:
+    return all(_meets(facts[fact], wanted) for fact, wanted in conditions.items())
+
+
+def _meets(value: Any, wanted: list[Any]) -> bool:
+    """A word must be in the list; a number within [least, most], where null is open."""
+    if isinstance(value, str):
+        return value in wanted
+    least, most = wanted
+    return (least is None or value >= least) and (most is None or value <= most)

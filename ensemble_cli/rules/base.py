@@ -1,0 +1,72 @@
+"""What a rule declares, is given and keeps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from ensemble_cli.combine import decide
+from ensemble_cli.config.schema import EnsembleSpec
+from ensemble_cli.metrics import Metric
+from ensemble_cli.task import Array, Target, TaskKind
+
+# A fitted rule is plain arrays, with `weights` (one for each member) always among them.
+State = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Ballots:
+    """Members' predictions for some rows: (members, rows, width)."""
+
+    values: Array
+    thresholds: Array
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def votes(self) -> Array:
+        return decide(self.values, self.thresholds[:, None])
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """The rows that a rule may learn from."""
+
+    ballots: Ballots
+    target: Target
+    metric: Metric
+    spec: EnsembleSpec
+
+    @property
+    def shares(self) -> Array:
+        return self.target.weights / self.target.weights.sum()
+
+
+@dataclass(frozen=True)
+class Rule:
+    about: str
+    apply: Callable[[Ballots, State], Array] | None  # None where a trained model applies it
+    tasks: tuple[TaskKind, ...]
+    # `average` is of the members' kind; `fitted` is a probability or a value
+    returns: Literal["label", "score", "average", "fitted"]
+    options: frozenset[str] = frozenset()
+    learn: Callable[[Lesson], State] | None = None
+    validation_weights: Callable[[Lesson], Array] | None = None
+    takes_scores: bool = False
+    fixed: Callable[[list[Array]], State] = field(default=lambda references: {})
+
+    def learns(self, spec: EnsembleSpec) -> bool:
+        return self.learn is not None or self.apply is None or spec.weights == "validation"
+
+    def unlearnt(self, spec: EnsembleSpec, members: int) -> State:
+        """The state that needs no labels."""
+        weights = spec.weights if isinstance(spec.weights, list) else np.ones(members)
+        return {"weights": np.array(weights, dtype=float), "k": np.array(spec.k or 0)}
+
+    def fit(self, lesson: Lesson) -> State:
+        state = self.unlearnt(lesson.spec, len(lesson.ballots))
+        if self.validation_weights and lesson.spec.weights == "validation":
+            state["weights"] = self.validation_weights(lesson)
+        return state | (self.learn(lesson) if self.learn else {})

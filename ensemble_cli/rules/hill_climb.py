@@ -1,0 +1,135 @@
+"""Greedy selection with replacement (Caruana et al. 2004).
+
+A climber scores "the blend so far plus this candidate", greater being better. The common metrics
+have a fast one; any other metric is called as it is.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from ensemble_cli.metrics import Judged, Metric
+from ensemble_cli.metrics.definitions import true_class_share
+from ensemble_cli.rules import cuts
+from ensemble_cli.rules.base import Lesson, State
+from ensemble_cli.rules.linear import gram
+from ensemble_cli.task import Array
+
+_SHORTLIST = 16
+_STEPS_PER_FULL_SCAN = 8
+_SLOW_METRIC_CELLS = 60_000
+
+
+class Climber(Protocol):
+    def scores(self, candidates: Array, size: int) -> Array:
+        """`size` is the number of picks, the candidate included."""
+
+    def add(self, member: int) -> None: ...
+
+
+def learn_hill_climb(lesson: Lesson) -> State:
+    climber, members = _climber(lesson), np.arange(len(lesson.ballots))
+    shortlist, picks, path = members, [], []
+    for step in range(lesson.spec.steps):
+        # Between full scans only recent front runners are tried; they seldom change quickly.
+        is_full = step < 2 or step % _STEPS_PER_FULL_SCAN == 0 or isinstance(climber, _Squares)
+        candidates = members if is_full else shortlist
+        scores = np.nan_to_num(climber.scores(candidates, step + 1), nan=-np.inf)
+        if is_full:
+            shortlist = np.sort(np.argsort(-scores, kind="stable")[:_SHORTLIST])
+        picks.append(candidates[scores.argmax()])
+        path.append(scores.max())
+        climber.add(picks[-1])
+    best = np.array(picks[: int(np.argmax(path)) + 1])
+    return {"weights": np.bincount(best, minlength=len(members)) / len(best), "picks": best}
+
+
+def warm_up(metric: Metric) -> None:
+    """Compiles the AUC search, or loads it from numba's cache."""
+    if metric.name == "auc":
+        from ensemble_cli.rules.binned_auc import binned_aucs
+
+        rows = np.ones(2, dtype=np.float32)
+        binned_aucs(rows[None], np.arange(1), rows, 2, np.arange(2, dtype=np.int32), rows)
+
+
+def _climber(lesson: Lesson) -> Climber:
+    name = lesson.metric.name
+    if name in ("rmse", "r2", "brier"):
+        return _Squares(lesson)
+    if name == "logloss":
+        return _LogLoss(lesson)
+    if name == "auc" and lesson.target.task.kind == "binary":
+        return _BinnedAuc(lesson)
+    return _AnyMetric(lesson)
+
+
+class _Squares:
+    """Squared error needs only the Gram matrix of the members' errors."""
+
+    def __init__(self, lesson: Lesson) -> None:
+        self.gram = gram(lesson, of_errors=True)[:-1, :-1]
+        self.counts = np.zeros(len(self.gram))
+
+    def scores(self, candidates: Array, size: int) -> Array:
+        overlap = self.gram @ self.counts
+        return -(self.counts @ overlap + 2 * overlap + self.gram.diagonal())[candidates] / size**2
+
+    def add(self, member: int) -> None:
+        self.counts[member] += 1
+
+
+class _Summed:
+    def __init__(self, values: Array) -> None:
+        self.values, self.total = values, np.zeros_like(values[0])
+
+    def add(self, member: int) -> None:
+        self.total += self.values[member]
+
+
+class _LogLoss(_Summed):
+    """Log loss needs only the probability of each row's own class."""
+
+    def __init__(self, lesson: Lesson) -> None:
+        own = true_class_share(lesson.ballots.values, lesson.target.y)
+        super().__init__(np.maximum(own, 1e-15, dtype=np.float32, order="C"))
+        self.shares = lesson.shares.astype(np.float32)
+
+    def scores(self, candidates: Array, size: int) -> Array:
+        work, scores = np.empty_like(self.total), []
+        for member in candidates:
+            np.log(np.add(self.total, self.values[member], out=work), out=work)
+            scores.append(float(np.multiply(work, self.shares, out=work).sum()))
+        return np.array(scores) - np.log(size)
+
+
+class _BinnedAuc(_Summed):
+    def __init__(self, lesson: Lesson) -> None:
+        values, target = lesson.ballots.values[:, :, 0], lesson.target
+        super().__init__(np.ascontiguousarray(values, dtype=np.float32))
+        self.positive, self.weights = target.y.astype(np.int32), target.weights.astype(np.float32)
+
+    def scores(self, candidates: Array, size: int) -> Array:
+        from ensemble_cli.rules.binned_auc import binned_aucs
+
+        return binned_aucs(self.values, candidates, self.total, size, self.positive, self.weights)
+
+
+class _AnyMetric(_Summed):
+    """On an even sample of a large table, and at the cuts that suit the plain mean."""
+
+    def __init__(self, lesson: Lesson) -> None:
+        values, self.metric = lesson.ballots.values, lesson.metric
+        rows = slice(None, None, values[0].size // _SLOW_METRIC_CELLS + 1)
+        super().__init__(values[:, rows].astype(float))
+        self.target = lesson.target.take(rows)
+        self.cuts = None
+        if self.metric.needs == "label":
+            self.cuts = cuts.tune(self.values.mean(axis=0), self.target, self.metric)
+
+    def scores(self, candidates: Array, size: int) -> Array:
+        return np.array([self._score((self.total + self.values[m]) / size) for m in candidates])
+
+    def _score(self, values: Array) -> float:
+        labels = None if self.cuts is None else cuts.decide(values, self.cuts)
+        return self.metric.sign * self.metric(Judged(self.target, values, labels))

@@ -1,0 +1,86 @@
+"""Weights by least squares, and by log loss on log-probabilities."""
+
+import numpy as np
+
+from ensemble_cli import combine
+from ensemble_cli.calibration import log_loss_and_gradient, minimise
+from ensemble_cli.rules.base import Ballots, Lesson, State
+from ensemble_cli.task import Array
+
+_BLOCK_CELLS = 2_000_000
+_FLOOR = 1e-6
+_SMOOTHING = 1e-3  # a forest's exact zeros would otherwise veto a class
+
+
+def gram(lesson: Lesson, of_errors: bool) -> Array:
+    """Weighted inner products of the members (or their errors), with the truth as the last."""
+    values, truth = lesson.ballots.values, lesson.target.as_prediction()
+    roots = np.sqrt(lesson.target.weights)[:, None]
+    step = _BLOCK_CELLS // (len(values) * values.shape[2]) + 1
+    products = np.zeros((len(values) + 1,) * 2)
+    for rows in (slice(start, start + step) for start in range(0, len(truth), step)):
+        block = np.concatenate([values[:, rows], truth[None, rows]])
+        if of_errors:
+            block -= truth[rows]
+        if lesson.target.weight is not None:
+            block *= roots[rows]
+        flat = block.reshape(len(block), -1)
+        products += flat @ flat.T
+    return products
+
+
+def learn_linear(lesson: Lesson) -> State:
+    from scipy.optimize import nnls
+
+    products = gram(lesson, of_errors=False)
+    members = products[:-1, :-1] + lesson.spec.alpha * np.eye(len(products) - 1)
+    # A square root of the Gram matrix stands in for the rows, less the directions of duplicates.
+    sizes, directions = np.linalg.eigh(members)
+    kept = sizes > max(sizes[-1], combine.TINY) * 1e-14
+    root = directions[:, kept].T * np.sqrt(sizes[kept, None])
+    wanted = directions[:, kept].T @ products[:-1, -1] / np.sqrt(sizes[kept])
+    if lesson.spec.nonnegative and kept.any():
+        weights = nnls(root, wanted, maxiter=50 * len(members))[0]
+    else:
+        weights = np.linalg.lstsq(root, wanted)[0]
+    return {"weights": weights, "bounded": np.array(not lesson.target.task.is_regression)}
+
+
+def linear(ballots: Ballots, state: State) -> Array:
+    total = combine.weighted_sum(ballots.values, state["weights"])
+    return combine.rescaled(total.clip(_FLOOR, 1 - _FLOOR)) if state["bounded"] else total
+
+
+def _logs(values: Array, smoothing: Array | float) -> Array:
+    if not smoothing:
+        return combine.logits(values)
+    return combine.logits((values + float(smoothing)) / (1 + 2 * float(smoothing)))
+
+
+def learn_log_pool(lesson: Lesson) -> State:
+    """The unknowns are the members' weights, then (if smooth) an offset for each class."""
+    smoothing = _SMOOTHING * lesson.spec.smooth
+    logs = _logs(lesson.ballots.values, smoothing)
+    count, shape = len(logs), logs.shape[1:]
+    flat, truth, shares = logs.reshape(count, -1), lesson.target.as_prediction(), lesson.shares
+    pull = 1 / len(truth)  # keeps the offset of a rare or absent class finite
+
+    def objective(unknowns: Array) -> tuple[float, Array]:
+        weights, offsets = unknowns[:count].astype(flat.dtype), unknowns[count:]
+        loss, slopes = log_loss_and_gradient(
+            (weights @ flat).reshape(shape) + offsets, truth, shares
+        )
+        by_offset = (slopes.sum(axis=0) + pull * offsets) * lesson.spec.smooth
+        by_weight = flat @ slopes.astype(flat.dtype, copy=False).ravel()
+        return loss + pull * (offsets @ offsets) / 2, np.r_[by_weight, by_offset]
+
+    lower = np.full(count + shape[1], -np.inf)
+    lower[:count] = 0 if lesson.spec.nonnegative else -np.inf
+    found = minimise(objective, np.r_[np.full(count, 1 / count), np.zeros(shape[1])], lower)
+    return {"weights": found[:count], "offsets": found[count:], "smoothing": np.array(smoothing)}
+
+
+def log_pool(ballots: Ballots, state: State) -> Array:
+    used = state["weights"] != 0
+    logs = _logs(ballots.values[used].astype(float, copy=False), state["smoothing"])
+    return combine.softmax(combine.weighted_sum(logs, state["weights"][used]) + state["offsets"])

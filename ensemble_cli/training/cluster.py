@@ -1,0 +1,208 @@
+"""The same jobs on an existing Dask cluster: one at a time on each worker, with all its threads."""
+
+import logging
+import shutil
+import tempfile
+import time
+import uuid
+import zipfile
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ensemble_cli import usercode
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.data.dataset import Workload
+from ensemble_cli.errors import InputError, RunError
+from ensemble_cli.models import specs
+from ensemble_cli.training.fitting import run_job
+from ensemble_cli.training.job import Job, Result, WorkerLostError
+from ensemble_cli.training.plan import LIBRARIES
+from ensemble_cli.training.pool import Demand
+
+_CONNECT_SECONDS = 5
+_NO_WORKER_SECONDS = 60
+_POLL_SECONDS = 0.5
+
+
+def _run_remotely(workload: Workload, job: Job, scratch: str) -> Result:
+    folder = Path(tempfile.gettempdir(), scratch)
+    folder.mkdir(parents=True, exist_ok=True)
+    return run_job(workload, job, folder)
+
+
+def _remove_scratch(token: str) -> None:
+    shutil.rmtree(Path(tempfile.gettempdir(), token), ignore_errors=True)
+
+
+def _version_reader() -> Callable[[], dict[str, str]]:
+    """A closure is sent whole, so it also runs on a worker that lacks this package."""
+    names = ("ensemble-cli", *LIBRARIES)
+
+    def versions() -> dict[str, str]:
+        from importlib import metadata
+
+        found = {name: list(metadata.distributions(name=name)) for name in names}
+        return {name: hits[0].version if hits else "none" for name, hits in found.items()}
+
+    return versions
+
+
+def _connect(scheduler: Any) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        hint = 'Install the extra: pip install ".[dask]" in the project\'s folder.'
+        raise InputError(f"--scheduler needs Dask. {hint}") from None
+    if not isinstance(scheduler, str):
+        return scheduler
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        return Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError):
+        hint = "Start one with `dask scheduler`, or check the address."
+        raise InputError(f"No Dask scheduler answers at {scheduler}. {hint}") from None
+
+
+class ClusterPool:
+    def __init__(self, scheduler: Any, folder: Path) -> None:
+        self.client, self.folder, self.gpus = _connect(scheduler), folder, 0
+        self.owns_client = isinstance(scheduler, str)
+        self.token = f"ensemble-{uuid.uuid4().hex}"
+        self.threads: dict[str, int] = {}
+        self.running: dict[Future[Result], tuple[str, Any]] = {}
+        self.shared: tuple[Workload, Any] | None = None
+        self.polled = self.manned = time.monotonic()
+        try:
+            self._await_first_worker()
+        except BaseException:
+            self.close()
+            raise
+
+    def _await_first_worker(self) -> None:
+        try:
+            self.client.wait_for_workers(1, timeout=2 * _CONNECT_SECONDS)
+        except TimeoutError:
+            raise InputError("The Dask scheduler has no workers. Start `dask worker`.") from None
+        self._poll()
+
+    def _poll(self) -> None:
+        try:
+            if self.client.status != "running":
+                raise OSError
+            threads = self.client.nthreads()
+        except (OSError, AttributeError, CancelledError):
+            raise RunError("Lost the Dask scheduler. Finished folds are kept; run again.") from None
+        if joined := sorted(threads.keys() - self.threads.keys()):
+            self._check_versions(joined)
+        self.threads, self.polled = threads, time.monotonic()
+        self.manned = self.polled if threads else self.manned
+        if self.polled - self.manned > _NO_WORKER_SECONDS:
+            raise RunError("The cluster has no workers left. Finished folds are kept; run again.")
+
+    def _check_versions(self, workers: list[str]) -> None:
+        read = _version_reader()
+        ours = read()
+        for address, theirs in self.client.run(read, workers=workers, on_error="ignore").items():
+            for name in ours:
+                if theirs[name] != ours[name]:
+                    problem = (
+                        f"The worker at {address} has {name} {theirs[name]}, not {ours[name]}."
+                    )
+                    raise InputError(f"{problem} Install the same versions on every machine.")
+
+    @property
+    def slots(self) -> int:
+        return max(len(self.threads), 1)
+
+    def _free(self) -> list[str]:
+        if time.monotonic() - self.polled > _POLL_SECONDS:
+            self._poll()
+        self.running = {f: place for f, place in self.running.items() if not f.done()}
+        taken = {address for address, _ in self.running.values()}
+        return [address for address in self.threads if address not in taken]
+
+    def has_room(self) -> bool:
+        return bool(self._free())
+
+    def prepare(self, models: list[ModelSpec], jobs: int) -> None:
+        """Sends the user's own modules along; Dask also gives them to workers that join later."""
+        paths = [path for spec in models for path in specs.own_code(spec) if isinstance(path, str)]
+        found = (usercode.own_sources(path, self.folder) for path in paths)
+        if not (sources := {name: file for some in found for name, file in some.items()}):
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            bundle = Path(folder, f"{self.token}-{uuid.uuid4().hex}.zip")
+            with zipfile.ZipFile(bundle, "w") as archive:
+                for name, file in sources.items():
+                    stem = name.replace(".", "/") + ("/__init__" if file.stem == "__init__" else "")
+                    archive.write(file, f"{stem}.py")
+            self.client.upload_file(str(bundle))
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self.client.submit(_apply, function, _Opaque(arguments), pure=False).result()
+
+    def start(self, workload: Workload, job: Job, demand: Demand) -> Future[Result] | None:
+        if not (free := self._free()):
+            return None
+        threads = self.threads[free[0]] if demand.threaded else 1
+        job = replace(job, threads=threads, gpu=0 if job.wants_gpu else None)
+        data = self._share(workload)
+        remote = self.client.submit(
+            _run_remotely,
+            data,
+            job,
+            f"{self.token}/{data.key}",
+            workers=free[:1],
+            allow_other_workers=True,
+            pure=False,
+        )
+        future: Future[Result] = Future()
+        self.running[future] = free[0], remote
+        remote.add_done_callback(lambda done: _relay(done, future))
+        return future
+
+    def _share(self, workload: Workload) -> Any:
+        if not self.shared or self.shared[0] is not workload or self.shared[1].status != "finished":
+            [data] = self.client.scatter([replace(workload)], broadcast=True, hash=False)
+            self.shared = workload, data
+        return self.shared[1]
+
+    def abandon(self, future: Future[Result]) -> None:
+        if future in self.running:
+            self.running[future][1].cancel()
+
+    def close(self) -> None:
+        with suppress(Exception):  # the scheduler may be gone
+            if self.client.status == "running" and self.shared:
+                self.client.cancel([remote for _, remote in self.running.values()])
+                self.client.run(_remove_scratch, self.token, on_error="ignore", wait=True)
+        self.shared = None
+        if self.owns_client:
+            with suppress(Exception):
+                self.client.close(timeout=1)
+
+
+class _Opaque:
+    """Keeps Dask from rebuilding the dictionaries and dataclasses among a call's arguments."""
+
+    def __init__(self, arguments: tuple[Any, ...]) -> None:
+        self.arguments = arguments
+
+
+def _apply(function: Callable[..., Any], wrapped: _Opaque) -> Any:
+    return function(*wrapped.arguments)
+
+
+def _relay(remote: Any, future: Future[Result]) -> None:
+    from distributed import KilledWorker
+
+    try:
+        future.set_result(remote.result())
+    except (KilledWorker, CancelledError, OSError):
+        future.set_exception(WorkerLostError("its Dask worker was lost"))
+    except Exception as error:
+        future.set_exception(error)

@@ -1,0 +1,163 @@
+"""The one fold loop's body. A worker of any pool runs this, and nothing else."""
+
+import shutil
+import sys
+import time
+import traceback
+import warnings
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+from threadpoolctl import threadpool_limits
+
+from ensemble_cli import usercode
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.data.dataset import Workload
+from ensemble_cli.errors import SettingError
+from ensemble_cli.features.steps import Steps
+from ensemble_cli.files import atomic
+from ensemble_cli.models import specs, type_of
+from ensemble_cli.models.base import Context, NativeFile, Pace
+from ensemble_cli.models.model import Model, check_with_library, fit_estimator
+from ensemble_cli.models.single import Rows
+from ensemble_cli.store import archives
+from ensemble_cli.task import Array, Target, Task
+from ensemble_cli.training.job import Job, JobError, Result
+
+Prepared = tuple[Steps, pd.DataFrame, pd.DataFrame | None, pd.DataFrame | None]
+
+
+def run_job(workload: Workload, job: Job, scratch: Path) -> Result:
+    started = time.monotonic()
+    try:
+        import_libraries([job.spec])  # first, so that the thread limits reach them
+        limits = {"blas": 1, "openmp": job.threads}
+        with warnings.catch_warnings(action="ignore"), threadpool_limits(limits):
+            return _predict(workload, job) if job.model else _fit(workload, job, scratch, started)
+    except (archives.DamagedModelError, MemoryError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise JobError(_describe(error, job.folder)) from None
+
+
+def _describe(error: BaseException, folder: Path) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if Path(frame.filename).parent == folder]
+    place = f" ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else ""
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line:.400}{place}"
+
+
+def _predict(workload: Workload, job: Job) -> Result:
+    assert job.model and workload.test is not None
+    model = archives.unpack(job.model, NativeFile)
+    return Result(test=_finite(model.predict(workload.test, job.threads)))
+
+
+def _fit(workload: Workload, job: Job, scratch: Path, started: float) -> Result:
+    began = time.monotonic()
+    train_rows = _training_rows(workload, job)
+    held_rows = None if job.split is None else workload.folds.held_out(job.split)
+    target = workload.target.take(train_rows)
+    steps, train, held, test = _shared(
+        scratch, job, lambda: _prepare(workload, job, train_rows, held_rows, target)
+    )
+    context = _context(workload, job, started)
+    held_out = None if held_rows is None else Rows(held, workload.target.take(held_rows))
+    estimator, predicted = fit_estimator(job.spec, Rows(train, target), held_out, context)
+    predicted = np.empty((0, target.task.width)) if predicted is None else _finite(predicted)
+    on_test = None if test is None else _finite(estimator.predict(test, job.threads))
+    about = {"rounds": estimator.rounds, **estimator.details(bool(workload.unscaled))}
+    model = _packed(Model(steps, estimator), job) if job.keep_model else None
+    about["seconds"] = time.monotonic() - began
+    return Result(predicted, on_test, model, context.pace.cut_at, about)
+
+
+def _context(workload: Workload, job: Job, started: float) -> Context:
+    pace = Pace(job.last_round, None if job.seconds is None else started + job.seconds)
+    in_time_order = workload.folds.times is not None
+    return Context(
+        job.folder,
+        job.seed,
+        job.threads,
+        job.gpu,
+        pace,
+        job.rounds,
+        in_time_order,
+        unscaled=workload.unscaled,
+    )
+
+
+def _training_rows(workload: Workload, job: Job) -> Array:
+    rows, most = workload.folds.training(job.split), job.spec.max_rows
+    if most is None or most >= len(rows):
+        return rows
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
+
+
+def _prepare(
+    workload: Workload, job: Job, train_rows: Array, held_rows: Array | None, target: Target
+) -> Prepared:
+    features, steps = workload.features[job.columns], Steps.named(job.spec.features, job.folder)
+    train = steps.fit_transform(features.take(train_rows).reset_index(drop=True), target)
+    held = None if held_rows is None else features.take(held_rows).reset_index(drop=True)
+    test = workload.test if job.predict_test else None
+    held, test = (None if frame is None else steps.transform(frame) for frame in (held, test))
+    return steps, train, held, test
+
+
+def _shared(scratch: Path, job: Job, prepare: Any) -> Prepared:
+    """Generated features are computed by the first job that needs them, and read by the rest."""
+    if job.feature_key is None:
+        return prepare()
+    path = scratch / job.feature_key
+    with FileLock(f"{path}.lock"):
+        if not path.exists():
+            prepared = prepare()
+            if shutil.disk_usage(scratch).free > 20 * prepared[1].memory_usage().sum() + 2**30:
+                with atomic(path) as file:
+                    cloudpickle.dump(prepared, file, protocol=5)
+            return prepared
+    return cloudpickle.loads(path.read_bytes())
+
+
+def _finite(values: Array) -> Array:
+    if not np.isfinite(values).all():
+        raise ValueError("it predicted values that are missing or infinite")
+    return values
+
+
+def _packed(model: Model, job: Job) -> bytes:
+    """The user's own classes go in whole, so that later edits cannot change a stored model."""
+    for path in filter(usercode.is_import_path, specs.own_code(job.spec)):
+        for name in usercode.own_sources(path, job.folder).keys() & sys.modules.keys():
+            cloudpickle.register_pickle_by_value(sys.modules[name])
+    return archives.pack(model, NativeFile)
+
+
+def import_libraries(models: list[ModelSpec]) -> None:
+    for spec in models:
+        for layer in specs.layers(spec):
+            type_of(layer.type).load()
+
+
+def check_models(models: dict[tuple[str, ...], ModelSpec], task: Task, context: Context) -> None:
+    """`models` is keyed by each one's place in the config."""
+    for place, spec in models.items():
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                check_with_library(spec, task, context)
+        except SettingError as error:
+            raise error.under(*place) from None
+
+
+def find_gpus(types: list[str]) -> tuple[int, list[str]]:
+    """How many GPUs there are, and which of these model types are built to use them."""
+    from catboost.utils import get_gpu_device_count
+
+    count = get_gpu_device_count()
+    return count, [name for name in types if count and type_of(name).load().has_gpu()]

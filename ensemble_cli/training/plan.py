@@ -1,0 +1,276 @@
+"""The fits that one model consists of, their keys, and which of them the store lacks."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import cloudpickle
+import joblib
+
+from ensemble_cli import usercode
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.data.dataset import Workload
+from ensemble_cli.features import FRAME, RAW
+from ensemble_cli.files import digest
+from ensemble_cli.models import specs, type_of
+from ensemble_cli.models.costs import Size
+from ensemble_cli.store.fits import Store, cut_key
+from ensemble_cli.store.members import Member, Part
+from ensemble_cli.training.job import Job, Result
+
+# Raise this with any change to reading, features or models that alters a fit's result.
+TRAINING_VERSION = 1
+LIBRARIES = ("numpy", "pandas", "scikit-learn", "lightgbm", "xgboost", "catboost")
+_REFIT_ROUNDS = 1.1  # more rows support more rounds
+_NO_EFFECT_ON_A_FIT = {"seeds", "refit", "threshold", "max_rounds", "columns"}
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all the models of a run share."""
+
+    workload: Workload
+    store: Store
+    folder: Path
+    seed: int
+    keep_models: bool
+    may_load_models: bool = True
+
+
+@dataclass
+class Slot:
+    seed: int
+    split: int | None
+    share: float
+    last_round: int | None
+    base_key: str = ""
+    rounds: int | None = None
+    need: Literal["folds", "fit", "test", None] = "folds"
+    about: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        return cut_key(self.base_key, self.last_round)
+
+
+class Plan:
+    def __init__(self, name: str, spec: ModelSpec, setting: Setting) -> None:
+        self.name, self.declared, self.setting = name, spec, setting
+        self.spec, self.seed = specs.settled(spec, setting.seed)
+        self.columns = spec.columns or list(setting.workload.features.columns)
+        self.ingredients = self._ingredients()
+        self.test = test_fingerprint(setting.workload, self.columns)
+        self.slots = self._slots()
+        self.refresh()
+
+    def _ingredients(self) -> dict[str, str]:
+        workload, spec = self.setting.workload, self.spec
+        libraries = {"numpy", *(type_of(layer.type).library for layer in specs.layers(spec))}
+        libraries |= {"scikit-learn", "pandas"} if self.recipes else set()
+        columns = [(name, workload.column_fingerprints[name]) for name in self.columns]
+        return {
+            "its settings": digest(_what_shapes_a_fit(spec), workload.unscaled),
+            "its code": digest([self._code(source) for source in specs.own_code(spec)]),
+            "the columns that it reads": digest(columns),
+            "the target or the weights": workload.target_fingerprint,
+            "a library's version": digest(
+                TRAINING_VERSION, {name: usercode.library_version(name) for name in libraries}
+            ),
+            "the folds": digest(workload.folds.fingerprints),
+            "the seed": digest(self.seed),
+        }
+
+    def _code(self, source: Any) -> str:
+        if isinstance(source, str):
+            return usercode.fingerprint(source, self.setting.folder)
+        return _object_fingerprint(source, self.setting.folder)
+
+    @property
+    def recipes(self) -> list[Any]:
+        return [feature for feature in self.spec.features if feature not in (RAW, FRAME)]
+
+    @property
+    def refit(self) -> bool | str:
+        by_time = self.setting.workload.folds.times is not None
+        return by_time if self.spec.refit is None else self.spec.refit
+
+    def _slots(self) -> list[Slot]:
+        splits, seeds = self.setting.workload.folds.splits, self.spec.seeds
+        whole = {False: 0.0, True: 1.0, "both": 0.5}[self.refit]
+        shares: dict[int | None, float] = dict.fromkeys(splits, (1 - whole) / len(splits) / seeds)
+        shares |= {None: whole / seeds} if whole else {}
+        caps = iter(self.spec.max_rounds or ())
+        return [
+            Slot(self.seed + extra, split, share, next(caps, None))
+            for extra in range(seeds)
+            for split, share in shares.items()
+        ]
+
+    def refresh(self) -> None:
+        """Looks up every fit whose key has become known."""
+        for slot in self.slots:
+            if slot.need == "folds" and self._settle_key(slot):
+                self.look_up(slot)
+
+    def _settle_key(self, slot: Slot) -> bool:
+        folds = self.setting.workload.folds
+        if slot.split is None and specs.stops_early(self.spec):
+            peers = [s for s in self.slots if s.seed == slot.seed and s.split is not None]
+            if any(peer.need in ("folds", "fit") for peer in peers):
+                return False
+            counts = [
+                p.about["rounds"] or 1 for p in (peers if folds.times is None else peers[-1:])
+            ]
+            slot.rounds = round(_REFIT_ROUNDS * sum(counts) / len(counts))
+        rows = (
+            digest(folds.times, folds.groups)
+            if slot.split is None
+            else folds.fingerprints[slot.split]
+        )
+        fixed = {k: v for k, v in self.ingredients.items() if k not in ("the folds", "the seed")}
+        slot.base_key = digest(fixed, rows, slot.seed, slot.rounds)
+        return True
+
+    def look_up(self, slot: Slot) -> None:
+        store, slot.need = self.setting.store, "fit"
+        if (entry := store.entry(slot.key)) is None:
+            return
+        slot.about = entry.about
+        has_model = self.setting.may_load_models and slot.share and store.has_model(slot.key)
+        if self.setting.keep_models and slot.share and not store.has_model(slot.key):
+            return
+        if not (self.test and slot.share) or store.test_values(slot.key, self.test) is not None:
+            slot.need = None
+        elif has_model:
+            slot.need = "test"
+
+    def use_stopped_fits(self, at_least_seconds: float = 0) -> None:
+        """Where a time limit has no room to do better, takes what an earlier one left."""
+        for slot in self.slots:
+            if slot.need == "fit" and slot.last_round is None:
+                slot.last_round = self.setting.store.longest_cut(slot.base_key)
+                if slot.last_round:
+                    self.look_up(slot)
+                    if slot.need == "fit" or slot.about["seconds"] < at_least_seconds:
+                        slot.last_round, slot.need = None, "fit"
+            self.refresh()
+
+    @property
+    def pending(self) -> list[Slot]:
+        return [slot for slot in self.slots if slot.need]
+
+    @property
+    def needs_training(self) -> bool:
+        return any(slot.need != "test" for slot in self.pending)
+
+    @property
+    def size(self) -> Size:
+        workload = self.setting.workload
+        kinds, count = workload.features.dtypes[self.columns], workload.folds.count
+        rows = max(len(workload.target) * max(count - 1, 1) // count, 1)
+        categories = sum(kind == "category" for kind in kinds)
+        return Size(rows, len(kinds), categories, workload.target.task.width, False)
+
+    def feature_key(self, slot: Slot) -> str | None:
+        if not self.recipes or not all(isinstance(step, str) for step in self.recipes):
+            return None
+        wanted = (slot.split, self.spec.max_rows, bool(slot.share))
+        return digest(self.spec.features, self.columns, wanted)
+
+    def job(self, slot: Slot, share_features: bool) -> Job:
+        setting = self.setting
+        return Job(
+            self.spec,
+            self.columns,
+            slot.split,
+            slot.seed,
+            setting.folder,
+            slot.rounds,
+            slot.last_round,
+            predict_test=bool(slot.share),
+            keep_model=setting.keep_models,
+            model=setting.store.model_path(slot.key).read_bytes() if slot.need == "test" else None,
+            feature_key=self.feature_key(slot) if share_features else None,
+        )
+
+    def record(self, slot: Slot, result: Result) -> None:
+        """The held-out predictions are written last: they mark the entry as whole."""
+        store = self.setting.store
+        slot.last_round = result.cut_at or slot.last_round
+        if result.model is not None:
+            store.put_model(slot.key, result.model)
+        if result.test is not None and self.test:
+            store.put_test(slot.key, self.test, result.test)
+        if result.held_out is not None:
+            store.put(slot.key, result.held_out, result.about)
+            slot.about = result.about
+        slot.need = None
+        self.refresh()
+
+    def member(self) -> Member:
+        caps = [slot.last_round for slot in self.slots]
+        update = {"max_rounds": caps if any(caps) else None, "refit": self.refit}
+        return Member(
+            self.name,
+            self.declared.model_copy(update=update).changed(),
+            [Part(slot.key, slot.split, slot.share) for slot in self.slots],
+            self.columns,
+            self.ingredients,
+            self.test,
+            sum(slot.about["seconds"] for slot in self.slots),
+            any(caps),
+            self._details(),
+        )
+
+    def _details(self) -> dict[str, Any]:
+        importance: Counter[str] = Counter()
+        for slot in self.slots:
+            importance.update(slot.about.get("importance", {}))
+        return {
+            "rounds": [slot.rounds or slot.about["rounds"] for slot in self.slots],
+            "importance": {k: v / len(self.slots) for k, v in importance.most_common(30)},
+            "coefficients": self.slots[-1].about.get("coefficients"),
+        }
+
+
+def test_fingerprint(workload: Workload, columns: list[str]) -> str | None:
+    if workload.test is None:
+        return None
+    return digest([(name, workload.test_fingerprints[name]) for name in columns])
+
+
+def _what_shapes_a_fit(spec: ModelSpec) -> dict[str, Any]:
+    def named(source: Any) -> str:
+        return source if isinstance(source, str) else "object"
+
+    settings = {k: v for k, v in spec.changed().items() if k not in _NO_EFFECT_ON_A_FIT}
+    return settings | {
+        "type": named(spec.type),
+        "features": [named(feature) for feature in spec.features],
+        "params": {k: v if _is_plain(v) else _pickled(v) for k, v in spec.params.items()},
+        "device": spec.device or "cpu",
+        "base": spec.base and [_what_shapes_a_fit(spec.base), spec.base.columns],
+    }
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _is_plain(item) for key, item in value.items())
+    return value is None or isinstance(value, str | int | float)
+
+
+def _pickled(value: Any) -> str:
+    """joblib's hash is the same in every session, but knows classes only by name."""
+    whole = cloudpickle.dumps(value)
+    return digest(cloudpickle.dumps(value)) if b"cloudpickle" in whole else str(joblib.hash(value))
+
+
+def _object_fingerprint(source: Any, folder: Path) -> str:
+    parts = [source]
+    if hasattr(source, "get_params") and not isinstance(source, type):
+        parts += source.get_params().values()
+    modules = {getattr(part, "__module__", None) or "builtins" for part in parts}
+    return digest(_pickled(source), [usercode.fingerprint(m, folder) for m in sorted(modules)])

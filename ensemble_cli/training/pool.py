@@ -1,0 +1,43 @@
+"""What the scheduler needs from a place that runs jobs."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.data.dataset import Workload
+from ensemble_cli.training.job import Job, Result
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What a job would like, and how many others wait beside it."""
+
+    threaded: bool
+    memory: float
+    waiting: int
+    alone: bool = False  # its worker died once, perhaps for want of memory
+
+
+class Pool(Protocol):
+    gpus: int
+
+    @property
+    def slots(self) -> int:
+        """How many jobs can run side by side."""
+
+    def has_room(self) -> bool: ...
+
+    def prepare(self, models: list[ModelSpec], jobs: int) -> None:
+        """Gets workers ready for these models."""
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Runs one call on a worker, and waits for it."""
+
+    def start(self, workload: Workload, job: Job, demand: Demand) -> Future[Result] | None:
+        """None when the job does not fit beside those that are running."""
+
+    def abandon(self, future: Future[Result]) -> None: ...
+
+    def close(self) -> None: ...

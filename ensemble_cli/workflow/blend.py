@@ -1,0 +1,160 @@
+"""Builds the ensembles, compares everything, and picks what to submit."""
+
+import time
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from ensemble_cli.blending import diversity
+from ensemble_cli.blending.choice import choose
+from ensemble_cli.blending.comparison import Comparison
+from ensemble_cli.blending.crossfit import Blend, Blender
+from ensemble_cli.blending.lineup import Ensemble, default_lineup, narrowed
+from ensemble_cli.errors import RunError, some
+from ensemble_cli.predictions import Predictions
+from ensemble_cli.workflow import timing
+from ensemble_cli.workflow.members import Team
+from ensemble_cli.workflow.session import Session
+from ensemble_cli.workflow.train import OutOfTimeError
+
+_FIRST_WHEN_SHORT_OF_TIME = ("hill_climb", "log_pool", "linear", "mean", "stacking")
+_DEFAULT_STACK_CELLS = 40_000_000
+_DEFAULT_STACK_COLUMNS = 600
+
+
+@dataclass
+class Blended:
+    comparison: Comparison
+    blends: dict[str, Blend] = field(default_factory=dict)
+    submitted: str | None = None
+    reason: str = ""
+    examined: str | None = None  # the ensemble from which members were left out
+    losses: dict[str, float] = field(default_factory=dict)
+    correlations: pd.DataFrame | None = None
+
+    def predictions(self, name: str) -> Predictions:
+        return self.comparison.scores[name].predictions
+
+
+def compare_models(session: Session, team: Team) -> Blended:
+    workload = session.dataset.workload
+    comparison = Comparison(workload.scored, workload.folds.for_blending(), session.metric)
+    comparison.add(list(team.predictions.values()))
+    for names in diversity.identical(list(team.predictions.values())):
+        session.listener.note(f"{some(names)} make identical predictions; one of them is enough.")
+    return Blended(comparison)
+
+
+def blend_all(session: Session, team: Team, result: Blended) -> None:
+    blender = Blender(session.dataset.workload, session.metric, team.trainer.train_meta)
+    lineup, available = _lineup(session, team, result.comparison), dict(team.predictions)
+    late = []
+    for done, ensemble in enumerate(_in_build_order(lineup, session)):
+        session.listener.progress(f"blending: {ensemble.name}", done / len(lineup), None)
+        try:
+            if blend := _build(session, blender, ensemble, available):
+                result.blends[ensemble.name], available[ensemble.name] = blend, blend.predictions
+        except OutOfTimeError:
+            late.append(ensemble.name)
+    if late:
+        session.listener.note(f"Skipped {some(late, 12)}: no time was left to blend.")
+    session.close()
+    result.blends = {e.name: result.blends[e.name] for e in lineup if e.name in result.blends}
+    result.comparison.add([blend.predictions for blend in result.blends.values()])
+    _pick(session, result)
+    _examine(result, blender, team)
+
+
+def _lineup(session: Session, team: Team, comparison: Comparison) -> list[Ensemble]:
+    if team.declared_ensembles is not None:
+        return team.declared_ensembles
+    finished = {name: team.candidates[name] for name in team.predictions}
+    lineup = default_lineup(finished, session.task, session.metric)
+    # The default stack stays affordable at any size by taking only the best members.
+    most = min(_DEFAULT_STACK_CELLS // session.cells, _DEFAULT_STACK_COLUMNS // session.task.width)
+    rank = {scores.predictions.name: place for place, scores in enumerate(comparison.ranked())}
+
+    def trimmed(ensemble: Ensemble) -> Ensemble:
+        best = sorted(ensemble.members, key=lambda name: rank.get(name, len(rank)))[: max(most, 2)]
+        return replace(ensemble, members=[name for name in ensemble.members if name in best])
+
+    return [trimmed(e) if e.spec.rule == "stacking" else e for e in lineup]
+
+
+def _in_build_order(lineup: list[Ensemble], session: Session) -> list[Ensemble]:
+    if session.deadline is None or any(ensemble.declared for ensemble in lineup):
+        return lineup
+    place = {rule: index for index, rule in enumerate(_FIRST_WHEN_SHORT_OF_TIME)}
+    return sorted(lineup, key=lambda ensemble: place.get(ensemble.spec.rule, len(place)))
+
+
+def _build(
+    session: Session, blender: Blender, planned: Ensemble, available: dict[str, Predictions]
+) -> Blend | None:
+    ensemble, note = narrowed(planned, set(available)), session.listener.note
+    lacking = some(name for name in planned.members if name not in available)
+    if ensemble is None:
+        note(f"Skipped {planned.name}: this run lacks {lacking}.")
+        return None
+    if lacking and planned.spec.of:
+        note(f"{planned.name} goes without {lacking}.")
+    if session.deadline is not None:
+        needed = (
+            timing.rule_seconds(session, ensemble)
+            + timing.writing_seconds(session, len(available)) / 2
+        )
+        if time.monotonic() + needed > session.deadline:
+            raise OutOfTimeError
+    try:
+        return blender.build(ensemble, [available[name] for name in ensemble.members])
+    except RunError as error:
+        if ensemble.declared:
+            raise
+        note(f"Skipped {ensemble.name}. {error}")
+        return None
+
+
+def _pick(session: Session, result: Blended) -> None:
+    wanted = session.project.config.submit
+    if wanted in result.comparison.scores:
+        result.submitted, result.reason = wanted, "the config names it"
+        return
+    if wanted != "best":
+        session.listener.note(f"This run lacks {wanted}, so the best of the rest is submitted.")
+    result.submitted, result.reason = choose(result.comparison, session.dataset.test is not None)
+
+
+def _examine(result: Blended, blender: Blender, team: Team) -> None:
+    """The submitted ensemble or, if that has no weights to share out, the best one that has."""
+    members = list(team.predictions.values())
+    result.correlations = diversity.error_correlations(members, blender.target)
+    names = [result.submitted, *(scores.predictions.name for scores in result.comparison.ranked())]
+    for name in names:
+        blend = result.blends.get(name or "")
+        if blend and blend.copies and len(blend.fitted.ensemble.members) > 1:
+            own = [result.predictions(member) for member in blend.fitted.ensemble.members]
+            result.examined, result.losses = name, diversity.losses_without(blender, blend, own)
+            return
+
+
+def weights_table(result: Blended) -> pd.DataFrame:
+    rows: list[tuple[str, str, str, float]] = []
+    for name, blend in result.blends.items():
+        fitted, spec = blend.fitted, blend.fitted.ensemble.spec
+        if fitted.meta:
+            for label, line in fitted.meta.details["coefficients"].items():
+                rows += [(name, column, label, weight) for column, weight in line.items()]
+        elif spec.weights or spec.rule in ("linear", "log_pool", "hill_climb"):
+            pairs = zip(fitted.ensemble.members, fitted.state["weights"].tolist(), strict=True)
+            rows += [(name, member, "", weight) for member, weight in pairs]
+    return pd.DataFrame(rows, columns=["ensemble", "member", "class", "weight"])
+
+
+def needed_for(name: str, result: Blended) -> list[Blend]:
+    """The ensemble and those below it, each after its members."""
+    needed, waiting = set(), [name]
+    while waiting:
+        if (current := waiting.pop()) in result.blends and current not in needed:
+            needed.add(current)
+            waiting += result.blends[current].fitted.ensemble.members
+    return [blend for name, blend in result.blends.items() if name in needed]

@@ -1,0 +1,103 @@
+"""`type: files`: members whose predictions were made elsewhere."""
+
+import glob
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ensemble_cli.config.project import Project
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.data.prediction_files import read_predictions
+from ensemble_cli.errors import InputError, SettingError, some
+from ensemble_cli.files import digest
+from ensemble_cli.predictions import Predictions
+from ensemble_cli.task import Target
+from ensemble_cli.workflow.session import Session
+
+
+@dataclass(frozen=True)
+class Pair:
+    name: str
+    oof: str
+    test: str | None
+    spec: ModelSpec
+
+
+def find_pairs(name: str, spec: ModelSpec, session: Session) -> list[Pair]:
+    if spec.oof is None:
+        raise SettingError(("oof",), "is required: the file of out-of-fold predictions.")
+    has_test = session.dataset.test is not None
+    if has_test and spec.test is None:
+        raise SettingError(("test",), "is required, since the run has test rows. Add it.")
+    if spec.test and not has_test:
+        session.listener.note(f"{name}: with no data.test or sample, its test files are not read.")
+    oofs = _matching(spec.oof, session.project, "oof")
+    tests = _matching(spec.test, session.project, "test") if spec.test and has_test else None
+    if tests is not None and (lone := sorted(oofs.keys() ^ tests.keys())):
+        files = some((oofs | tests)[star] for star in lone)
+        raise SettingError(("test",), f"and oof must pair up by their *, but {files} has no match.")
+    return [
+        Pair(f"{name}_{star}" if star else name, oof, tests[star] if tests else None, spec)
+        for star, oof in oofs.items()
+    ]
+
+
+def _matching(pattern: str, project: Project, key: str) -> dict[str, str]:
+    """Each file, by what the stars matched."""
+    pieces = str(Path(pattern).expanduser()).split("*")
+    shape = re.compile("(.*)".join(map(re.escape, pieces)))
+    found = sorted(glob.glob("*".join(map(glob.escape, pieces)), root_dir=project.folder))  # noqa: PTH207
+    if not found:
+        raise SettingError((key,), f"is {pattern!r}, which matches no file in {project.folder}.")
+    return {"_".join(match.groups()): file for file in found if (match := shape.fullmatch(file))}
+
+
+def import_pair(pair: Pair, session: Session) -> Predictions:
+    dataset, task, path = session.dataset, session.task, session.project.path
+    folds, target = dataset.workload.folds, dataset.target_name
+    oof = read_predictions(
+        path(pair.oof), pair.oof, dataset.train, folds.scored, task, target, dataset.workload.scored
+    )
+    test = None
+    if pair.test and dataset.test:
+        rows = dataset.test.file_rows
+        test = read_predictions(path(pair.test), pair.test, dataset.test, rows, task, target, None)
+        if (test.output == "label") != (oof.output == "label") and len(rows) > 20:
+            problem = (
+                f"{pair.oof} holds {oof.output} predictions and {pair.test} {test.output} ones."
+            )
+            raise InputError(f"{problem} Save both as probabilities.")
+    other_folds = oof.folds is not None and not folds.same_as(oof.folds)
+    values, on_test = session.compact(oof.values), session.compact(test.values) if test else None
+    return Predictions(
+        pair.name,
+        values,
+        on_test,
+        "score" if test and test.output == "score" else oof.output,
+        "files",
+        digest(values, on_test, other_folds),
+        other_folds,
+        threshold=0.5 if pair.spec.threshold is None else pair.spec.threshold,
+    )
+
+
+def look_in_sample(members: list[Predictions], target: Target) -> list[str]:
+    """Imported members whose error is too far below the others', or too near zero, to be honest."""
+    if not any(member.origin == "files" for member in members):
+        return []
+    rows = slice(None, None, len(target) // 50_000 + 1)
+    truth = target.take(rows).as_prediction()
+    errors = {m.name: np.mean((m.oof[rows] - truth) ** 2) for m in members if m.output != "score"}
+    trained = [errors[m.name] for m in members if m.origin != "files"]
+
+    def bar(name: str) -> float:
+        others = [error for other, error in errors.items() if other != name]
+        if not others:
+            return float(0.02 * truth.var(axis=0).mean())
+        return float(0.6 * min([*trained, np.median(others)]))
+
+    return [
+        m.name for m in members if m.origin == "files" and errors.get(m.name, np.inf) < bar(m.name)
+    ]

@@ -1,0 +1,158 @@
+"""`init`: writes a config from what a competition's folder holds."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ensemble_cli.config.document import parse
+from ensemble_cli.config.project import load_project
+from ensemble_cli.data.discovery import Files, find_files
+from ensemble_cli.data.giveaways import giveaways
+from ensemble_cli.data.levels import as_number, positions
+from ensemble_cli.data.loading import find_id
+from ensemble_cli.data.reading import read_table
+from ensemble_cli.data.table import Table, loose
+from ensemble_cli.errors import InputError, SettingError, some
+from ensemble_cli.events import Listener, printable
+from ensemble_cli.files import write_text
+from ensemble_cli.workflow.session import Session
+
+_USUAL_TARGETS = ("target", "label", "y", "class", "outcome")
+
+
+@dataclass(frozen=True)
+class Guess:
+    value: str
+    why: str
+
+
+def init(
+    place: Path,
+    target: str | None,
+    metric: str | None,
+    task: str | None,
+    config: Path,
+    listener: Listener,
+) -> None:
+    if config.exists():
+        raise InputError(f"{config} exists, and is never overwritten. Name another with -o.")
+    files = find_files(place)
+    train, test, sample = (
+        read_table(p) if p else None for p in (files.train, files.test, files.sample)
+    )
+    assert train is not None
+    if sample and not test:
+        files, sample = Files(files.train, None, None), None
+    guessed = _target(train, test, sample, target)
+    data = _paths(files, Path.cwd()) | {"target": guessed.value}
+    if id_name := find_id(train, test, sample, guessed.value):
+        data["id"] = id_name
+    try:
+        session = Session.open(
+            load_project({"data": data, "metric": metric, "task": task}), listener, 0
+        )
+    except SettingError as error:
+        raise InputError(str(error).replace("`task: regression`", "--task regression")) from None
+    likely = Guess(session.metric.name, "as given") if metric else _metric(session, sample)
+    suspects = giveaways(session.dataset.workload)
+    session.describe(likely.value)
+    listener.say(f"The target is {guessed.value}: {guessed.why}.")
+    listener.say(f"The metric is {likely.value}: {likely.why}.")
+    if suspects:
+        listener.note(f"Alone, {some(suspects)} gives the target away. If it leaks, drop it.")
+    data |= _paths(files, config.absolute().parent)
+    write_text(config, _text(data, guessed, session.task.kind, likely, suspects))
+
+
+def _paths(files: Files, base: Path) -> dict[str, str]:
+    named = {"train": files.train, "test": files.test, "sample_submission": files.sample}
+    return {
+        key: Path(os.path.relpath(path, base)).as_posix() for key, path in named.items() if path
+    }
+
+
+def _target(train: Table, test: Table | None, sample: Table | None, given: str | None) -> Guess:
+    if given is not None:
+        if (found := train.find(given)) is None:
+            raise InputError(f"--target is wrong: {train.absent(given)}")
+        return Guess(found, "as given")
+    options = [
+        c for c in train.columns if not (test and _has_values(test, c)) and c != "Unnamed: 0"
+    ]
+    asked = [loose(name) for name in sample.columns[1:] or sample.columns] if sample else []
+    named = [c for c in options if loose(c) in asked]
+    if len(named) > 1:
+        problem = f"The sample asks for {some(named)}, but a config has one target."
+        raise InputError(f"{problem} Write one config for each, with --target.")
+    prefixed = [c for c in options if len(asked) > 1 and all(a.startswith(loose(c)) for a in asked)]
+    for found_by, why in (
+        (named or prefixed, "the sample asks for it"),
+        (options if test else [], "the test file lacks it"),
+        (
+            [
+                c
+                for c in options
+                if c.lower() in _USUAL_TARGETS and (test or c.lower() in _USUAL_TARGETS[:2])
+            ],
+            "by its name",
+        ),
+    ):
+        if len(found_by) == 1:
+            return Guess(found_by[0], why)
+    choices = some(options or train.columns, 30)
+    raise InputError(f"Cannot tell which column to predict. Give --target, one of: {choices}.")
+
+
+def _has_values(table: Table, name: str) -> bool:
+    column = table.find(name)
+    return (
+        column is not None
+        and set(table.text(column).unique()[:3].to_pylist()) - {"", "?", "NA"} != set()
+    )
+
+
+def _metric(session: Session, sample: Table | None) -> Guess:
+    form, classes = session.dataset.form, session.task.classes
+    advice = "check it against the competition's rules"
+    if sample and classes and form.classes is None:
+        shown = sample.text(form.columns[0]).unique()[:2000].to_pylist()
+        listed = shown[0].split()
+        if len(listed) > 1 and (positions(listed, classes) >= 0).all():
+            return Guess(
+                f"map@{len(listed)}", f"the sample lists {len(listed)} labels a row; {advice}"
+            )
+        all_labels = (positions(shown, form.spellings) >= 0).all()
+        placeholder = len(shown) == 1 and as_number(shown[0]) is not None
+        if len(classes) > 2 or (all_labels and not placeholder):
+            return Guess("accuracy", f"the sample holds labels; {advice}")
+    return Guess(session.metric.name, f"the usual one for {session.task.kind}; {advice}")
+
+
+def _scalar(text: str) -> str:
+    """Bare where YAML would read it back unchanged, and else quoted."""
+    bare = re.fullmatch(r"[\w./][\w./@ -]*", text) and parse(text, "")[0] == text
+    return text if bare else json.dumps(text, ensure_ascii=printable(text) != text)
+
+
+def _text(
+    data: dict[str, str], target: Guess, task: str, metric: Guess, suspects: list[str]
+) -> str:
+    remarks = {"target": f"  # {target.why}", "id": "  # never a feature, unless it is a date"}
+    lines = ["# Paths are relative to this file. Next: ensemble run", "data:"]
+    lines += [f"  {key}: {_scalar(value)}{remarks.get(key, '')}" for key, value in data.items()]
+    if suspects:
+        lines.append(f"  # drop: [{', '.join(map(_scalar, suspects))}]  # gives the target away")
+    lines += [
+        f"task: {task}",
+        f"metric: {_scalar(metric.value)}  # {metric.why}",
+        "folds: 5  # or {count: 5, group: COLUMN}, or {count: 5, time: COLUMN}",
+        "# time_limit: 600  # seconds; more time gives a better result",
+        "",
+        "# With no models, a built-in portfolio is trained. To choose your own:",
+        "# models:",
+        "#   lgbm: {type: lightgbm, params: {n_estimators: 2000}, early_stopping: 100}",
+        "#   net: {type: neural_net}",
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,84 @@
+"""What a time limit does at its two extremes: time left over, and no model finished."""
+
+import time
+
+import numpy as np
+
+from ensemble_cli.blending.fitted import gather
+from ensemble_cli.config.schema import EnsembleSpec
+from ensemble_cli.predictions import Predictions, model_output
+from ensemble_cli.rules.base import Lesson
+from ensemble_cli.rules.linear import learn_linear
+from ensemble_cli.training.plan import Plan
+from ensemble_cli.workflow import timing
+from ensemble_cli.workflow.session import Session
+from ensemble_cli.workflow.train import Trainer
+
+_MOST_SEEDS = 32
+_UNSEEDED = ("logistic", "ridge", "knn", "svm", "naive_bayes")
+_LEAST_WEIGHT = 0.02
+_SAMPLE_CELLS = 5_000_000
+
+
+def add_seeds(trainer: Trainer, plans: dict[str, Plan]) -> None:
+    """Gives more seeds to the built-in members that the blend uses, best gain per second first."""
+    plans = {
+        n: p
+        for n, p in plans.items()
+        if n in trainer.outcome.members and p.spec.type not in _UNSEEDED
+    }
+    while plans and (more := _next_round(trainer, plans)):
+        trainer.run(more)
+        for plan in more:
+            plans[plan.name] = plan
+            if trainer.outcome.skipped.pop(plan.name, None) or trainer.outcome.failed.pop(
+                plan.name, None
+            ):
+                del plans[plan.name]  # it stays in the run with the seeds that it had
+
+
+def _next_round(trainer: Trainer, plans: dict[str, Plan]) -> list[Plan]:
+    session, members = trainer.session, trainer.outcome.members
+    spare = (timing.training_end(session, len(members)) - time.monotonic()) * session.pool.slots
+    weights = _usefulness(trainer) if spare > 0 else {}
+    worth = {
+        name: weights[name] / (plan.spec.seeds + 1) / members[name].seconds
+        for name, plan in plans.items()
+        if weights.get(name, 0) > _LEAST_WEIGHT
+        and plan.spec.seeds < _MOST_SEEDS
+        and not (
+            members[name].cut_short or members[name].spec.get("max_rows") != plan.spec.max_rows
+        )
+    }
+    chosen: list[Plan] = []
+    for name in sorted(worth, key=worth.__getitem__, reverse=True):
+        seeds = plans[name].spec.seeds
+        plan = trainer.plan(name, plans[name].declared.model_copy(update={"seeds": seeds + 1}))
+        cost = 1.25 * members[name].seconds / seeds * bool(plan.pending)
+        if cost <= spare and (not chosen or worth[name] > worth[chosen[0].name] / 3):
+            chosen.append(plan)
+            spare -= cost
+    return chosen
+
+
+def _usefulness(trainer: Trainer) -> dict[str, float]:
+    values = [member.oof for member in trainer.predictions.values()]
+    rows = slice(None, None, len(values) * values[0].size // _SAMPLE_CELLS + 1)
+    session, ballots = trainer.session, gather(values, np.zeros(len(values)), rows)
+    target = session.dataset.workload.scored.take(rows)
+    weights = learn_linear(Lesson(ballots, target, session.metric, EnsembleSpec(rule="linear")))
+    return dict(zip(trainer.predictions, weights["weights"], strict=True))
+
+
+def constant_guess(session: Session) -> Predictions:
+    """The training rows' average, so that even the shortest limit gives a valid submission."""
+    workload, test = session.dataset.workload, session.dataset.test
+    truth, weights, folds = workload.target.as_prediction(), workload.target.weights, workload.folds
+    oof = np.zeros_like(truth)
+    for split in range(folds.count):
+        rows = folds.training(split)
+        oof[folds.held_out(split)] = np.average(truth[rows], 0, weights[rows])
+    on_test = np.tile(np.average(truth, 0, weights), (len(test.ids), 1)) if test else None
+    return Predictions(
+        "constant", oof[folds.scored], on_test, model_output(session.task), "trained"
+    )

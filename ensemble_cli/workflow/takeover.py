@@ -1,0 +1,67 @@
+"""`blend` takes over the last `oof`'s or `run`'s options, and the members that it finished."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ensemble_cli.config.project import ConfigSource, Options, Project, load_project
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.events import Listener
+from ensemble_cli.files import digest, read_json, write_json
+from ensemble_cli.store.members import Member
+from ensemble_cli.workflow import devices
+
+_TAKEN = ("folds", "seed", "time_limit", "output", "set", "only", "device")
+_DECIDED_BY_THE_RUN = ("seeds", "max_rounds", "max_rows")
+
+
+def _path(project: Project) -> Path:
+    return project.store / "last" / f"{digest(project.name)}.json"
+
+
+def remember(
+    project: Project, asked: dict[str, ModelSpec], members: dict[str, Member] | None = None
+) -> None:
+    """Called before training with no `members`, and again after it."""
+    options = {key: getattr(project.options, key) for key in _TAKEN}
+    options["output"] = options["output"] and str(project.output)
+    models = {
+        name: {"asked": digest(spec.changed()), "made": members.get(name) and members[name].spec}
+        for name, spec in asked.items()
+        if members is not None
+    }
+    write_json(_path(project), {"options": options, "models": models})
+
+
+def taken_over(source: ConfigSource, options: Options, listener: Listener) -> Project:
+    last = read_json(_path(load_project(source, options))) or {"options": {}}
+    taken = {k: v for k, v in last["options"].items() if v not in (None, [])}
+    taken = {k: v for k, v in taken.items() if k == "set" or getattr(options, k) in (None, [])}
+    if taken:
+        shown = " ".join(
+            f"--{k.replace('_', '-')} {v}" for k, vs in taken.items() for v in _listed(vs)
+        )
+        listener.say(f"Taking over from the last training: {shown}")
+    taken["set"] = [*taken.get("set", []), *options.set]
+    return load_project(source, replace(options, **taken))
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def as_last_trained(project: Project, asked: dict[str, ModelSpec]) -> dict[str, ModelSpec | None]:
+    """Each model as the last training left it; None where that did not finish it."""
+    last = (read_json(_path(project)) or {}).get("models", {})
+    models: dict[str, ModelSpec | None] = dict(asked)
+    for name, spec in asked.items():
+        if name in last and last[name]["asked"] == digest(spec.changed()):
+            models[name] = (made := last[name]["made"]) and _as_made(spec, made)
+    return models
+
+
+def _as_made(spec: ModelSpec, made: dict[str, Any]) -> ModelSpec:
+    spec = spec.model_copy(update={key: made[key] for key in _DECIDED_BY_THE_RUN if key in made})
+    while "base" in made:
+        made = made["base"]
+    return devices.on_device(spec, made["device"]) if "device" in made else spec

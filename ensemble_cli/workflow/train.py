@@ -1,0 +1,170 @@
+"""Trains what the store lacks, and turns stored fits into predictions."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.data.dataset import Workload
+from ensemble_cli.errors import RunError, counted, some
+from ensemble_cli.events import Listener, duration
+from ensemble_cli.models import specs
+from ensemble_cli.models.base import Context
+from ensemble_cli.predictions import Predictions, model_output
+from ensemble_cli.store.members import Member
+from ensemble_cli.task import Array
+from ensemble_cli.training.budget import Budget, Estimates
+from ensemble_cli.training.plan import Plan, Setting
+from ensemble_cli.training.scheduler import Outcome, Scheduler
+from ensemble_cli.workflow import devices, timing
+from ensemble_cli.workflow.session import Session
+
+_MOST_STORED_SHOWN = 30
+
+
+class OutOfTimeError(Exception):
+    pass
+
+
+@dataclass
+class Trainer:
+    session: Session
+    may_train: bool  # `blend` trains no base model, and loads none
+    outcome: Outcome = field(default_factory=Outcome)
+    predictions: dict[str, Predictions] = field(default_factory=dict)
+    estimates: Estimates = field(default_factory=Estimates)
+    trained: set[str] = field(default_factory=set)
+
+    def plan(self, name: str, spec: ModelSpec, workload: Workload | None = None) -> Plan:
+        """With a `workload`, the plan is a meta-learner's: cheap, so retrained, never loaded."""
+        session, project = self.session, self.session.project
+        setting = Setting(
+            workload or session.dataset.workload,
+            session.store,
+            project.code,
+            project.config.seed,
+            keep_models=project.config.keep_models and (self.may_train or workload is not None),
+            may_load_models=self.may_train and workload is None,
+        )
+        return Plan(name, spec, setting)
+
+    def check(self, plans: list[Plan], built_in: set[str], metas: dict[str, ModelSpec]) -> None:
+        """Everything that can be known before training. A stored model was checked in its day."""
+        if not (pending := {plan.name: plan.spec for plan in plans if plan.pending}):
+            return
+        jobs = sum(len(plan.pending) for plan in plans)
+        self.session.pool.prepare([*pending.values(), *metas.values()], jobs)
+        self._check({("models", n): spec for n, spec in pending.items() if n not in built_in})
+        self._check({("ensembles", name, "meta"): spec for name, spec in metas.items()})
+        devices.require_gpus(pending, self.session)
+
+    def _check(self, models: dict[tuple[str, ...], ModelSpec]) -> None:
+        from ensemble_cli.training.fitting import check_models
+
+        session = self.session
+        weighted = session.dataset.workload.target.weight is not None
+        if models:
+            settled = {key: specs.settled(spec, 0)[0] for key, spec in models.items()}
+            context = Context(session.project.code, weighted=weighted)
+            session.pool.call(check_models, settled, session.task, context)
+
+    def explain(self, plans: list[Plan], earlier: dict[str, Member]) -> None:
+        """Says why each model that was trained before is trained again, and how long all takes."""
+        say, pending = self.session.listener.say, [plan for plan in plans if plan.pending]
+        for plan in pending:
+            if reason := self._why(plan, earlier.get(plan.name)):
+                say(f"{plan.name}: {reason}.")
+        if not pending:
+            return
+        fits, slots = sum(len(plan.pending) for plan in pending), self.session.pool.slots
+        if limit := self.session.project.config.time_limit:
+            say(f"Training up to {counted(len(pending), 'model')} within {duration(limit)}.")
+        elif any(plan.needs_training for plan in pending):
+            seconds = sum(self.estimates.seconds(p) * len(p.pending) for p in pending) / slots
+            work = f"{counted(len(pending), 'model')} ({counted(fits, 'fit')}, {slots} at a time)"
+            say(f"Training {work}; this should take about {duration(seconds + 2)}.")
+
+    def _why(self, plan: Plan, before: Member | None) -> str | None:
+        if not plan.needs_training:
+            return "only predicts the test rows, from stored models"
+        if any(slot.key in self.session.store.damaged for slot in plan.pending):
+            return "a stored fold is damaged, so it is trained again"
+        if len(plan.pending) < len(plan.slots):
+            return f"{len(plan.slots) - len(plan.pending)} of its {len(plan.slots)} fits are stored"
+        if before is None:
+            return None
+        changed = [
+            what for what, now in plan.ingredients.items() if before.ingredients.get(what) != now
+        ]
+        if changed:
+            return f"trains again because {some(changed)} changed"
+        state = "was cut short" if before.cut_short else "is not in the store"
+        return f"trains again because it {state}"
+
+    def run(self, plans: list[Plan]) -> Outcome:
+        session = self.session
+        self.trained |= {plan.name for plan in plans if plan.pending}
+        if not any(plan.pending for plan in plans):
+            for plan in plans:
+                self._finished(plan.member())
+            return Outcome()
+        budget = None
+        if session.deadline is not None:
+            budget = Budget(partial(timing.training_end, session))
+        workload, listener = session.dataset.workload, session.listener
+        scheduler = Scheduler(
+            session.pool, workload, listener, self._finished, budget, self.estimates, self.outcome
+        )
+        return scheduler.run(plans)
+
+    def _finished(self, member: Member) -> None:
+        session, workload = self.session, self.session.dataset.workload
+        oof, test = self._values(member, workload)
+        self.outcome.members[member.name] = member
+        self.predictions[member.name] = made = Predictions(
+            member.name,
+            session.compact(oof[workload.folds.scored]),
+            None if test is None else session.compact(test),
+            model_output(session.task),
+            "trained",
+            member.identity,
+            seconds=member.seconds,
+            threshold=member.spec.get("threshold", 0.5),
+        )
+        if member.name in self.trained or session.member_count <= _MOST_STORED_SHOWN:
+            score = session.metric.score(made, workload.scored)
+            how = duration(member.seconds) if member.name in self.trained else "stored"
+            how += f", {seeds} seeds" if (seeds := member.spec.get("seeds")) else ""
+            how += ", cut short" if member.cut_short else ""
+            session.listener.say(f"  {member.name:<24} {session.metric.name} {score:.6g}  ({how})")
+
+    def _values(self, member: Member, workload: Workload) -> tuple[Array, Array | None]:
+        store = self.session.store
+        oof, test = (
+            member.oof(store, workload.folds, self.session.task.width),
+            member.test_values(store),
+        )
+        if oof is None or (test is None and member.test):
+            raise RunError(f"The store lost a fit of {member.name} during the run. Run again.")
+        return oof, test
+
+    def train_meta(
+        self, name: str, spec: ModelSpec, workload: Workload
+    ) -> tuple[Member, Array, Array | None]:
+        session, plan = self.session, self.plan(name, spec, workload)
+        outcome = Outcome({} if plan.pending else {name: plan.member()})
+        if plan.pending:
+            session.pool.prepare([plan.spec], len(plan.pending))
+            self._check({("ensembles", name, "meta"): plan.spec})
+            devices.require_gpus({name: plan.spec}, session)
+            budget = None
+            if (deadline := session.deadline) is not None:
+                end = deadline - timing.writing_seconds(session, len(self.predictions)) / 2
+                budget = Budget(lambda _: end, needs_one=False)
+            outcome = Scheduler(session.pool, workload, Listener(), lambda _: None, budget).run(
+                [plan]
+            )
+        if name in outcome.failed:
+            raise RunError(f"The meta-learner of {name} {outcome.failed[name]}")
+        if name in outcome.skipped:
+            raise OutOfTimeError
+        return outcome.members[name], *self._values(outcome.members[name], workload)
