@@ -116,7 +116,7 @@ def _result(finished: Finished) -> Result:
             return _typed(pd.read_parquet(parquet))
         if not (path := finished.output / f"{name}.csv").exists():
             return None
-        exact = {"keep_default_na": False, "na_values": [""], "float_precision": "round_trip"}
+        exact = {"keep_default_na": False, "na_values": [""]}
         return _typed(pd.read_csv(path, dtype=dict.fromkeys(texts, "str"), **exact))
 
     tables = (read(name, texts) for name in ("submission", "meta_train", "meta_test"))

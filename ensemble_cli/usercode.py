@@ -9,21 +9,31 @@ from importlib import machinery, metadata
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from ensemble_cli.errors import SettingError, suggestion
 from ensemble_cli.files import digest
 
-_loaded: dict[str, str] = {}  # import path -> the fingerprint that its module was imported at
+_loaded: dict[str, str] = {}  # each own module's digest when it was imported
+_added: list[str] = []  # the folder that we put on sys.path
 
 
 def is_import_path(name: object) -> bool:
     return isinstance(name, str) and "." in name and all(p.isidentifier() for p in name.split("."))
 
 
+def use_folder(folder: Path) -> None:
+    """Makes the folder importable, in place of an earlier run's."""
+    if _added != [str(folder)]:
+        sys.path[:] = [place for place in sys.path if place not in _added]
+        _added[:] = [] if str(folder) in sys.path else [str(folder)]
+        sys.path.extend(_added)  # last, so that a stray `random.py` shadows nothing
+
+
 def load(path: str, folder: Path) -> Any:
     """The object at `path`, as its source is now. Nothing is called."""
     module_name, _, attribute = path.rpartition(".")
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))  # last, so that a stray `random.py` shadows nothing
+    use_folder(folder)
     _forget_if_edited(path, folder)
     # A cached .pyc can hide an edit made within the same second.
     wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
@@ -44,11 +54,11 @@ def load(path: str, folder: Path) -> Any:
 def _forget_if_edited(path: str, folder: Path) -> None:
     """Notebook kernels and cluster workers outlive edits to a module."""
     sources = own_sources(path, folder)
-    current = digest(*(file.read_bytes() for file in sources.values()))
-    if _loaded.setdefault(path, current) != current:
-        _loaded[path] = current
+    current = {name: digest(str(file), file.read_bytes()) for name, file in sources.items()}
+    if any(_loaded.get(name, now) != now for name, now in current.items()):
         for name in sources:
             sys.modules.pop(name, None)
+    _loaded.update(current)
     importlib.invalidate_caches()
 
 
@@ -76,8 +86,15 @@ def own_sources(path: str, folder: Path) -> dict[str, Path]:
     return found
 
 
+def pickle_whole(path: str, folder: Path) -> None:
+    """Makes pickles hold the code of the user's modules, and not just their names."""
+    for name in own_sources(path, folder).keys() & sys.modules.keys():
+        cloudpickle.register_pickle_by_value(sys.modules[name])
+
+
 def _own_file(name: str, folder: Path) -> Path | None:
-    places, spec = [*sys.path, str(folder)], None
+    use_folder(folder)
+    places, spec = sys.path, None
     if name.partition(".")[0] in (*sys.stdlib_module_names, "ensemble_cli", "__main__"):
         return None
     for part in name.split("."):

@@ -55,7 +55,20 @@ class Section(BaseModel):
 
     def changed(self) -> dict[str, Any]:
         """The settings that differ from their defaults."""
-        return self.model_dump(exclude_defaults=True)
+        changed = {}
+        for name, field in type(self).model_fields.items():
+            value, default = getattr(self, name), field.get_default(call_default_factory=True)
+            # Types first, since a DataFrame compares cell by cell.
+            if type(value) is not type(default) or value != default:
+                changed[name] = _unwrapped(value)
+        return changed
+
+
+def _unwrapped(value: Any) -> Any:
+    """Unlike pydantic's own dump, this leaves DataFrames and estimators as they are."""
+    if isinstance(value, dict):
+        return {key: _unwrapped(item) for key, item in value.items()}
+    return value.changed() if isinstance(value, Section) else value
 
 
 class DataSpec(Section):

@@ -85,7 +85,7 @@ class ColumnReader:
                 return Column(name, "empty"), None
             if self._only_strays(name, numbers):
                 return Column(name, "number"), self._checked_numbers(name, numbers)
-            if numbers.words.sum() < np.isfinite(numbers.values).sum() / 10:
+            if numbers.prevail:
                 place = self.table.about(name, numbers.words)
                 self.listener.note(f"{place} and other codes among numbers: read as categories.")
         column = Column(name, _kind_of_words(self.table.text(name)))

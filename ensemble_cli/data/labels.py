@@ -17,7 +17,7 @@ def labelled_rows(numbers: NumberReader, column: str) -> Array:
     """`None`, `NA` and `null` are real labels among words, and gaps among numbers."""
     text = numbers.table.text(column)
     missing = is_missing(text)
-    if missing.any() and numbers.read(column).words.mean() > 0.1:
+    if missing.any() and not numbers.read(column).prevail:
         missing &= ~matches(text, "none|na|null|nil|missing|-+")
     return np.flatnonzero(~missing)
 
@@ -27,7 +27,7 @@ def read_task(
 ) -> Task:
     """`allowed` is what the config's task and metric leave open."""
     text, read = numbers.table.text(column), numbers.read(column)
-    numeric = read.words.mean() < 0.1
+    numeric = read.prevail
     if numeric and read.words.any() and pc.count_distinct(text).as_py() > MAX_CLASSES // 10:
         numbers.required(column, "the target")
     if allowed == ("regression",) or (

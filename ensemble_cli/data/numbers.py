@@ -44,6 +44,11 @@ class Numbers:
     values: Array  # NaN where missing, or not a number
     words: Array  # where the cell is neither a number nor missing
 
+    @property
+    def prevail(self) -> bool:
+        """Whether this is a column of numbers, give or take a few words."""
+        return bool((~np.isnan(self.values)).sum() > 9 * self.words.sum())
+
 
 @dataclass
 class NumberReader:

@@ -17,7 +17,7 @@ from ensemble_cli.features.recipes import RECIPES, visible
 from ensemble_cli.features.recipes.base import GENERATED, category_columns
 from ensemble_cli.task import Target
 
-_DATE_PARTS = ("year", "month", "day", "dayofweek", "dayofyear", "hour", "minute")
+_DATE_PARTS = ("year", "month", "day", "day_of_week", "day_of_year", "hour", "minute")
 
 
 class Vocabulary:

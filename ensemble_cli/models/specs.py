@@ -50,6 +50,19 @@ def own_code(spec: ModelSpec) -> list[Any]:
     return [s for s in sources if not isinstance(s, str) or usercode.is_import_path(s)]
 
 
+def own_modules(spec: ModelSpec) -> list[str]:
+    """The same as import paths; for an object, the modules of its class and of its parts."""
+    return sorted({path for source in own_code(spec) for path in _paths_of(source)})
+
+
+def _paths_of(source: Any) -> list[str]:
+    if isinstance(source, str):
+        return [source]
+    has_parts = hasattr(source, "get_params") and not isinstance(source, type)
+    parts = [source, *(source.get_params().values() if has_parts else ())]
+    return [getattr(part, "__module__", None) or "builtins" for part in parts]
+
+
 def is_threaded(spec: ModelSpec) -> bool:
     *_, innermost = layers(spec)
     return type_of(innermost.type).threaded or "n_jobs" in innermost.params

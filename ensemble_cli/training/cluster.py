@@ -5,7 +5,6 @@ import shutil
 import tempfile
 import time
 import uuid
-import zipfile
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
@@ -17,6 +16,7 @@ from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.data.dataset import Workload
 from ensemble_cli.errors import InputError, RunError
+from ensemble_cli.files import atomic, digest
 from ensemble_cli.models import specs
 from ensemble_cli.training.fitting import run_job
 from ensemble_cli.training.job import Job, Result, WorkerLostError
@@ -28,10 +28,35 @@ _NO_WORKER_SECONDS = 60
 _POLL_SECONDS = 0.5
 
 
-def _run_remotely(workload: Workload, job: Job, scratch: str) -> Result:
-    folder = Path(tempfile.gettempdir(), scratch)
-    folder.mkdir(parents=True, exist_ok=True)
-    return run_job(workload, job, folder)
+class _Parcel:
+    """A call's arguments, with the user's own modules, since workers share no disk with us.
+
+    A plain class, which Dask does not take apart and rebuild as it does lists and dataclasses.
+    """
+
+    def __init__(self, token: str, sources: dict[str, bytes], *arguments: Any) -> None:
+        self.token, self.sources, self.arguments = token, sources, arguments
+
+    def folder(self, name: str) -> Path:
+        (path := Path(tempfile.gettempdir(), self.token, name)).mkdir(parents=True, exist_ok=True)
+        return path
+
+    def opened(self) -> list[Any]:
+        code = self.folder(digest(list(self.sources), *self.sources.values()))
+        for name, content in self.sources.items():
+            if not (code / name).exists():
+                with atomic(code / name) as file:
+                    file.write(content)
+        return [replace(a, folder=code) if hasattr(a, "folder") else a for a in self.arguments]
+
+
+def _call_remotely(function: Callable[..., Any], parcel: _Parcel) -> Any:
+    return function(*parcel.opened())
+
+
+def _run_remotely(workload: Workload, parcel: _Parcel) -> Result:
+    job, workload_key = parcel.opened()
+    return run_job(workload, job, parcel.folder(workload_key))
 
 
 def _remove_scratch(token: str) -> None:
@@ -72,6 +97,7 @@ class ClusterPool:
         self.client, self.folder, self.gpus = _connect(scheduler), folder, 0
         self.owns_client = isinstance(scheduler, str)
         self.token = f"ensemble-{uuid.uuid4().hex}"
+        self.sources: dict[str, bytes] = {}
         self.threads: dict[str, int] = {}
         self.running: dict[Future[Result], tuple[str, Any]] = {}
         self.shared: tuple[Workload, Any] | None = None
@@ -129,21 +155,15 @@ class ClusterPool:
         return bool(self._free())
 
     def prepare(self, models: list[ModelSpec], jobs: int) -> None:
-        """Sends the user's own modules along; Dask also gives them to workers that join later."""
-        paths = [path for spec in models for path in specs.own_code(spec) if isinstance(path, str)]
-        found = (usercode.own_sources(path, self.folder) for path in paths)
-        if not (sources := {name: file for some in found for name, file in some.items()}):
-            return
-        with tempfile.TemporaryDirectory() as folder:
-            bundle = Path(folder, f"{self.token}-{uuid.uuid4().hex}.zip")
-            with zipfile.ZipFile(bundle, "w") as archive:
-                for name, file in sources.items():
-                    stem = name.replace(".", "/") + ("/__init__" if file.stem == "__init__" else "")
-                    archive.write(file, f"{stem}.py")
-            self.client.upload_file(str(bundle))
+        for path in {path for spec in models for path in specs.own_modules(spec)}:
+            usercode.pickle_whole(path, self.folder)  # for estimators that came as objects
+            for name, file in usercode.own_sources(path, self.folder).items():
+                stem = name.replace(".", "/") + ("/__init__" if file.stem == "__init__" else "")
+                self.sources[f"{stem}.py"] = file.read_bytes()
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return self.client.submit(_apply, function, _Opaque(arguments), pure=False).result()
+        parcel = _Parcel(self.token, self.sources, *arguments)
+        return self.client.submit(_call_remotely, function, parcel, pure=False).result()
 
     def start(self, workload: Workload, job: Job, demand: Demand) -> Future[Result] | None:
         if not (free := self._free()):
@@ -154,8 +174,7 @@ class ClusterPool:
         remote = self.client.submit(
             _run_remotely,
             data,
-            job,
-            f"{self.token}/{data.key}",
+            _Parcel(self.token, self.sources, job, data.key),
             workers=free[:1],
             allow_other_workers=True,
             pure=False,
@@ -184,17 +203,6 @@ class ClusterPool:
         if self.owns_client:
             with suppress(Exception):
                 self.client.close(timeout=1)
-
-
-class _Opaque:
-    """Keeps Dask from rebuilding the dictionaries and dataclasses among a call's arguments."""
-
-    def __init__(self, arguments: tuple[Any, ...]) -> None:
-        self.arguments = arguments
-
-
-def _apply(function: Callable[..., Any], wrapped: _Opaque) -> Any:
-    return function(*wrapped.arguments)
 
 
 def _relay(remote: Any, future: Future[Result]) -> None:

@@ -1,7 +1,6 @@
 """The one fold loop's body. A worker of any pool runs this, and nothing else."""
 
 import shutil
-import sys
 import time
 import traceback
 import warnings
@@ -133,9 +132,8 @@ def _finite(values: Array) -> Array:
 
 def _packed(model: Model, job: Job) -> bytes:
     """The user's own classes go in whole, so that later edits cannot change a stored model."""
-    for path in filter(usercode.is_import_path, specs.own_code(job.spec)):
-        for name in usercode.own_sources(path, job.folder).keys() & sys.modules.keys():
-            cloudpickle.register_pickle_by_value(sys.modules[name])
+    for path in specs.own_modules(job.spec):
+        usercode.pickle_whole(path, job.folder)
     return archives.pack(model, NativeFile)
 
 

@@ -71,7 +71,7 @@ class Plan:
         columns = [(name, workload.column_fingerprints[name]) for name in self.columns]
         return {
             "its settings": digest(_what_shapes_a_fit(spec), workload.unscaled),
-            "its code": digest([self._code(source) for source in specs.own_code(spec)]),
+            "its code": self._code(),
             "the columns that it reads": digest(columns),
             "the target or the weights": workload.target_fingerprint,
             "a library's version": digest(
@@ -81,10 +81,12 @@ class Plan:
             "the seed": digest(self.seed),
         }
 
-    def _code(self, source: Any) -> str:
-        if isinstance(source, str):
-            return usercode.fingerprint(source, self.setting.folder)
-        return _object_fingerprint(source, self.setting.folder)
+    def _code(self) -> str:
+        objects = [_pickled(own) for own in specs.own_code(self.spec) if not isinstance(own, str)]
+        modules = specs.own_modules(self.spec)
+        return digest(
+            objects, [usercode.fingerprint(path, self.setting.folder) for path in modules]
+        )
 
     @property
     def recipes(self) -> list[Any]:
@@ -266,11 +268,3 @@ def _pickled(value: Any) -> str:
     """joblib's hash is the same in every session, but knows classes only by name."""
     whole = cloudpickle.dumps(value)
     return digest(cloudpickle.dumps(value)) if b"cloudpickle" in whole else str(joblib.hash(value))
-
-
-def _object_fingerprint(source: Any, folder: Path) -> str:
-    parts = [source]
-    if hasattr(source, "get_params") and not isinstance(source, type):
-        parts += source.get_params().values()
-    modules = {getattr(part, "__module__", None) or "builtins" for part in parts}
-    return digest(_pickled(source), [usercode.fingerprint(m, folder) for m in sorted(modules)])

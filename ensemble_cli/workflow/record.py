@@ -7,6 +7,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from ensemble_cli import usercode
 from ensemble_cli.config.document import as_yaml
 from ensemble_cli.config.schema import ModelSpec
@@ -32,7 +34,7 @@ def plain(value: Any) -> Any:
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    if hasattr(value, "columns"):
+    if isinstance(value, pd.DataFrame):
         return "<DataFrame>"
     return value if value is None or type(value) in (str, int, float, bool) else str(value)
 
@@ -56,7 +58,7 @@ def identities(session: Session, team: Team, blended: bool) -> dict[str, str]:
     code = [
         usercode.fingerprint(s, session.project.code) for s in own if usercode.is_import_path(s)
     ]
-    settings = plain(config.model_dump(exclude={"data"})), asdict(dataset.form), team.left_out
+    settings = plain(config.changed()), asdict(dataset.form), team.left_out
     return {"meta": meta, "all": digest(meta, blended, settings, order, code, versions())}
 
 
@@ -77,7 +79,7 @@ def run_record(session: Session, team: Team, result: Blended, command: str) -> d
         "versions": versions(),
         "seconds": session.timings,
         "data": session.fingerprints,
-        "config": plain(session.project.config.model_dump(exclude_defaults=True)),
+        "config": plain(session.project.config.changed()),
         "columns": [asdict(column) for column in session.dataset.columns],
         "test_id": session.dataset.test.id_name
         if session.dataset.test
@@ -104,10 +106,10 @@ def resolved_config(session: Session, team: Team, result: Blended) -> str:
             else path
         )
 
-    data = config.data.model_dump(exclude_none=True)
+    data = config.data.changed()
     data |= {key: moved(data[key]) for key in ("train", "test", "sample_submission") if key in data}
     data |= {
-        "extra": [moved(path) for path in data["extra"]],
+        "extra": [moved(path) for path in config.data.extra],
         "id": session.dataset.train.id_name or data.get("id"),
     }
     resolved = {

@@ -28,13 +28,17 @@ def add_seeds(trainer: Trainer, plans: dict[str, Plan]) -> None:
         if n in trainer.outcome.members and p.spec.type not in _UNSEEDED
     }
     while plans and (more := _next_round(trainer, plans)):
+        outcome, before = (
+            trainer.outcome,
+            (dict(trainer.outcome.members), dict(trainer.predictions)),
+        )
         trainer.run(more)
         for plan in more:
-            plans[plan.name] = plan
-            if trainer.outcome.skipped.pop(plan.name, None) or trainer.outcome.failed.pop(
-                plan.name, None
-            ):
-                del plans[plan.name]  # it stays in the run with the seeds that it had
+            name, plans[plan.name] = plan.name, plan
+            unfinished = outcome.skipped.pop(name, None) or outcome.failed.pop(name, None)
+            if unfinished or outcome.members[name].cut_short:  # it keeps the seeds that it had
+                outcome.members[name], trainer.predictions[name] = before[0][name], before[1][name]
+                del plans[name]
 
 
 def _next_round(trainer: Trainer, plans: dict[str, Plan]) -> list[Plan]:

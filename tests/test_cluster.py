@@ -1,0 +1,206 @@
+"""A real Dask scheduler and two worker processes on loopback, and the placing of GPU jobs."""
+
+import os
+import socket
+import subprocess
+import sys
+from concurrent.futures import Future
+from pathlib import Path
+
+import pytest
+from catboost.utils import get_gpu_device_count
+from distributed import Client
+from helpers import THREE
+from test_faults import MODULE, wait_until
+
+import ensemble_cli
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.training import cluster, fitting, local
+from ensemble_cli.training.job import Job
+from ensemble_cli.training.pool import Demand
+
+MODELS = THREE | {
+    "own": "faulty.Faulty",
+    "xgb": {"type": "xgboost", "early_stopping": 3, "refit": True},
+}
+HAS_GPU = get_gpu_device_count() > 0
+
+
+def free_address():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder, self.address, self.processes = folder, free_address(), []
+        port = self.address.rpartition(":")[2]
+        self.start("scheduler", "--port", port, "--dashboard-address", "127.0.0.1:0")
+
+    def start(self, *arguments):
+        (place := self.folder / str(len(self.processes))).mkdir()
+        command = [
+            sys.executable,
+            "-m",
+            "dask",
+            *arguments,
+            "--host",
+            "127.0.0.1",
+            "--no-dashboard",
+        ]
+        environment = os.environ | {"FAULTS": str(self.folder), "TMPDIR": str(place)}
+        self.processes.append(
+            subprocess.Popen(command, cwd=place, env=environment, stderr=subprocess.DEVNULL)
+        )
+
+    def add_worker(self):
+        self.start(
+            "worker",
+            self.address,
+            "--nthreads",
+            "1",
+            "--no-nanny",
+            "--dashboard-address",
+            "127.0.0.1:0",
+        )
+
+    def fits(self):
+        log = self.folder / "fits.log"
+        return len(log.read_text().split()) if log.exists() else 0
+
+
+@pytest.fixture
+def dask(work, tmp_path_factory):
+    (work.data(messy=True).folder / "faulty.py").write_text(MODULE)
+    started = Cluster(tmp_path_factory.mktemp("cluster"))
+    try:
+        started.add_worker()
+        started.add_worker()
+        with Client(started.address, timeout=60) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield started
+    finally:
+        for process in started.processes:
+            process.kill()
+            process.wait()
+
+
+def locally(work):
+    work.run("--set", "store=local", "--output", "here")
+    return (work.folder / "here" / "meta_test.csv").read_text()
+
+
+@pytest.mark.processes
+def test_a_cluster_gives_the_local_result_though_a_worker_dies(work, dask, monkeypatch):
+    (dask.folder / "fault").write_text("once")
+    work.run("--scheduler", dask.address, models=MODELS)
+    assert any(process.poll() == -9 for process in dask.processes)
+    assert work.text("meta_test.csv") == locally(work)
+    with Client(dask.address) as client:
+        assert (
+            ensemble_cli.oof(scheduler=client, only=["own"], folds=3).meta_train["fold"].max() == 2
+        )
+        assert client.status == "running"
+    pid = os.getpid()
+    monkeypatch.setattr(
+        cluster, "_version_reader", lambda: lambda: {"numpy": str(os.getpid() == pid)}
+    )
+    assert "Install the same versions" in work.refused(
+        "run", "--scheduler", dask.address, "--seed", 1
+    )
+
+
+@pytest.mark.processes
+def test_finished_folds_survive_the_scheduler(work, dask):
+    (dask.folder / "fault").write_text("hang")
+    process = work.config(models={"own": "faulty.Faulty"}).spawn("run", "--scheduler", dask.address)
+    wait_until(
+        lambda: len(list(work.folder.glob("runs/store/fits/*/*.npz"))) >= 2 and dask.fits() == 4
+    )
+    dask.processes[0].kill()
+    message = process.communicate(timeout=60)[1]
+    assert (
+        process.returncode == 1
+        and "Lost the Dask scheduler" in message
+        and "Traceback" not in message
+    )
+    assert "of its 5 fits are stored" in work.run().err
+
+
+def test_an_absent_scheduler_or_extra(work, monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.3)
+    work.data().config(models=THREE)
+    assert "No Dask scheduler answers" in work.refused("run", "--scheduler", free_address())
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert "[dask]" in work.refused("run", "--scheduler", free_address())
+
+
+class IdleWorker(local.Worker):
+    def __init__(self, scratch):
+        self.future, self.process = None, self
+
+    def poll(self):
+        return None
+
+    def submit(self, function, data, job):
+        future = Future()
+        future.job = job
+        return future
+
+
+@pytest.fixture
+def pool(monkeypatch):
+    monkeypatch.setattr(local, "Worker", IdleWorker)
+    monkeypatch.setattr(local.LocalPool, "_share", lambda *_: None)
+    made = local.LocalPool(64)
+    made.scratch, made.memory = None, 100e9
+    return made
+
+
+def started(pool, count, device=None, memory=1e6):
+    job = Job(ModelSpec(type="xgboost", device=device), [], 0, 0, Path())
+    futures = (pool.start(None, job, Demand(True, memory, count - done)) for done in range(count))
+    return [future.job for future in futures if future]
+
+
+def test_few_jobs_share_all_the_cores(pool):
+    assert [job.threads for job in started(pool, 5)] == [12, 13, 13, 13, 13]
+
+
+def test_short_memory_lowers_parallelism(pool):
+    assert [job.threads for job in started(pool, 10, memory=40e9)] == [32, 32]
+
+
+def test_one_job_for_each_gpu_while_others_use_the_cores(pool):
+    pool.gpus = 2
+    assert [job.gpu for job in started(pool, 5, "cuda")] == [0, 1]
+    assert {job.gpu for job in started(pool, 3)} == {None}
+
+
+@pytest.mark.skipif(HAS_GPU, reason="needs a machine without a GPU")
+def test_asking_for_an_absent_gpu_is_an_error(work):
+    work.data().config(models={"x": "xgboost"})
+    assert "none was found" in work.refused("run", "--device", "cuda")
+    assert "none was found" in work.refused(
+        models={"x": {"type": "xgboost", "params": {"device": "cuda"}}}
+    )
+
+
+def test_the_device_is_part_of_the_key(work, monkeypatch):
+    work.data().run(models={"x": "xgboost", "r": "ridge"})
+    monkeypatch.setattr(fitting, "find_gpus", lambda types: (1, types))
+    work.run("--device", "cuda")  # the in-process pool gives no GPU, so this fits on the CPU
+    assert work.fits == 5 and work.jobs[0].wants_gpu
+
+
+@pytest.mark.processes
+@pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
+def test_a_gpu_scores_like_the_cpu(work):
+    settings = {"params": {"n_estimators": 100, "learning_rate": 0.1}, "early_stopping": 10}
+    work.data(rows=5000, messy=True).run(
+        models={n: {"type": n, **settings} for n in ("xgboost", "catboost")}
+    )
+    on_cpu = work.metrics["score"]
+    work.run("--device", "cuda")
+    assert (work.metrics["score"] - on_cpu).abs().max() < 0.01

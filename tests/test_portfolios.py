@@ -1,0 +1,111 @@
+"""Built-in members, and how a time limit is spent. No test here depends on the machine's speed."""
+
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from helpers import TASKS, table
+
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.features.recipes import levels
+from ensemble_cli.models import specs
+from ensemble_cli.models.base import Context
+from ensemble_cli.models.model import check_with_library
+from ensemble_cli.portfolios import TIERS, portfolio
+from ensemble_cli.task import Target, Task
+from ensemble_cli.training import fitting
+
+LONG = {"m": {"type": "lightgbm", "params": {"n_estimators": 40}}}
+
+
+@pytest.mark.parametrize(
+    ("task", "classes", "metric"),
+    [("binary", 2, "auc"), ("multiclass", 4, "logloss"), ("multiclass", 100, "logloss")]
+    + [("regression", 1, metric) for metric in ("rmse", "mae", "rmsle")],
+)
+def test_every_member_is_valid_for_every_kind_of_table(task, classes, metric):
+    target = Target(Task(task, tuple(map(str, range(classes)))), np.ones(3))
+    for rows, columns, flag in product((100, 5000, 50_000, 5_000_000), (5, 2000), (0, 1)):
+        facts = {"task": task, "metric": metric, "rows": rows, "classes": classes, "texts": flag}
+        facts |= dict.fromkeys(("columns", "numbers", "categories"), columns)
+        facts["positive_skew"] = flag * (task == "regression")
+        fast, default, best = (portfolio(tier, facts) for tier in TIERS)
+        assert fast and fast.keys() <= default.keys() <= best.keys()
+        for settings in best.values():
+            spec = ModelSpec.model_validate(settings)
+            specs.check_spec(spec, target)
+            check_with_library(spec, target.task, Context(Path()))
+            assert metric != "rmsle" or spec.target_transform == "log1p"
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_data_and_a_target_are_enough(work, task):
+    reply = work.data(task=task, messy=True, rows=200).run("--folds", 2, portfolio="fast")
+    assert "should take about" in reply.err and "Skipped" not in reply.err
+    resolved = yaml.safe_load(work.text("resolved.yaml"))["models"]
+    assert resolved["lgbm"]["type"] == "lightgbm" and "text" in resolved["lgbm_text"]["features"]
+    chosen = work.metrics[work.metrics["submitted"]].iloc[0]
+    assert chosen["r2" if task == "regression" else "accuracy"] > 0.6
+
+
+def test_integer_codes_are_exploited_undeclared(work):
+    random = np.random.default_rng(0)
+    codes, effects = random.integers(600, size=4000), random.normal(size=600)
+    frame = table(rows=4000).assign(
+        code=codes * 37 % 601, y=(effects[codes] > random.normal(size=4000) / 2) * 1
+    )
+    work.data(frame).run("--only", "lgbm,lgbm_crosses", "--folds", 3, ensembles={})
+    assert work.metrics["score"]["lgbm_crosses"] > max(work.metrics["score"]["lgbm"], 0.85)
+
+
+def test_a_recipe_is_computed_once_for_all_its_models(work, monkeypatch):
+    calls, learn = [], levels.Counts.learn
+    monkeypatch.setattr(
+        levels.Counts, "learn", lambda *arguments: calls.append(1) or learn(*arguments)
+    )
+    models = {name: {"type": name, "features": ["counts"], "seeds": 2} for name in ("ridge", "knn")}
+    work.data(messy=True).run(models=models)
+    assert (work.fits, len(calls)) == (20, 5)
+
+
+def test_a_cut_short_model_is_repeatable_and_never_served_as_whole(work, monkeypatch):
+    with monkeypatch.context() as patch:
+        run_job = fitting.run_job
+        patch.setattr(
+            fitting,
+            "run_job",
+            lambda data, job, folder: run_job(data, replace(job, seconds=0), folder),
+        )
+        assert (
+            "Cut short by the time limit: m"
+            in work.data().run("--time-limit", 600, models=LONG).err
+        )
+    cut = work.text()
+    work.cli("blend")
+    assert work.text() == cut
+    work.run(
+        work.output / "resolved.yaml",
+        "--output",
+        "again",
+        "--set",
+        "store=/".replace("/", str(work.folder / "s")),
+    )
+    assert work.fits == 5 and (work.folder / "again/submission.csv").read_text() == cut
+    assert "was cut short" in work.run().err
+    assert work.fits == 5 and work.text() != cut
+
+
+def test_a_model_too_costly_for_the_limit_is_skipped_with_its_reason(work):
+    huge = {"type": "random_forest", "params": {"n_estimators": 10**8}}
+    reply = work.data().run("--time-limit", 600, models=LONG | {"huge": huge})
+    assert "Skipped huge: it needs about" in reply.err and work.fits == 5
+
+
+def test_spare_time_goes_to_seeds(work):
+    work.data().run("--time-limit", 600, "--only", "lgbm", "--folds", 2, portfolio="fast")
+    assert yaml.safe_load(work.text("resolved.yaml"))["models"]["lgbm"]["seeds"] > 4
+    work.run("--time-limit", 900, "--only", "lgbm", "--folds", 2)
+    assert work.fits == 0
