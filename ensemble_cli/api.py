@@ -104,12 +104,8 @@ def _execute(command: Command, config: ConfigSource, given: Mapping[str, Any]) -
 
 def _result(finished: Finished) -> Result:
     record, shape = finished.record, finished.record["submission"]
-    id_names = [
-        record["test_id"],
-        shape["form"]["id"],
-        shape["target"] if shape["form"]["spellings"] else None,
-    ]
-    texts = [name for name in id_names if name]
+    ids = [name for name in (record["test_id"], shape["form"]["id"]) if name]
+    labels = [shape["target"]] if record["task"]["classes"] else []
 
     def read(name: str, texts: list[str]) -> Any:
         if (parquet := finished.output / f"{name}.parquet").exists():
@@ -119,8 +115,10 @@ def _result(finished: Finished) -> Result:
         exact = {"keep_default_na": False, "na_values": [""]}
         return _typed(pd.read_csv(path, dtype=dict.fromkeys(texts, "str"), **exact))
 
-    tables = (read(name, texts) for name in ("submission", "meta_train", "meta_test"))
-    submission, meta_train, meta_test = tables
+    submission = read(
+        "submission", ids + (shape["form"]["columns"] if shape["wants_labels"] else [])
+    )
+    meta_train, meta_test = read("meta_train", ids + labels), read("meta_test", ids)
     metrics, weights = read("metrics", []), read("weights", [])
     submitted = record["submitted"]
     score = record["scores"].get(submitted)

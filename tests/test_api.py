@@ -24,7 +24,8 @@ class Mine(LogisticRegression):
     pass
 
 train, test = pd.read_csv("train.csv"), pd.read_csv("test.csv")
-config = {"data": {"train": train, "test": test, "target": "y"}, "models": {"mine": Mine(), "r": "ridge"}}
+data = {"train": train, "test": test, "target": "y"}
+config = {"data": data, "models": {"mine": Mine(), "r": "ridge"}}
 result = ensemble_cli.run(config)
 pd.testing.assert_frame_equal(ensemble_cli.predict(test, config), result.submission)
 print("rows:", len(result.submission))

@@ -1,0 +1,152 @@
+"""Whole processes side by side with their peers, with peak memory: `make bench`.
+
+Run nothing else meanwhile. The hill climb's peer needs --autogluon, a Python that has AutoGluon.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+from measuring import (
+    ENSEMBLE,
+    Measured,
+    measure,
+    write_config,
+    write_csv,
+    write_members,
+    write_table,
+)
+from sklearn.metrics import roc_auc_score
+
+PEERS = Path(__file__).resolve().parent / "peers"
+BY_HAND = [sys.executable, PEERS / "by_hand.py"]
+FILES = {"m": {"type": "files", "oof": "oof_*.npy", "test": "test_*.npy"}}
+
+
+def compare(work: str, ours: Measured, peer: str, theirs: Measured) -> None:
+    print(f"{work}: {ours} | {peer}: {theirs} | {theirs.seconds / ours.seconds:.2f}x")
+
+
+def boosters(folder: Path, rows: int, trees: int) -> None:
+    write_table(folder, rows)
+    params = {"params": {"n_estimators": trees, "learning_rate": 0.05}}
+    models = {name: {"type": name, **params} for name in ("lightgbm", "xgboost", "catboost")}
+    write_config(folder, models=models, ensembles={"stack": "stacking"}, submit="stack")
+    work = f"3 boosters of {trees} trees, {rows:,} rows"
+    ours, loop = measure(folder, *ENSEMBLE, "run"), measure(folder, *BY_HAND, "loop")
+    compare(work, ours, "fold loop", loop)
+    stacks = [measure(folder, *BY_HAND, "stacking", jobs) for jobs in {1, joblib.cpu_count()}]
+    compare(work, ours, "StackingClassifier", min(stacks, key=lambda one: one.seconds))
+    fits = pd.read_csv(folder / "runs/config/metrics.csv", index_col="name")["seconds"][
+        list(models)
+    ]
+    oof = pd.read_csv(folder / "runs/config/meta_train.csv")[list(models)]
+    gap = np.abs(oof.to_numpy() - np.load(folder / "peer_oof.npy")).max()
+    print(
+        f"  {ours.seconds / (fits.sum() / joblib.cpu_count()):.2f} of the limit; predictions differ by {gap:.0e}"
+    )
+    compare("  the same run again", measure(folder, *ENSEMBLE, "run"), "fold loop", loop)
+    if rows >= 1_000_000:
+        predicting = measure(folder, *ENSEMBLE, "predict", "train.csv")
+        compare(
+            "  predict", predicting, "model loop", measure(folder, *BY_HAND, "predict", "train.csv")
+        )
+
+
+def hill_climb(folder: Path, metric: str, classes: int, autogluon: str | None) -> None:
+    write_members(folder, 100, 300_000, classes)
+    task = {0: "regression", 2: "binary"}.get(classes, "multiclass")
+    settings = {
+        "models": FILES,
+        "ensembles": {"h": {"rule": "hill_climb", "steps": 25}},
+        "metric": metric,
+    }
+    ours = {}
+    for meta_format in ("csv", "parquet"):
+        write_config(folder, **settings, meta_format=meta_format, output=meta_format)
+        ours[f"hill climb, {task} {metric}, {meta_format}"] = measure(folder, *ENSEMBLE, "blend")
+    if not autogluon:
+        print(*(f"{work}: {one}" for work, one in ours.items()), sep="\n")
+        return
+    theirs = measure(folder, autogluon, PEERS / "autogluon_select.py", task, metric)
+    for work, one in ours.items():
+        compare(work, one, "EnsembleSelection", theirs)
+    score = pd.read_csv(folder / "csv/metrics.csv", index_col="name")["score"]["h"]
+    print(f"  cross-fitted {score:.5f}; the peer's, in-sample, {float(theirs.output):.5f}")
+    if metric == "auc":
+        weights, meta = (
+            pd.read_csv(folder / "csv/weights.csv"),
+            pd.read_parquet(folder / "parquet/meta_train.parquet"),
+        )
+        print(
+            f"  ours in-sample {roc_auc_score(meta['y'], meta[weights['member']] @ weights['weight'].to_numpy()):.5f}"
+        )
+
+
+def many_members(folder: Path) -> None:
+    measured = []
+    for rows in (100_000, 1_000_000):
+        write_members(folder, 500, rows, 2)
+        write_config(folder, models=FILES, meta_format="parquet", output=str(rows))
+        measured.append(measure(folder, *ENSEMBLE, "blend"))
+    small, large = measured
+    print(f"every rule, 500 members: {small} at 100,000 rows; {large} at 1,000,000")
+    print(
+        f"  {large.seconds / small.seconds:.1f}x the time; {large.megabytes / 2000:.2f}x the float32 matrix"
+    )
+
+
+def submissions(folder: Path) -> None:
+    names = [f"sub_{index}.csv" for index in range(10)]
+    for seed, name in enumerate(names):
+        values = np.random.default_rng(seed).random(1_000_000)
+        write_csv(pd.DataFrame({"id": range(len(values)), "y": values}), folder / name)
+    ours = measure(folder, *ENSEMBLE, "blend", *names)
+    compare(
+        "10 submissions of 1,000,000 rows", ours, "pandas", measure(folder, *BY_HAND, "average")
+    )
+
+
+def start_up(folder: Path) -> None:
+    def quickest(*command: object) -> Measured:
+        return min((measure(folder, *command) for _ in range(7)), key=lambda one: one.seconds)
+
+    (folder / "bad.yaml").write_text("dta: 1")
+    pandas = quickest(sys.executable, "-c", "import pandas")
+    for command in ("--help", "list", "run bad.yaml"):
+        compare(
+            command,
+            quickest("sh", "-c", f'"$@" {command}; true', "sh", *ENSEMBLE),
+            "import pandas",
+            pandas,
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help="default: all")
+    parser.add_argument("--autogluon")
+    arguments = parser.parse_args()
+    cases = {
+        "start": start_up,
+        "small": lambda folder: boosters(folder, 5_000, 400),
+        "medium": lambda folder: boosters(folder, 100_000, 400),
+        "large": lambda folder: boosters(folder, 1_000_000, 200),
+        "auc": lambda folder: hill_climb(folder, "auc", 2, arguments.autogluon),
+        "logloss": lambda folder: hill_climb(folder, "logloss", 2, arguments.autogluon),
+        "classes": lambda folder: hill_climb(folder, "logloss", 7, arguments.autogluon),
+        "rmse": lambda folder: hill_climb(folder, "rmse", 0, arguments.autogluon),
+        "members": many_members,
+        "submissions": submissions,
+    }
+    for name in arguments.cases or cases:
+        with tempfile.TemporaryDirectory() as folder:
+            cases[name](Path(folder))
+
+
+if __name__ == "__main__":
+    main()
