@@ -61,6 +61,26 @@ def test_init_asks_for_what_it_cannot_know_and_points_out_leaks(work):
     assert written(work)["data"] == {"train": "customers.csv", "target": "churn: yes?", "id": "id"}
 
 
+def test_init_points_out_codes(work):
+    rows = np.arange(len(work.data().train))
+    role = np.where(rows < 180, 117_961 + rows % 2, 118_000 + rows)
+    work.train.assign(shop_id=rows % 7, role=role, pay=role * 10).to_csv("train.csv", index=False)
+    (work.folder / "test.csv").unlink()
+    work.cli("init", "--target", "y")
+    assert "# categorical: [shop_id, role]" in (work.folder / "config.yaml").read_text()
+
+
+def test_row_numbers_in_a_sample_are_left_out(work):
+    sample(work.data(), y=0.5).to_csv("sample_submission.csv")
+    work.run(data=SAMPLE, models=LOGISTIC)
+    assert list(work.read("submission")) == ["Id", "y"]
+
+
+def test_a_sample_of_ids_alone_is_refused(work):
+    sample(work.data())
+    assert "has only the ids 'Id'" in work.refused(data=SAMPLE)
+
+
 def test_a_sample_with_other_ids_is_refused(work):
     sample(work.data(), y=0).assign(Id=lambda f: f["Id"] + 2).to_csv(
         "sample_submission.csv", index=False
@@ -160,3 +180,9 @@ def test_blending_finished_files(work):
     assert "lacks 1 id" in blended(work, [numbers[0], "id,p 01,0.5 03,0.5"], status=2)
     assert "also an input" in blended(work, numbers, "-o", "0.csv", status=2)
     assert "learns from out-of-fold" in blended(work, numbers, "--rule", "linear", status=2)
+
+
+def test_blending_finds_the_ids_and_keeps_their_place(work):
+    files = ["p,RowId 0.25,1 0.5,2", "RowId,p 2,1 1,0.75"]
+    assert blended(work, files) == "p,RowId 0.5,1 0.75,2"
+    assert "has only the ids" in blended(work, [files[1], "RowId 1 2"], status=2)

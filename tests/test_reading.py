@@ -8,8 +8,11 @@ import pandas as pd
 import pytest
 from helpers import THREE, table
 
+from ensemble_cli.config.document import parse
+from ensemble_cli.config.project import load_project
 from ensemble_cli.data import reading
 from ensemble_cli.data.columns import ColumnReader
+from ensemble_cli.data.loading import load_dataset
 from ensemble_cli.data.reading import read_table
 from ensemble_cli.errors import InputError
 from ensemble_cli.events import Listener
@@ -31,7 +34,7 @@ def features(path, notes=None, decimal=None, day_first=None):
 
 def column(tmp_path, cells, **options):
     path = tmp_path / "t.csv"
-    path.write_text("n\tx\n" + "".join(f"k\t{cell}\n" for cell in cells))
+    path.write_text("n\tx\n" + "".join(f"k\t{cell}\n" for cell in cells), encoding="utf-8")
     return features(path, **options)["x"]
 
 
@@ -58,6 +61,8 @@ SAVED = {
     "hint.csv": f"sep=,\n{CSV}".encode(),
     "money.csv": CSV.replace("1234.5", '"$1,234.50"').replace("-0.25", "(0.25)").encode(),
     "total.csv": f"{CSV}Total,,\n".encode(),
+    "units.csv": CSV.replace("4.5,", "4.5 kg,").replace("25,", "25kg,", 1).encode(),
+    "full_width.csv": CSV.replace("7.0", "\uff17\uff0e\uff10").encode(),
     "t.csv.gz": gzip.compress(CSV.encode()),
     "t.zip": zipped,
     "t.parquet": CLEAN.to_parquet,
@@ -84,6 +89,51 @@ def test_ambiguous_numbers_and_dates_are_asked_about(tmp_path):
     assert column(tmp_path, ["01/02/2024"], day_first=True)[0] == pd.Timestamp("2024-02-01")
 
 
+def test_one_unit_is_dropped_and_several_are_not(tmp_path):
+    assert column(tmp_path, ["36 months", "60 months"]).tolist() == [36, 60]
+    assert column(tmp_path, ["2 kg", "900 g"]).tolist() == ["2 kg", "900 g"]
+    assert column(tmp_path, ["12A", "14A"]).tolist() == ["12A", "14A"]
+
+
+def test_a_row_of_units_is_not_data(tmp_path):
+    path, rows = tmp_path / "t.csv", "1,2.5,a\n2,3.5,b\n3,4,a\n"
+    path.write_text(f"n,length,kind\n,mm,\n{rows}")
+    assert features(path)["length"].tolist() == [2.5, 3.5, 4]
+    assert read_table(path).lines.tolist() == [3, 4, 5]
+    for real in (",NA,", ",,a", ",7,"):
+        path.write_text(f"n,length,kind\n{real}\n{rows}")
+        assert len(read_table(path)) == 4
+
+
+def test_ids_in_a_parquet_index_are_kept(tmp_path):
+    CLEAN.set_axis(pd.RangeIndex(60, 68, 2, name="id")).to_parquet(tmp_path / "t.parquet")
+    assert read_table(tmp_path / "t.parquet").text("id").to_pylist() == ["60", "62", "64", "66"]
+
+
+def test_one_column_of_decimal_commas(tmp_path):
+    (tmp_path / "t.csv").write_text("p\n0,25\n0,5\n1\n")
+    assert features(tmp_path / "t.csv").to_dict("list") == {"p": [0.25, 0.5, 1]}
+
+
+def test_spellings_of_a_level_are_one_level(tmp_path):
+    cells = ["café", "café", "cafe\u0301", "CAFÉ", "café.", "\uff43afé", "cafe"]
+    assert column(tmp_path, cells).tolist() == ["café"] * 6 + ["cafe"]
+
+
+def test_extra_rows_share_the_levels_of_the_training_file(tmp_path):
+    train = pd.DataFrame({"kind": ["cat", "dog"] * 10, "y": [0, 1] * 10})
+    extra = pd.DataFrame({"kind": ["CAT", "", "eel"], "y": [0, 1, 1]})
+    project = load_project({"data": {"train": train, "extra": [extra], "target": "y"}})
+    kinds = load_dataset(project, ("binary",), True, Listener()).workload.features["kind"]
+    assert list(kinds.cat.categories) == ["cat", "dog", "eel"]
+    assert kinds.cat.codes.tolist()[-4:] == [1, 0, -1, 2]
+
+
+def test_a_config_copied_from_a_web_page():
+    text = "data:\n\xa0\xa0train:\xa0a\xa0b.csv\n\xa0\xa0drop: [x,\xa0y]\n"
+    assert parse(text.encode(), "c")[0] == {"data": {"train": "a\xa0b.csv", "drop": ["x", "y"]}}
+
+
 def test_a_stray_cell_does_not_retype_a_column(tmp_path):
     notes = Listener()
     read = column(tmp_path, [*np.arange(30) / 4, "oops", "3,5", "inf", "1e39", "?"], notes=notes)
@@ -99,10 +149,12 @@ def test_a_stray_cell_does_not_retype_a_column(tmp_path):
         (b"a,b\n", "no rows"),
         (b"a,b,a\n1,2,3\n", "two columns named 'a'"),
         (b"a,b\n1,2\n\n3,4\n5,6,7\n", "t.csv:5: the row has 3 cells"),
+        (b"a,b\n1,2\n3,4\n5", "t.csv:4: the row has 1 cell "),
+        (b"a,b\n1,2\n3,4\n5;6\n", "t.csv:4: the row has 1 cell "),
         (bytes(range(256)), "not a text table"),
         (",".join(map("c{}".format, range(20_001))).encode(), "the limit is 20,000"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_broken_files(tmp_path, content, message):
     (tmp_path / "t.csv").write_bytes(content)

@@ -11,6 +11,8 @@ from ensemble_cli.limits import MAX_CONFIG_DEPTH, MAX_CONFIG_VALUES
 
 KeyPath = tuple[str | int, ...]
 _TAG = "tag:yaml.org,2002:"
+# Text copied from a web page has no-break spaces, which YAML takes for letters.
+_SPACING = re.compile(rb"(?m)(^|[:,-])( |\xc2\xa0)+")
 
 
 class _Loader(yaml.SafeLoader):
@@ -66,6 +68,8 @@ class Document:
 
 def parse(text: bytes | str, name: str) -> tuple[Any, Document]:
     document = Document(name)
+    if isinstance(text, bytes):
+        text = _SPACING.sub(lambda found: found[0].replace(b"\xc2\xa0", b" "), text)
     try:
         loader = _Loader(text)
         if (root := loader.get_single_node()) is None:

@@ -34,8 +34,12 @@ class Column:
         return self.kind not in ("id-like", "empty")
 
 
+def named_like_id(column: str) -> bool:
+    return _ID_NAME.fullmatch(column) is not None
+
+
 def looks_like_id(table: Table, column: str) -> bool:
-    if not _ID_NAME.fullmatch(column):
+    if not named_like_id(column):
         return False
     return pc.count_distinct(table.text(column)).as_py() == len(table)
 
@@ -124,7 +128,8 @@ class ColumnReader:
     def _refuse_unless(self, fine: bool, name: str, wrong: Array, expected: str) -> None:
         if not fine:
             problem = f"{self.table.about(name, wrong)}, but it was read as {expected}."
-            raise InputError(f"{problem} Correct the cells, or list it under data.categorical.")
+            hint = "Write it one way in every row and file, or list it under data.categorical."
+            raise InputError(f"{problem} {hint}")
 
     def _checked_numbers(self, name: str, numbers: Numbers) -> Array:
         huge = np.abs(numbers.values) > _FLOAT32_MAX

@@ -16,9 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from ensemble_cli.data.layout import Layout, find_layout
+from ensemble_cli.data.layout import Layout, find_layout, is_remark
 from ensemble_cli.data.table import Table, checked_names, mask
-from ensemble_cli.errors import InputError
+from ensemble_cli.errors import InputError, counted
 from ensemble_cli.limits import MAX_TABLE_BYTES
 
 _HEAD_BYTES = 4 << 20
@@ -53,7 +53,8 @@ def read_blocks(open_bytes: Callable[[], IO[bytes]], name: str) -> Iterator[Tabl
         head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, language_threshold=1
     ).best()
     if text is None or "\0" in str(text):
-        raise InputError(f"{name} is not a text table. Save it as CSV (UTF-8), Parquet or xlsx.")
+        problem = f"{name} is not a text table: it holds NUL or other bytes that are not text."
+        raise InputError(f"{problem} Save it as CSV (UTF-8), Parquet or xlsx.")
     layout = find_layout(str(text).lstrip("\ufeff"), name)
     with open_bytes() as file:
         lines = io.TextIOWrapper(file, text.encoding, newline="")
@@ -89,9 +90,12 @@ def _parse(body: _Body, layout: Layout, name: str) -> Iterator[Table]:
     ragged: list[Any] = []
 
     def on_odd_row(row: Any) -> str:
-        is_remark = row.actual_columns == 1 or not row.text.strip(layout.separator + " \t")
-        (skipped if is_remark else ragged).append(row.number if is_remark else row)
-        return "skip" if is_remark else "error"
+        is_blank = not row.text.strip(layout.separator + " \t")
+        if is_blank or (row.actual_columns == 1 and is_remark(row.text, len(names))):
+            skipped.append(row.number)
+            return "skip"
+        ragged.append(row)
+        return "error"
 
     done = 0
     try:
@@ -103,7 +107,7 @@ def _parse(body: _Body, layout: Layout, name: str) -> Iterator[Table]:
     except pa.ArrowInvalid as error:
         if ragged:
             row = ragged[0]
-            problem = f"{row.actual_columns} cells where the header has {len(names)}"
+            problem = f"{counted(row.actual_columns, 'cell')} where the header has {len(names)}"
             hint = "Complete the row, or quote any cell that holds the separator."
             line = row.number + layout.header_line
             raise InputError(f"{name}:{line}: the row has {problem}. {hint}") from None

@@ -61,6 +61,6 @@ def _refuse_repeats(ids: pa.Array, name: str) -> None:
 
 
 def _mismatch(ids: pa.Array, having: str, lacking: str) -> InputError:
-    examples = some(ids[:5].to_pylist())
+    examples = some([value or "a blank" for value in ids[:5].to_pylist()])
     problem = f"{lacking} lacks {counted(len(ids), 'id')} of {having}, such as {examples}."
     return InputError(f"{problem} Both must cover the same rows.")

@@ -49,7 +49,11 @@ def read_task(
 def _is_quantity(values: Array) -> bool:
     count = len(np.unique(values))
     many = count > min(_MOST_WHOLE_NUMBER_CLASSES, len(values) / 3)
-    return count > 2 and bool(many or (values % 1).any())
+    return count > 2 and bool(many or _has_fractions(values))
+
+
+def _has_fractions(values: Array) -> bool:
+    return bool((values > np.floor(values)).any())
 
 
 def _check_classes(
@@ -58,7 +62,7 @@ def _check_classes(
     where, found = ("data", "target"), f"{column!r} has {counted(len(classes), 'distinct value')}"
     if len(classes) < 2:
         raise SettingError(where, f"{found}, so there is nothing to learn. Check the column.")
-    continuous = values is not None and bool(np.nansum(values % 1))
+    continuous = values is not None and _has_fractions(values)
     few_rows_each = continuous or len(classes) > rows / 2
     if len(classes) > MAX_CLASSES or (few_rows_each and len(classes) > _MOST_WHOLE_NUMBER_CLASSES):
         hint = "If it is a quantity, set `task: regression` and a metric such as rmse."

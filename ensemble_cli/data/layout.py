@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 
+from ensemble_cli.data.numbers import MISSING
 from ensemble_cli.errors import InputError
 
 _SEPARATORS = ",;\t|"
@@ -43,6 +44,8 @@ def find_layout(head: str, name: str) -> Layout:
     separator = max(readings, key=lambda separator: _regularity(readings[separator]))
     if not (rows := readings[separator]):
         raise InputError(f"{name} is empty. It needs a header and rows.")
+    if separator == "," and len(rows[0].cells) == 1 and _are_decimal_commas(rows[1:]):
+        return Layout(";", rows[0].cells, rows[0].line, padded_quotes=False)
     header, width = _header(rows), _usual_width(rows)[0]
     cells = header.cells
     if len(cells) == width - 1:  # rows end in a separator, or begin with R's row names
@@ -51,7 +54,35 @@ def find_layout(head: str, name: str) -> Layout:
     elif len(cells) == width + 1 and not cells[-1].strip():
         cells = cells[:-1]
     padded = re.search(f'{re.escape(separator)} +"[^"]', head[:100_000]) is not None
-    return Layout(separator, cells, header.line, padded)
+    below = [row for row in rows if row.line > header.line]
+    return Layout(
+        separator, cells, below[0].line if _starts_with_units(below) else header.line, padded
+    )
+
+
+def is_remark(line: str, width: int) -> bool:
+    """Whether a line of one cell is a note, and not a row cut short or separated otherwise."""
+    if _NUMBER.fullmatch(line):
+        return False
+    return not (re.search(r"\d", line) and any(line.count(s) == width - 1 for s in _SEPARATORS))
+
+
+def _starts_with_units(rows: list[Row]) -> bool:
+    """A row such as `,mm,kg`: blank where all others start, with words above numbers only."""
+    if len(rows) < 3 or 0 in rows[0].filled or rows[0].has_number:
+        return False
+    units, body = rows[0], [row for row in rows[1:21] if len(row.cells) == len(rows[0].cells)]
+    if any(units.cells[index].strip().lower() in MISSING - {"-"} for index in units.filled):
+        return False
+    under = (row.cells[index].strip() for row in body for index in units.filled)
+    numeric = all(_NUMBER.fullmatch(cell) or cell.lower() in MISSING for cell in under)
+    return bool(body) and numeric and all(0 in row.filled for row in body)
+
+
+def _are_decimal_commas(rows: list[Row]) -> bool:
+    """One column of `0,25`, as opposed to row names, which never repeat."""
+    numbers = all(re.fullmatch(r"-?\d+(,\d+)?", ",".join(row.cells)) for row in rows)
+    return numbers and len({row.cells[0] for row in rows}) < len(rows)
 
 
 def _rows(head: str, separator: str) -> list[Row]:

@@ -1,6 +1,7 @@
 """Category levels and class labels: one spelling for each, in a fixed order."""
 
 import re
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,14 @@ from ensemble_cli.data.table import distinct
 from ensemble_cli.task import Array
 
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
-_ZERO_DECIMALS = re.compile(r"(?<=^\d)[.,]0+$|(?<=[-\d]\d)[.,]0+$")
+_NEEDLESS_END = re.compile(r"((?<=^\d)[.,]0+|(?<=[-\d]\d)[.,]0+|(?<=\w\w)\.)$")
 _FEW_LEVELS = 200
 
 
 def meaning(label: str) -> str:
     """What stays the same when a label is spelt another way: `YES`, `yes`; `1.0`, `1`."""
-    return _ZERO_DECIMALS.sub("", label.strip()).casefold()
+    label = unicodedata.normalize("NFKC", label).strip()  # macOS splits accents from letters
+    return _NEEDLESS_END.sub("", label).casefold()
 
 
 def as_number(label: str) -> float | None:

@@ -13,9 +13,18 @@ from ensemble_cli.data.columns import Column, ColumnReader, looks_like_id
 from ensemble_cli.data.dataset import Dataset, Side, Workload
 from ensemble_cli.data.dates import holds_dates
 from ensemble_cli.data.ids import row_numbers
+from ensemble_cli.data.levels import read_levels
 from ensemble_cli.data.numbers import NumberReader
 from ensemble_cli.data.reading import read_table
-from ensemble_cli.data.sample import Form, Rows, plain_form, sample_form, sample_id, sample_rows
+from ensemble_cli.data.sample import (
+    Form,
+    Rows,
+    plain_form,
+    sample_form,
+    sample_id,
+    sample_rows,
+    without_row_numbers,
+)
 from ensemble_cli.data.splitting import folds_for
 from ensemble_cli.data.table import Table, text_digest
 from ensemble_cli.errors import InputError, SettingError, counted, some
@@ -52,6 +61,7 @@ class _Loader:
             None if (source := getattr(self.spec, key)) is None else self._read(source, key)
             for key in ("sample_submission", "test")
         )
+        self.sample = without_row_numbers(self.sample) if self.sample else None
         self.target = self._column(self.spec.target, "data", "target")
         self.id = self._id()
         self.train, self.file_rows = self._labelled(self.file)
@@ -218,7 +228,9 @@ def _lacks(test: Table, name: str, train: Table) -> bool:
 def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
     joined = pd.concat(frames, ignore_index=True)
     for name in frames[0].select_dtypes("category"):
-        joined[name] = pd.api.types.union_categoricals([frame[name] for frame in frames])
+        # Read again as one, since the files may spell a level differently.
+        text = pa.array(joined[name].astype("str").fillna("").to_numpy(), pa.large_string())
+        joined[name] = read_levels(text)
     return joined
 
 

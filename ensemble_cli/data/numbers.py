@@ -1,4 +1,4 @@
-"""Numbers as people write them: `1,234.5`, `1.234,5`, `$12`, `(3)`, `45%`, `TRUE`."""
+"""Numbers as people write them: `1,234.5`, `1.234,5`, `$12`, `(3)`, `45%`, `7 kg`, `TRUE`."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +23,7 @@ _MISSING_CELLS = pa.array(
 _EXPONENT = r"(e[-+]?\d+)?"
 _WITH_POINT = rf"[-+]?(((\d+|[1-9]\d{{0,2}}(,\d\d\d?)*,\d{{3}})(\.\d*)?|\.\d+){_EXPONENT}|inf)"
 _WITH_COMMA = rf"[-+]?((\d+|[1-9]\d{{0,2}}(\.\d{{3}})+)(,\d+)?|,\d+){_EXPONENT}"
+_WITH_UNIT = r"^(?P<number>[-+]?[\d.,]*\d)(?P<unit> [\pL°][\pL/²³.]*|[\pL°][\pL/²³]+)$"
 _DECORATION = {
     "^'|[$€£¥₹] ?| ?[€£%]$": "",
     "\u2212": "-",
@@ -81,7 +82,7 @@ class NumberReader:
 
     def _read_decorated(self, column: str) -> Numbers:
         levels, index = distinct(self.table.text(column))
-        point, comma = _both_readings(levels)
+        point, comma = _both_readings(_without_unit(levels))
         ambiguous = np.abs(point - comma) > 0
         values = np.where(np.isnan(point), comma, point)
         words = (np.isnan(values) & ~is_missing(levels))[index]
@@ -109,6 +110,17 @@ def _castable(cells: pa.Array) -> bool:
     return bool(matches(cells.drop_null(), r"[-+]?([\d.]+(e[-+]?\d+)?|inf)").all())
 
 
+def _without_unit(levels: pa.Array) -> pa.Array:
+    """Only where there is one unit throughout: `2 kg` and `900 g` cannot be compared."""
+    if not matches(levels[:20], _WITH_UNIT).any():
+        return levels
+    parts = pc.extract_regex(levels, _WITH_UNIT)
+    units = pc.utf8_ltrim_whitespace(pc.struct_field(parts, "unit").drop_null())
+    if len(units.unique()) > 1 or len(units) < len(levels) / 2:
+        return levels
+    return pc.coalesce(pc.struct_field(parts, "number"), levels)
+
+
 def _mark_shown(point: Array, comma: Array) -> str | None:
     """The decimal mark that most of the unambiguous cells use."""
     lead = int(np.isnan(comma).sum()) - int(np.isnan(point).sum())
@@ -119,6 +131,8 @@ def _both_readings(text: pa.Array) -> tuple[Array, Array]:
     """Each cell's value if the decimal mark is a point, and if it is a comma; else NaN."""
     scale = np.where(mask(pc.ends_with(text, "%")), 100, 1)
     if not matches(text, r"[-+\d.,e]*").all():
+        if (full_width := matches(text, ".*[\uff10-\uff19].*")).any():
+            text = pc.if_else(full_width, pc.utf8_normalize(text, "NFKC"), text)
         for pattern, replacement in _DECORATION.items():
             text = pc.replace_substring_regex(text, pattern, replacement)
     point = pc.replace_substring(text, ",", "")

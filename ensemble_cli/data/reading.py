@@ -95,10 +95,21 @@ def _parquet_parts(path: Path, name: str) -> Iterator[Table]:
         _check_size(file.metadata.num_rows, 0, name)
         stored = [c for c in file.schema_arrow.names if not c.startswith("__index_level_")]
         names, done = checked_names(stored, name), 0
+        index = _range_index(file.schema_arrow)
         for batch in file.iter_batches(max(4_000_000 // len(names), 1000), columns=stored):
-            cells = pa.table(batch.columns, names=names)
-            yield Table(name, cells, np.arange(done, done + len(batch)) + 1)
+            cells, rows = pa.table(batch.columns, names=names), np.arange(done, done + len(batch))
+            if index:
+                ids = pa.array(index["start"] + index["step"] * rows)
+                cells = cells.add_column(0, str(index["name"]), ids)
+            yield Table(name, cells, rows + 1)
             done += len(batch)
+
+
+def _range_index(schema: pa.Schema) -> dict[str, Any] | None:
+    """pandas stores an index of consecutive ids as a description, not as a column."""
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    ranges = (index for index in indexes if isinstance(index, dict))
+    return next((r for r in ranges if r["name"] not in (None, *schema.names)), None)
 
 
 def _from_frame(frame: pd.DataFrame, name: str) -> Table:

@@ -1,10 +1,11 @@
 """The shape that a submission must have: header, ids, row order and label spelling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
+from ensemble_cli.data.columns import looks_like_id, named_like_id
 from ensemble_cli.data.ids import join
 from ensemble_cli.data.levels import as_number, meaning, positions
 from ensemble_cli.data.table import Table
@@ -36,6 +37,14 @@ def plain_form(id_name: str, target: str, task: Task) -> Form:
     return Form(id_name, [target], None, list(task.classes))
 
 
+def without_row_numbers(sample: Table) -> Table:
+    """pandas and R write a nameless first column, which no competition asks for beside an id."""
+    first, *rest = sample.columns
+    if first == "Unnamed: 0" and len(rest) > 1 and any(map(named_like_id, rest)):
+        return replace(sample, cells=sample.cells.drop_columns([first]))
+    return sample
+
+
 def sample_id(sample: Table, id_name: str | None, target: str) -> str | None:
     if len(sample.columns) == 1:
         return None
@@ -43,7 +52,14 @@ def sample_id(sample: Table, id_name: str | None, target: str) -> str | None:
     return sample.find(id_name) or others[0]
 
 
+def refuse_only_ids(table: Table) -> None:
+    if len(table.columns) == 1 and looks_like_id(table, table.columns[0]):
+        problem = f"{table.name} has only the ids {table.columns[0]!r}."
+        raise InputError(f"{problem} A submission needs a column of predictions too.")
+
+
 def sample_form(sample: Table, id_name: str | None, target: str, task: Task) -> Form:
+    refuse_only_ids(sample)
     id_column = sample_id(sample, id_name, target)
     columns = [column for column in sample.columns if column != id_column]
     position = sample.columns.index(id_column) if id_column else 0

@@ -1,6 +1,7 @@
 """A table as it was read: trimmed text (or Parquet's own types), and each row's line."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +18,7 @@ from ensemble_cli.task import Array
 
 def loose(name: str) -> str:
     """A name without the differences that people overlook: case, spaces and underscores."""
-    return re.sub(r"[\s_]+", "", name).casefold()
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 @dataclass(frozen=True)

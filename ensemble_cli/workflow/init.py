@@ -8,11 +8,13 @@ from pathlib import Path
 
 from ensemble_cli.config.document import parse
 from ensemble_cli.config.project import load_project
+from ensemble_cli.data.codes import likely_codes
 from ensemble_cli.data.discovery import Files, find_files
 from ensemble_cli.data.giveaways import giveaways
 from ensemble_cli.data.levels import as_number, positions
 from ensemble_cli.data.loading import find_id
 from ensemble_cli.data.reading import read_table
+from ensemble_cli.data.sample import without_row_numbers
 from ensemble_cli.data.table import Table, loose
 from ensemble_cli.errors import InputError, SettingError, some
 from ensemble_cli.events import Listener, printable
@@ -45,6 +47,7 @@ def init(
     assert train is not None
     if sample and not test:
         files, sample = Files(files.train, None, None), None
+    sample = without_row_numbers(sample) if sample else None
     guessed = _target(train, test, sample, target)
     data = _paths(files, Path.cwd()) | {"target": guessed.value}
     if id_name := find_id(train, test, sample, guessed.value):
@@ -56,14 +59,24 @@ def init(
     except SettingError as error:
         raise InputError(str(error).replace("`task: regression`", "--task regression")) from None
     likely = Guess(session.metric.name, "as given") if metric else _metric(session, sample)
-    suspects = giveaways(session.dataset.workload)
     session.describe(likely.value)
     listener.say(f"The target is {guessed.value}: {guessed.why}.")
     listener.say(f"The metric is {likely.value}: {likely.why}.")
-    if suspects:
-        listener.note(f"Alone, {some(suspects)} gives the target away. If it leaks, drop it.")
+    advice = _advice(session, listener)
     data |= _paths(files, config.absolute().parent)
-    write_text(config, _text(data, guessed, session.task.kind, likely, suspects))
+    write_text(config, _text(data, guessed, session.task.kind, likely, advice))
+
+
+def _advice(session: Session, listener: Listener) -> list[str]:
+    """Settings that only the user can confirm, as commented lines under `data`."""
+    workload, lines = session.dataset.workload, []
+    if suspects := giveaways(workload):
+        listener.note(f"Alone, {some(suspects)} gives the target away. If it leaks, drop it.")
+        lines.append(f"  # drop: [{', '.join(map(_scalar, suspects))}]  # gives the target away")
+    if codes := likely_codes(workload.features):
+        listener.note(f"Numbers that may be codes: {some(codes)}. See data.categorical.")
+        lines.append(f"  # categorical: [{', '.join(map(_scalar, codes))}]  # if they are codes")
+    return lines
 
 
 def _paths(files: Files, base: Path) -> dict[str, str]:
@@ -136,15 +149,12 @@ def _scalar(text: str) -> str:
     return text if bare else json.dumps(text, ensure_ascii=printable(text) != text)
 
 
-def _text(
-    data: dict[str, str], target: Guess, task: str, metric: Guess, suspects: list[str]
-) -> str:
+def _text(data: dict[str, str], target: Guess, task: str, metric: Guess, advice: list[str]) -> str:
     remarks = {"target": f"  # {target.why}", "id": "  # never a feature, unless it is a date"}
     lines = ["# Paths are relative to this file. Next: ensemble run", "data:"]
     lines += [f"  {key}: {_scalar(value)}{remarks.get(key, '')}" for key, value in data.items()]
-    if suspects:
-        lines.append(f"  # drop: [{', '.join(map(_scalar, suspects))}]  # gives the target away")
     lines += [
+        *advice,
         f"task: {task}",
         f"metric: {_scalar(metric.value)}  # {metric.why}",
         "folds: 5  # or {count: 5, group: COLUMN}, or {count: 5, time: COLUMN}",
