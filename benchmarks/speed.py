@@ -46,9 +46,8 @@ def boosters(folder: Path, rows: int, trees: int) -> None:
     ]
     oof = pd.read_csv(folder / "runs/config/meta_train.csv")[list(models)]
     gap = np.abs(oof.to_numpy() - np.load(folder / "peer_oof.npy")).max()
-    print(
-        f"  {ours.seconds / (fits.sum() / joblib.cpu_count()):.2f} of the limit; predictions differ by {gap:.0e}"
-    )
+    limit = fits.sum() / joblib.cpu_count()
+    print(f"  {ours.seconds / limit:.2f} of the limit; predictions differ by {gap:.0e}")
     compare("  the same run again", measure(folder, *ENSEMBLE, "run"), "fold loop", loop)
     if rows >= 1_000_000:
         predicting = measure(folder, *ENSEMBLE, "predict", "train.csv")
@@ -82,9 +81,8 @@ def hill_climb(folder: Path, metric: str, classes: int, autogluon: str | None) -
             pd.read_csv(folder / "csv/weights.csv"),
             pd.read_parquet(folder / "parquet/meta_train.parquet"),
         )
-        print(
-            f"  ours in-sample {roc_auc_score(meta['y'], meta[weights['member']] @ weights['weight'].to_numpy()):.5f}"
-        )
+        blend = meta[weights["member"]] @ weights["weight"].to_numpy()
+        print(f"  ours in-sample {roc_auc_score(meta['y'], blend):.5f}")
 
 
 def many_members(folder: Path) -> None:
@@ -95,9 +93,8 @@ def many_members(folder: Path) -> None:
         measured.append(measure(folder, *ENSEMBLE, "blend"))
     small, large = measured
     print(f"every rule, 500 members: {small} at 100,000 rows; {large} at 1,000,000")
-    print(
-        f"  {large.seconds / small.seconds:.1f}x the time; {large.megabytes / 2000:.2f}x the float32 matrix"
-    )
+    growth, memory = large.seconds / small.seconds, large.megabytes / 2000
+    print(f"  {growth:.1f}x the time; {memory:.2f}x the float32 matrix")
 
 
 def submissions(folder: Path) -> None:

@@ -31,6 +31,11 @@ class Folds:
     def splits(self) -> range:
         return range(len(self.labels) * self.count)
 
+    @property
+    def keep_rows_apart(self) -> bool:
+        """Whether a score on random folds would flatter, because rows are related."""
+        return self.times is not None or self.groups is not None
+
     @cached_property
     def scored(self) -> Array:
         return np.flatnonzero(self.labels[0] != UNSCORED)
@@ -91,6 +96,9 @@ def make_folds(spec: FoldSpec, rows: int, strata: Array, by: Array | None) -> Fo
         repeats = [_by_time(by[:rows], spec.count) if spec.time else _from_column(by[:rows])]
     labels = np.full((len(repeats), len(strata)), UNSCORED, dtype=np.int16)
     labels[:, :rows] = repeats
+    if "count" in spec.model_fields_set and labels.max() + 1 != spec.count:
+        problem = f"is {spec.count}, but folds.column has {labels.max() + 1} folds. Remove one."
+        raise SettingError(("folds", "count"), problem)
     return Folds(
         labels, int(labels.max()) + 1, by if spec.time else None, by if spec.group else None
     )

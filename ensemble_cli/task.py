@@ -1,6 +1,7 @@
 """What is being predicted: the kind of task, its classes, and the labelled rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -51,7 +52,7 @@ class Target:
         weight, groups = (None if a is None else a[rows] for a in (self.weight, self.groups))
         return Target(self.task, self.y[rows], weight, groups)
 
-    @property
+    @cached_property
     def weights(self) -> Array:
         return np.ones(len(self)) if self.weight is None else self.weight
 

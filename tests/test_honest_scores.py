@@ -104,7 +104,7 @@ def test_multiclass_cuts_are_tuned(work, metric):
     skewed = work.read("meta_train").filter(like="lr__").to_numpy() * [12, 1, 1]
     models = import_members(work, {"a": skewed / skewed.sum(axis=1, keepdims=True)})
     work.run(models=models, metric=metric)
-    assert work.metrics["score"]["mean"] > work.metrics["score"]["m_a"] + 0.02
+    assert work.metrics["score"]["m_a_tuned"] > work.metrics["score"]["m_a"] + 0.02
 
 
 def test_levels_inputs_and_passthrough(work):
@@ -202,3 +202,40 @@ def test_a_metric_by_import_path_finds_its_direction_and_input(work):
     assert not work.record["greater_is_better"] and set(work.read("submission")["y"]) == {0, 1}
     work.run(models=THREE, metric="sklearn.metrics.roc_auc_score", ensembles={"m": "mean"})
     np.testing.assert_allclose(work.metrics["score"], work.metrics["auc"])
+
+
+def test_best_prefers_learnt_weights_only_within_noise(work):
+    work.data(task="regression")
+    errors = np.random.default_rng(0).normal(size=(4, 240))
+    models = import_members(work, dict(enumerate(work.train["y"].to_numpy() + errors)))
+    reply = work.run(models=models, ensembles={"mean": "mean", "climb": "hill_climb"})
+    assert work.metrics["score"].idxmin() == "mean"
+    assert "Submitted climb: the lead of mean is noise" in reply.out
+    work.run(models=models, ensembles={"mean": "mean", "climb": {"rule": "hill_climb", "steps": 1}})
+    assert work.record["submitted"] == "mean"
+
+
+def test_a_tuned_threshold_is_not_credited_to_the_ensemble(work):
+    work.data(rows=1000)
+    timid = 0.4 / (1 + np.exp(-2 * work.train["a"].to_numpy()))
+    models = import_members(work, {"a": timid, "b": timid})
+    assert (
+        "no ensemble beats this single model with tuned" in work.run(models=models, metric="f1").out
+    )
+    reply = work.run(models=models, metric="f1", ensembles={"e": "mean"})
+    assert "over m_a_tuned is within noise" in reply.out and "m_a alone scores 0.7" in reply.err
+
+
+def test_a_member_from_ungrouped_folds_cannot_win_a_grouped_run(work):
+    frame = table(rows=100).assign(y=lambda f: f["id"] % 2).rename(columns={"id": "patient"})
+    work.data(pd.concat([frame] * 4), test_rows=5).run(models={"tree": "decision_tree"})
+    models = {"old": {"type": "stored", "run": 1}, "lr": "logistic", "knn": "knn"}
+    work.run(models=models, folds={"group": "patient"})
+    assert work.metrics["score"]["old_tree"] > 0.9 > work.record["scores"][work.record["submitted"]]
+
+
+def test_hill_climbing_sees_scores_on_any_scale(work):
+    work.data()
+    members = {"a": 50 + work.train["c"].to_numpy(), "b": 50 + work.train["a"].to_numpy()}
+    work.run(models=import_members(work, members), ensembles={"h": "hill_climb"})
+    assert work.metrics["score"]["h"] > 0.8

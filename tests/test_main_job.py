@@ -174,3 +174,38 @@ def test_parquet_meta_features_hold_the_same_values(work):
     pd.testing.assert_frame_equal(
         pd.read_parquet(work.output / "meta_train.parquet")[list(THREE)], expected
     )
+
+
+@pytest.mark.parametrize("name", ["logistic", "lightgbm", "catboost"])
+def test_class_weights_are_keyed_by_label(work, name):
+    work.data(task="multiclass").train.replace({"low": 1, "mid": 2, "top": 3}, inplace=True)
+    key, few = ("class_weights", {"iterations": 30}) if name == "catboost" else ("class_weight", {})
+    work.save().run(models={"m": {"type": name, "params": {key: {1: 50}, **few}}})
+    assert work.read("submission").iloc[:, 1:].mean().idxmax() == "1"
+    assert "'9', not a class" in work.refused(models={"m": {"type": name, "params": {key: {9: 2}}}})
+
+
+def test_seeds_reach_an_estimator_that_takes_any_keyword(work):
+    def model(**params):
+        return {
+            "type": "xgboost.XGBClassifier",
+            "params": {"subsample": "0.5", "n_estimators": 5, **params},
+        }
+
+    work.data().run(models={"a": model(random_state=1), "b": model(random_state=42), "c": model()})
+    meta = work.read("meta_train")
+    assert meta["b"].equals(meta["c"]) and not meta["a"].equals(meta["b"])
+
+
+def test_an_objective_that_gives_no_probabilities_fails_by_name(work):
+    work.data(task="multiclass").config(
+        models={"m": {"type": "lightgbm", "params": {"objective": "l2"}}}
+    )
+    assert "use an objective for classes" in work.cli("run", status=1).err
+
+
+def test_a_failing_meta_learner_spares_the_other_results(work):
+    broken = {"rule": "stacking", "meta": {"type": "knn", "params": {"n_neighbors": 9999}}}
+    work.data().config(models=THREE, ensembles={"s": broken, "m": "mean"})
+    assert "meta-learner of s failed" in work.cli("run", status=1).err
+    assert "m" in work.metrics.index

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from helpers import TASKS, table
+from helpers import TASKS, THREE, table
 
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.features.recipes import levels
@@ -17,6 +17,7 @@ from ensemble_cli.models.model import check_with_library
 from ensemble_cli.portfolios import TIERS, portfolio
 from ensemble_cli.task import Target, Task
 from ensemble_cli.training import fitting
+from ensemble_cli.workflow import timing
 
 LONG = {"m": {"type": "lightgbm", "params": {"n_estimators": 40}}}
 
@@ -91,7 +92,7 @@ def test_a_cut_short_model_is_repeatable_and_never_served_as_whole(work, monkeyp
         "--output",
         "again",
         "--set",
-        "store=/".replace("/", str(work.folder / "s")),
+        f"store={work.folder}/fresh",
     )
     assert work.fits == 5 and (work.folder / "again/submission.csv").read_text() == cut
     assert "was cut short" in work.run().err
@@ -101,7 +102,7 @@ def test_a_cut_short_model_is_repeatable_and_never_served_as_whole(work, monkeyp
 def test_a_model_too_costly_for_the_limit_is_skipped_with_its_reason(work):
     huge = {"type": "random_forest", "params": {"n_estimators": 10**8}}
     reply = work.data().run("--time-limit", 600, models=LONG | {"huge": huge})
-    assert "Skipped huge: it needs about" in reply.err and work.fits == 5
+    assert "Skipped huge: not enough time" in reply.err and work.fits == 5
 
 
 def test_spare_time_goes_to_seeds(work):
@@ -109,3 +110,17 @@ def test_spare_time_goes_to_seeds(work):
     assert yaml.safe_load(work.text("resolved.yaml"))["models"]["lgbm"]["seeds"] > 4
     work.run("--time-limit", 900, "--only", "lgbm", "--folds", 2)
     assert work.fits == 0
+
+
+def test_ensembles_that_were_late_are_built_by_the_next_run(work, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(timing, "rule_seconds", lambda *_: 1e9)
+        assert "no time was left to blend" in work.data().run(models=THREE, time_limit=600).err
+    work.run()
+    assert "hill_climb" in work.metrics.index
+
+
+def test_a_first_model_too_large_for_the_limit_starts_on_a_sample(work, monkeypatch):
+    monkeypatch.setattr(specs, "estimated_seconds", lambda spec, size: 1 if spec.max_rows else 1e9)
+    reply = work.data(rows=12_000).run(models=LONG, time_limit=600)
+    assert "learnt from a sample of 4,096 rows" in reply.err and work.metrics["score"]["m"] > 0.9

@@ -217,3 +217,25 @@ def test_a_store_of_format_1_opens_whole(work):
 def test_a_newer_format_is_refused(trained, file):
     (trained.folder / file).write_text('{"format": 99}')
     assert "newer release" in trained.refused()
+
+
+def test_a_run_can_be_repeated_from_its_history(trained):
+    trained.run(trained.output / "history/0001/resolved.yaml", "--output", "again")
+    assert (
+        not trained.jobs and (trained.folder / "again/submission.csv").read_text() == trained.text()
+    )
+
+
+def test_inputs_are_never_overwritten(trained):
+    assert "also an input" in trained.refused("predict", "test.csv", "-o", "train.csv")
+    shutil.copy(trained.output / "submission.csv", ".")
+    assert "is an input" in trained.refused(
+        data={"sample_submission": "submission.csv"}, output="."
+    )
+
+
+def test_settings_of_the_last_run_that_no_longer_apply(trained):
+    trained.run("--set", "models.lgbm.params.num_leaves=5")
+    trained.config(models={"tree": THREE["tree"]}).cli("predict", "test.csv")
+    assert "no longer fits" in trained.cli("blend").err
+    assert "no run of this config" in trained.refused("predict", "test.csv", data={"target": "a"})

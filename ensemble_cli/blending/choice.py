@@ -2,27 +2,49 @@
 
 from ensemble_cli.blending.comparison import Comparison, Scores
 from ensemble_cli.errors import InputError
+from ensemble_cli.rules import RULES
 
 
-def choose(comparison: Comparison, needs_test: bool) -> tuple[str, str]:
-    """The best cross-fitted score; of equals, the simplest. Also a line that says why."""
+def choose(
+    comparison: Comparison, rules: dict[str, str], needs_test: bool, baseline: Scores | None = None
+) -> tuple[str, str]:
+    """What to submit, and a line that says why. `rules` gives each ensemble's rule, and
+    `baseline` stands in for the best single model.
+
+    The best score, unless it belongs to a single model or a fixed average whose lead over the best
+    learnt weights is noise: the best of many unlearnt scores is partly luck.
+    """
     ranked = [s for s in comparison.ranked() if s.predictions.test is not None or not needs_test]
     if not ranked:
         problem = f"Nothing can be submitted under {comparison.metric.name}"
         raise InputError(f"{problem}: no model or ensemble has the kind of output that it scores.")
+    top = _simplest_of_the_best(ranked, list(comparison.scores))
+    name = top.predictions.name
+    weighted = (s for s in ranked if (rule := rules.get(s.predictions.name)) and RULES[rule].learn)
+    learnt = next(weighted, top)
+    if learnt is not top and rules.get(name) != "stacking" and comparison.metric.needs != "label":
+        lead, margin = comparison.gain(top, learnt)
+        if 1e-9 * abs(top.pooled) < lead <= margin:
+            reason = f"the lead of {name} is noise, and learnt weights do better on new rows"
+            return learnt.predictions.name, reason
+    return name, _reason(comparison, top, baseline)
+
+
+def _simplest_of_the_best(ranked: list[Scores], order: list[str]) -> Scores:
     level = [s for s in ranked if abs(s.pooled - ranked[0].pooled) <= 1e-12 * abs(s.pooled)]
-    order = list(comparison.scores)
-    chosen = min(level, key=lambda scores: order.index(scores.predictions.name))
-    return chosen.predictions.name, _reason(comparison, chosen)
+    return min(level, key=lambda scores: order.index(scores.predictions.name))
 
 
-def _reason(comparison: Comparison, chosen: Scores) -> str:
+def _reason(comparison: Comparison, chosen: Scores, baseline: Scores | None) -> str:
     models = comparison.ranked(models_only=True)
+    if chosen is baseline:
+        return "no ensemble beats this single model with tuned thresholds"
     if chosen.predictions.origin != "ensemble":
         tried = len(comparison.ranked()) > len(models)
         return "no ensemble beats this single model" if tried else "the best single model"
     if not models:
         return "the best out-of-fold score"
-    gain, margin = comparison.gain(chosen, models[0])
+    baseline = baseline or models[0]
+    gain, margin = comparison.gain(chosen, baseline)
     verdict = "more than noise" if gain > margin else "within noise"
-    return f"the best score; its gain over {models[0].predictions.name} is {verdict}"
+    return f"the best score; its gain over {baseline.predictions.name} is {verdict}"

@@ -16,6 +16,8 @@ _BLOCKS = 40
 _LARGE_BLOCK = 1000  # rows; such a block can be scored on its own
 _MODELS_WITH_INTERVALS = 20
 
+Part = tuple[Array, Target]  # some rows, and their labels
+
 
 @dataclass
 class Scores:
@@ -31,14 +33,14 @@ class Comparison:
     target: Target
     folds: Folds
     metric: Metric
+    own_folds_only: bool = False  # entries made on other folds are scored, but never ranked
     scores: dict[str, Scores] = field(default_factory=dict)
 
     def add(self, entries: list[Predictions]) -> None:
-        self._blocks  # noqa: B018 - made once, before the threads share it
-        for scores in in_threads(self._score, entries):
+        for scores in in_threads(self.score, entries):
             self.scores[scores.predictions.name] = scores
 
-    def _score(self, entry: Predictions) -> Scores:
+    def score(self, entry: Predictions) -> Scores:
         judged, weights = judge(entry, self.target), self.target.weights
         others = {
             name: other(judged, weights) if other.suits(entry.output) else np.nan
@@ -47,14 +49,15 @@ class Comparison:
         }
         if not self.metric.suits(entry.output):
             return Scores(entry, np.nan, [], others)
-        in_fold = (self.folds.labels[0] == fold for fold in range(self.folds.count))
-        by_fold = [self.metric(judged, weights * rows) for rows in in_fold]
+        by_fold = [self._alone(judged, part) for part in self._fold_parts]
         return Scores(entry, self.metric(judged, weights), by_fold, others)
 
     def ranked(self, models_only: bool = False) -> list[Scores]:
         """Those that have a score, best first."""
         scored = (s for s in self.scores.values() if not np.isnan(s.pooled))
         kept = [s for s in scored if not (models_only and s.predictions.origin == "ensemble")]
+        if self.own_folds_only:
+            kept = [scores for scores in kept if not scores.predictions.other_folds] or kept
         return sorted(kept, key=lambda s: -self.metric.sign * s.pooled)
 
     @cached_property
@@ -72,7 +75,7 @@ class Comparison:
         if scores.replicates is None:
             judged = judge(scores.predictions, self.target)
             each = self._alone if self._blocks_are_large else self._jackknifed
-            scores.replicates = np.array([each(judged, rows) for rows in self._blocks])
+            scores.replicates = np.array([each(judged, part) for part in self._block_parts])
         return scores.replicates
 
     @cached_property
@@ -80,13 +83,22 @@ class Comparison:
         rarest = np.inf if self.target.task.is_regression else np.bincount(self.target.y).min()
         return min(map(len, self._blocks)) >= _LARGE_BLOCK and rarest >= 50 * _BLOCKS
 
-    def _alone(self, judged: Judged, rows: Array) -> float:
-        labels = None if judged.labels is None else judged.labels[rows]
-        return self.metric(Judged(self.target.take(rows), judged.values[rows], labels))
+    @cached_property
+    def _fold_parts(self) -> list[Part]:
+        return [(rows, self.target.take(rows)) for _, rows in self.folds.pairs()]
 
-    def _jackknifed(self, judged: Judged, rows: Array) -> float:
+    @cached_property
+    def _block_parts(self) -> list[Part]:
+        return [(rows, self.target.take(rows)) for rows in self._blocks]
+
+    def _alone(self, judged: Judged, part: Part) -> float:
+        rows, target = part
+        labels = None if judged.labels is None else judged.labels[rows]
+        return self.metric(Judged(target, judged.values.take(rows, axis=0), labels))
+
+    def _jackknifed(self, judged: Judged, part: Part) -> float:
         weights = self.target.weights.copy()
-        weights[rows] = 0
+        weights[part[0]] = 0
         return -(len(self._blocks) - 1) * self.metric(judged, weights)
 
     def gain(self, scores: Scores, over: Scores) -> tuple[float, float]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ensemble_cli import combine
 from ensemble_cli.blending.fitted import Fitted, apply_rule, calibrate, gather
@@ -46,7 +47,8 @@ class Blender:
         else:
             fitted.state, copies = self._learn(fitted, members)
             oof, test = self.apply(fitted, members, copies), self._on_test(fitted, members)
-        made = Predictions(ensemble.name, oof, test, ensemble.output, "ensemble")
+        other_folds = any(member.other_folds for member in members)
+        made = Predictions(ensemble.name, oof, test, ensemble.output, "ensemble", "", other_folds)
         if ensemble.spec.calibrate:
             made = self._calibrated(fitted, made)
         made = replace(self._decided(fitted, made), seconds=time.monotonic() - started)
@@ -55,7 +57,8 @@ class Blender:
     def _cross_fit(self, learn: Callable[[Array], State]) -> tuple[State, list[State]]:
         """The copy that learnt on all rows, and each fold's. The first period has no past."""
         lessons = [np.arange(len(self.target)), *(train for train, _ in self.pairs)]
-        whole, *copies = in_threads(lambda rows: learn(rows) if len(rows) else {}, lessons)
+        with threadpool_limits(1):  # also makes the result the same whatever --jobs is
+            whole, *copies = in_threads(lambda rows: learn(rows) if len(rows) else {}, lessons)
         return whole, copies
 
     def _assemble(self, predict: Callable[[Array, State], Array], copies: list[State]) -> Array:

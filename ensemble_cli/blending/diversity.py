@@ -15,7 +15,7 @@ from ensemble_cli.rules import cuts
 from ensemble_cli.rules.base import State
 from ensemble_cli.task import Array, Target
 
-_CORRELATION_CELLS = 10_000_000
+_CORRELATION_VALUES = 40_000  # of each member
 _LEAVE_OUT_CELLS = 1_000_000
 _MOST_LEFT_OUT = 20
 
@@ -28,7 +28,7 @@ def identical(members: list[Predictions]) -> list[list[str]]:
 
 
 def error_correlations(members: list[Predictions], target: Target) -> pd.DataFrame:
-    rows = slice(None, None, len(members) * members[0].oof.size // _CORRELATION_CELLS + 1)
+    rows = slice(None, None, members[0].oof.size // _CORRELATION_VALUES + 1)
     truth = target.take(rows).as_prediction()
     errors = np.stack([(member.oof[rows] - truth).ravel() for member in members])
     errors -= errors.mean(axis=1, keepdims=True)

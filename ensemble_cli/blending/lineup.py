@@ -156,9 +156,7 @@ def default_lineup(models: dict[str, Candidate], task: Task, metric: Metric) -> 
         if metric.needs == "probability":
             own = {m: c for m, c in own.items() if c.output == "probability"}
         output = _output(spec, own, task)
-        # One model is no ensemble, but a label metric still gains from a tuned threshold.
-        enough = len(own) > 1 or (len(own) == 1 and name == "mean" and metric.needs == "label")
-        if enough and metric.suits(output):
+        if len(own) > 1 and metric.suits(output):
             spec = spec.model_copy(update={"k": len(own) // 2 + 1}) if name == "k_of_n" else spec
             unique = name if name not in models else f"{name}_ensemble"
             lineup.append(Ensemble(unique, spec, list(own), output, declared=False))

@@ -10,6 +10,7 @@ import typer
 from ensemble_cli.cli import blend, clean, history, init, listing, predict, run
 from ensemble_cli.errors import EnsembleError
 from ensemble_cli.events import printable
+from ensemble_cli.memory import reuse_freed_memory
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -73,6 +74,7 @@ def invoke(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    reuse_freed_memory()
     status = invoke(sys.argv[1:])
     if status == 130:
         print(

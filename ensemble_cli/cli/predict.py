@@ -26,12 +26,13 @@ def predict(
       ensemble predict new.csv -o scored.csv
     """
     from ensemble_cli.cli import terminal
-    from ensemble_cli.config.project import Options
+    from ensemble_cli.config.project import Options, load_project
     from ensemble_cli.outputs.writing import write_result
     from ensemble_cli.workflow import predict as workflow
     from ensemble_cli.workflow.commands import within_cores
 
     options = Options(output=output, set=settings or [])
     with terminal.listening(quiet) as listener, within_cores(jobs):
-        write_result(out, workflow.predict(new_file, config, options, listener), inputs=[new_file])
+        inputs = [new_file, config, *load_project(config, options).inputs]
+        write_result(out, workflow.predict(new_file, config, options, listener), inputs)
     terminal.say(f"Wrote {out}.")

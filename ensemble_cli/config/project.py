@@ -53,8 +53,10 @@ class Project:
         return self.path(self.config.store) if self.config.store else self._runs / "store"
 
     @property
-    def code(self) -> Path:
-        return self.path(self.config.code or ".").resolve()
+    def inputs(self) -> list[Path]:
+        data = self.config.data
+        sources = (data.train, data.test, data.sample_submission, *data.extra)
+        return [self.path(source) for source in sources if isinstance(source, str)]
 
     @property
     def _runs(self) -> Path:
@@ -82,7 +84,9 @@ def load_project(source: ConfigSource, options: Options | None = None) -> Projec
         keys = tuple(key.split("."))
         values = _with_value(values, keys, value)
         document.overrides[keys] = option
-    return Project(validate(values, document), options, document, path.stem, path.absolute().parent)
+    config, folder = validate(values, document), path.absolute().parent
+    folder = (folder / config.root).resolve() if config.root else folder
+    return Project(config, options, document, path.stem, folder)
 
 
 def _read(path: Path) -> bytes:

@@ -1,5 +1,6 @@
 """The shape of a config. Names of types, rules and columns are checked by the workflow."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -27,7 +28,15 @@ def _as_table(value: Any) -> Any:
 def _python_spellings(params: dict[str, Any]) -> dict[str, Any]:
     """Parameters are pasted from notebooks. CatBoost's `No` is a real value, and is kept."""
     spellings = {"None": None, "yes": True, "no": False}
-    return {k: spellings.get(v, v) if isinstance(v, str) else v for k, v in params.items()}
+    return {
+        k: spellings.get(v, _unquoted(v)) if isinstance(v, str) else v for k, v in params.items()
+    }
+
+
+def _unquoted(text: str) -> Any:
+    if not re.fullmatch(r"-?\d{1,18}(\.\d*)?([eE][-+]?\d+)?", text):
+        return text
+    return int(text) if text.lstrip("-").isdigit() else float(text)
 
 
 def _short_for(key: str, accepts: Any) -> Any:
@@ -188,8 +197,8 @@ class Config(Section):
     submit: Text = "best"
     output: Text | None = None
     store: Text | None = None
-    code: Text | None = Field(
-        default=None, description="Your modules' folder. Default: the config's."
+    root: Text | None = Field(
+        default=None, description="Where paths start. Default: the config's folder."
     )
     keep_models: bool = True
     meta_format: Literal["csv", "parquet"] = "csv"

@@ -14,7 +14,7 @@ from ensemble_cli.data.levels import positions
 from ensemble_cli.errors import SettingError
 from ensemble_cli.features import FRAME, RAW
 from ensemble_cli.features.recipes import RECIPES, visible
-from ensemble_cli.features.recipes.base import GENERATED, category_columns
+from ensemble_cli.features.recipes.base import GENERATED, HIDDEN, category_columns
 from ensemble_cli.task import Target
 
 _DATE_PARTS = ("year", "month", "day", "day_of_week", "day_of_year", "hour", "minute")
@@ -135,4 +135,4 @@ class Steps:
 
 def shown(column: str) -> str:
     """A column's name without the mark that generated ones carry."""
-    return column.replace(GENERATED, "")
+    return column.replace(HIDDEN, "").replace(GENERATED, "")

@@ -3,14 +3,15 @@
 import inspect
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ensemble_cli.errors import SettingError
+from ensemble_cli.errors import RunError, SettingError
 from ensemble_cli.metrics.base import Metric, Needs
 from ensemble_cli.metrics.definitions import Judged
-from ensemble_cli.task import Array, Target
+from ensemble_cli.task import Array, Target, Task
 
 
 def custom_metric(name: str, function: Any, target: Target) -> Metric:
@@ -23,15 +24,17 @@ def custom_metric(name: str, function: Any, target: Target) -> Metric:
     )
     options: list[Needs] = ["value"] if target.task.is_regression else ["probability", "label"]
     problem = "it scores good and bad predictions alike"
-    for needs in options:
-        scorer = _scorer(function, needs)
+    for needs in ["label"] if getattr(function, "needs_labels", False) else options:
+        call = partial(_call, function, needs)
         try:
-            good, bad = (scorer(Judged(trial, v), trial.weights) for v in _good_and_bad(trial))
+            good, bad = (call(Judged(trial, v), trial.weights) for v in _good_and_bad(trial))
         except Exception as error:
             problem = f"{type(error).__name__}: {error}"
             continue
         if abs(good - bad) > 0:
-            return Metric(name, scorer, needs, good > bad, (target.task.kind,))
+            return Metric(
+                name, partial(_or_blank, name, call), needs, good > bad, (target.task.kind,)
+            )
     raise SettingError((), f"is {name!r}, but a trial call (y_true, y_pred) failed: {problem}.")
 
 
@@ -42,17 +45,30 @@ def _good_and_bad(target: Target) -> tuple[Array, Array]:
     return good, np.random.default_rng(0).permutation(good)
 
 
-def _scorer(function: Callable[..., float], needs: Needs) -> Callable[[Judged, Array], float]:
-    def score(judged: Judged, weights: Array) -> float:
-        values = judged.values[:, 0] if judged.values.shape[1] == 1 else judged.values
-        predicted, rows = judged.decided if needs == "label" else values, weights > 0
-        weighted = {} if judged.target.weight is None else {"sample_weight": weights[rows]}
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return float(function(judged.target.y[rows], predicted[rows], **weighted))
-        except ValueError:
-            if rows.all():
-                raise
-            return np.nan  # a part of the rows may lack a class
+def _call(function: Callable[..., float], needs: Needs, judged: Judged, weights: Array) -> float:
+    target, rows = judged.target, weights > 0
+    truth, predicted = (
+        target.y,
+        judged.values[:, 0] if judged.values.shape[1] == 1 else judged.values,
+    )
+    if needs == "label":
+        truth, predicted = (_as_numbers(target.task)[y] for y in (truth, judged.decided))
+    weighted = {} if target.weight is None else {"sample_weight": weights[rows]}
+    with warnings.catch_warnings(action="ignore"):
+        return float(function(truth[rows], predicted[rows], **weighted))
 
-    return score
+
+def _as_numbers(task: Task) -> Array:
+    """Whole-number labels of a multiclass task stand for themselves; others, for their place."""
+    if task.kind == "multiclass" and all(label.lstrip("-").isdecimal() for label in task.classes):
+        return np.array([int(label) for label in task.classes])
+    return np.arange(len(task.classes))
+
+
+def _or_blank(name: str, call: Callable[..., float], judged: Judged, weights: Array) -> float:
+    try:
+        return call(judged, weights)
+    except ValueError:  # rows that lack a class, or predictions outside the metric's range
+        return np.nan
+    except Exception as error:
+        raise RunError(f"The metric {name} failed: {type(error).__name__}: {error}") from None

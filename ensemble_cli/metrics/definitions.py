@@ -1,7 +1,7 @@
 """Each metric as a function of predictions and row weights.
 
-A weight of 0 leaves a row out, so one `Judged` (sorted once) serves the pooled score, the folds'
-scores and the resampling behind an interval.
+A weight of 0 leaves a row out, so one `Judged` (sorted once) serves every metric, and the
+resampling behind an interval.
 """
 
 from dataclasses import dataclass, field
@@ -24,15 +24,23 @@ class Ranking:
     @classmethod
     def of(cls, scores: Array, positive: Array) -> "Ranking":
         order = (-scores).argsort()
-        ends = np.flatnonzero(np.diff(scores[order], append=-np.inf))
+        ordered = scores[order]
+        ends = np.flatnonzero(np.r_[ordered[1:] != ordered[:-1], True])
         return cls(order, positive[order], slice(None) if len(ends) == len(order) else ends)
 
-    def counts(self, weights: Array) -> tuple[Array, Array]:
+    def counts(self, weights: Array | None) -> tuple[Array, Array]:
         """The weight of true and of false positives, as the threshold falls."""
+        if weights is None:
+            return self._unweighted
         ordered = weights[self.order]
         hits = ordered * self.positive
         ordered -= hits
         return hits.cumsum()[self.ends], ordered.cumsum()[self.ends]
+
+    @cached_property
+    def _unweighted(self) -> tuple[Array, Array]:
+        true = self.positive.astype(np.int32).cumsum(dtype=np.int32)[self.ends].astype(float)
+        return true, np.arange(1.0, len(self.order) + 1)[self.ends] - true
 
 
 @dataclass
@@ -68,7 +76,15 @@ class Judged:
     def confusion(self, weights: Array) -> Array:
         """Truth down, prediction across."""
         size = len(self.target.task.classes)
-        return np.bincount(self.cells, weights, size * size).reshape(size, size)
+        if self.unless_plain(weights) is not None:
+            return np.bincount(self.cells, weights, size * size).reshape(size, size)
+        if "confusion" not in self.memo:
+            self.memo["confusion"] = np.bincount(self.cells, None, size * size).astype(float)
+        return self.memo["confusion"].reshape(size, size)
+
+    def unless_plain(self, weights: Array) -> Array | None:
+        """None where every row counts once, which is quicker, and shared among the metrics."""
+        return None if self.target.weight is None and weights is self.target.weights else weights
 
 
 def true_class_share(values: Array, y: Array) -> Array:
@@ -90,7 +106,7 @@ def auc(judged: Judged, weights: Array) -> float:
     """Multiclass: the mean of each class against the rest."""
     areas = []
     for ranking in judged.rankings:
-        true, false = ranking.counts(weights)
+        true, false = ranking.counts(judged.unless_plain(weights))
         if true[-1] and false[-1]:
             twice = np.einsum("r,r->", np.diff(false), true[1:] + true[:-1]) + false[0] * true[0]
             areas.append(twice / (2 * true[-1] * false[-1]))
@@ -100,7 +116,7 @@ def auc(judged: Judged, weights: Array) -> float:
 def average_precision(judged: Judged, weights: Array) -> float:
     areas = []
     for ranking in judged.rankings:
-        true, false = ranking.counts(weights)
+        true, false = ranking.counts(judged.unless_plain(weights))
         if true[-1]:
             precision = true / np.maximum(true + false, TINY)
             areas.append(np.einsum("r,r->", np.diff(true, prepend=0), precision) / true[-1])

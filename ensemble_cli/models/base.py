@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.data.levels import positions
 from ensemble_cli.errors import SettingError, suggestion
 from ensemble_cli.models.stopping import Stopper
-from ensemble_cli.task import Array, Target
+from ensemble_cli.task import Array, Target, Task
 
 
 @dataclass
@@ -101,3 +102,19 @@ def take(params: dict[str, Any], names: Iterable[str], default: Any = None) -> A
     """Removes every alias of one parameter, and returns its value."""
     values = [params.pop(name) for name in names if name in params]
     return values[0] if values else default
+
+
+def class_weights(params: dict[str, Any]) -> dict[str, dict[Any, float]]:
+    named = {k: v for k, v in params.items() if k.endswith(("class_weight", "class_weights"))}
+    return {name: value for name, value in named.items() if isinstance(value, dict)}
+
+
+def by_class_index(params: dict[str, Any], task: Task) -> dict[str, Any]:
+    """Users key class weights by label, but learners see class indices."""
+    translated = dict(params)
+    for name, weights in class_weights(params).items():
+        given = dict(
+            zip(positions(list(map(str, weights)), task.classes), weights.values(), strict=True)
+        )
+        translated[name] = {index: given.get(index, 1.0) for index in range(len(task.classes))}
+    return translated

@@ -11,7 +11,16 @@ import pandas as pd
 from catboost.core import is_maximizable_metric
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.models.base import Context, Fit, Learner, NativeFile, Pace, check_names, take
+from ensemble_cli.models.base import (
+    Context,
+    Fit,
+    Learner,
+    NativeFile,
+    Pace,
+    by_class_index,
+    check_names,
+    take,
+)
 from ensemble_cli.task import Array, Target, Task
 
 _ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")
@@ -79,7 +88,7 @@ def fit(fit: Fit) -> Booster:
 
 
 def _params(fit: Fit) -> dict[str, Any]:
-    params, context = dict(fit.spec.params), fit.context
+    params, context = by_class_index(fit.spec.params, fit.target.task), fit.context
     take(params, ["cat_features", "classes_count", "custom_metric", "custom_loss", "metric_period"])
     params["iterations"] = take(params, _ROUNDS, 1000)
     loss = take(params, ["loss_function", "objective"], _LOSSES[fit.target.task.kind])

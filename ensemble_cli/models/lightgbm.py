@@ -8,7 +8,15 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.errors import SettingError
-from ensemble_cli.models.base import Context, Fit, Learner, NativeFile, check_names, take
+from ensemble_cli.models.base import (
+    Context,
+    Fit,
+    Learner,
+    NativeFile,
+    by_class_index,
+    check_names,
+    take,
+)
 from ensemble_cli.task import Array, Target, Task
 
 _ALIASES = lgb.basic._ConfigAliases
@@ -74,7 +82,9 @@ def fit(fit: Fit) -> Booster:
 
 
 def _params(fit: Fit) -> dict[str, Any]:
-    params = {name: value for name, value in fit.spec.params.items() if value is not None}
+    params = by_class_index(
+        {k: v for k, v in fit.spec.params.items() if v is not None}, fit.target.task
+    )
     take(params, ["importance_type", *_ALIASES.get("num_class", "categorical_feature")])
     task, context = fit.target.task, fit.context
     params["objective"] = take(params, _ALIASES.get("objective"), _OBJECTIVES[task.kind])

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +17,8 @@ from ensemble_cli.calibration import calibrated, learn_calibration
 from ensemble_cli.combine import certain
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.errors import SettingError
-from ensemble_cli.models.base import Context, Fit, Learner, check_names
+from ensemble_cli.models.base import Context, Fit, Learner, by_class_index, check_names
+from ensemble_cli.models.specs import SEED_NAMES, own_seed
 from ensemble_cli.task import Array, Target, Task
 
 # type: (module, classifier, regressor)
@@ -90,39 +92,50 @@ def _check_values(estimator: Any, spec: ModelSpec) -> None:
 
 def build(spec: ModelSpec, task: Task, context: Context) -> Any:
     """An unfitted estimator with the run's seed, on the threads that it was given."""
-    source = _source(spec, task, context)
-    if isinstance(source, type):
-        accepted = inspect.signature(source).parameters
-        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
-            check_names(spec.params, accepted, source.__name__)
-        ours = {"random_state": context.seed, "n_jobs": context.threads, "thread_count": 1}
-        if context.threads == 1 and "n_jobs" in accepted and _is_scikit(source):
-            del ours["n_jobs"]  # one is the default, and some estimators warn when it is set
-        try:
-            return source(**spec.params | {k: v for k, v in ours.items() if k in accepted})
-        except Exception as error:
-            raise SettingError(("params",), f"do not make a {source.__name__}: {error}") from None
-    return _copied(source, spec, context)
+    source, params = _source(spec, task, context), by_class_index(spec.params, task)
+    if not isinstance(source, type):
+        return _copied(source, params, task, context)
+    accepted = _parameters_of(source, params)
+    seeds = [name for name in SEED_NAMES if name in params] or ["random_state"]
+    ours = {"n_jobs": context.threads, "thread_count": 1, "allow_writing_files": False}
+    if context.threads == 1 and _is_scikit(source) and "n_jobs" not in params:
+        del ours["n_jobs"]  # one is the default, and some estimators warn when it is set
+    ours |= dict.fromkeys(seeds, context.seed)
+    try:
+        return source(**params | {name: value for name, value in ours.items() if name in accepted})
+    except Exception as error:
+        raise SettingError(("params",), f"do not make a {source.__name__}: {error}") from None
+
+
+def _parameters_of(source: type, given: dict[str, Any]) -> set[str]:
+    named = inspect.signature(source).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in named.values()):
+        check_names(given, named, source.__name__)
+        return set(named)
+    with suppress(Exception):  # it takes anything, and may pass it on to a parent class
+        return {*named, *given, *source().get_params()}
+    return {*named, *given}
 
 
 def _is_scikit(source: type) -> bool:
     return source.__module__.startswith("sklearn.")
 
 
-def _copied(source: Any, spec: ModelSpec, context: Context) -> Any:
+def _copied(source: Any, params: dict[str, Any], task: Task, context: Context) -> Any:
     if not hasattr(source, "get_params"):
-        check_names(spec.params, (), type(source).__name__)
+        check_names(params, (), type(source).__name__)
         return deepcopy(source)
-    estimator = clone(source)
-    current = estimator.get_params()
-    check_names(spec.params, current, type(source).__name__)
-    ours: dict[str, Any] = {}
-    for name, value in current.items():
-        if name.endswith("random_state") and (value is None or spec.seeds > 1):
+    current = source.get_params()
+    check_names(params, current, type(source).__name__)
+    ours = by_class_index({k: v for k, v in current.items() if k.endswith("class_weight")}, task)
+    for name, value in (current | params).items():
+        if name.endswith("random_state") and (name in params or value in (None, own_seed(source))):
             ours[name] = context.seed
         elif name.endswith("n_jobs") and (value or not _is_scikit(type(source))):
             ours[name] = context.threads
-    return estimator.set_params(**ours | spec.params)
+        elif name in params:
+            ours[name] = value
+    return clone(source).set_params(**ours)
 
 
 def _source(spec: ModelSpec, task: Task, context: Context) -> Any:

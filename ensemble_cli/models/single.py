@@ -67,6 +67,9 @@ class Outcomes:
         predicted = np.asarray(predicted, dtype=float).reshape(len(predicted), -1)
         if self.task.is_regression:
             return TRANSFORMS[self.transform][1](predicted * self.spread + self.centre)
+        fills_classes = max(predicted.shape[1], 2) == max(len(self.present), 2)
+        if not fills_classes or predicted.min() < -1e-6 or predicted.max() > 1 + 1e-6:
+            raise ValueError("it gave no probability for each class; use an objective for classes")
         if len(self.present) == len(self.task.classes):
             return rescaled(narrow(predicted.clip(0, 1)))
         aligned = np.zeros((len(predicted), len(self.task.classes)))

@@ -6,18 +6,20 @@ from typing import Any
 
 from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.data.levels import positions
 from ensemble_cli.errors import SettingError, suggestion
 from ensemble_cli.features import FRAME, RAW
 from ensemble_cli.features.recipes import RECIPES
 from ensemble_cli.models import MODEL_TYPES, OWN_ESTIMATOR, UNTRAINED_TYPES, ModelType, type_of
-from ensemble_cli.models.base import take
+from ensemble_cli.models.base import class_weights, take
 from ensemble_cli.models.costs import Size
 from ensemble_cli.task import Target
 
-_SEEDS = ("random_state", "seed", "random_seed")
+SEED_NAMES = ("random_state", "seed", "random_seed")
 _THREADS = ("n_jobs", "nthread", "nthreads", "num_thread", "num_threads", "thread_count")
 _CHATTER = ("verbose", "verbosity", "silent", "logging_level", "allow_writing_files")
 _PATIENCE = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "od_wait")
+_CATEGORY_LISTS = {"categorical_feature", "categorical_column", "cat_feature", "cat_features"}
 _KEYS_OF = {"files": {"oof", "test"}, "stored": {"run", "models", "output"}}
 
 
@@ -32,9 +34,9 @@ def settled(spec: ModelSpec, seed: int) -> tuple[ModelSpec, int]:
     """Lifts out of `params` what the run controls: seed, threads, device and early stopping."""
     params, kind = dict(spec.params), type_of(spec.type)
     update: dict[str, Any] = {"params": params, "base": spec.base and settled(spec.base, seed)[0]}
-    own = take(params, _SEEDS[:1] if kind is OWN_ESTIMATOR else _SEEDS)
+    own = take(dict(params), SEED_NAMES, own_seed(spec.type))
     if kind is not OWN_ESTIMATOR:
-        take(params, _THREADS + _CHATTER)
+        take(params, SEED_NAMES + _THREADS + _CHATTER)
     if kind.gpu:
         take(params, ["use_best_model", "od_type", "devices"])
         patience = take(params, _PATIENCE)
@@ -42,6 +44,17 @@ def settled(spec: ModelSpec, seed: int) -> tuple[ModelSpec, int]:
         if device := take(params, ["device", "device_type", "task_type"]):
             update["device"] = spec.device or ("cpu" if str(device).lower() == "cpu" else "cuda")
     return spec.model_copy(update=update), own if isinstance(own, int) else seed
+
+
+def own_seed(source: Any) -> int | None:
+    """The seed that an estimator object came with."""
+    settings = (
+        source.get_params()
+        if hasattr(source, "get_params") and not isinstance(source, type)
+        else {}
+    )
+    seeds = (value for name, value in settings.items() if name.endswith("random_state"))
+    return next((seed for seed in seeds if isinstance(seed, int)), None)
 
 
 def own_code(spec: ModelSpec) -> list[Any]:
@@ -94,7 +107,23 @@ def check_spec(spec: ModelSpec, target: Target) -> None:
     if not untrained:
         _check_type(spec, target)
         _check_options(spec, type_of(name), target)
+        _check_params(spec, target)
         _check_base(spec, target)
+
+
+def _check_params(spec: ModelSpec, target: Target) -> None:
+    for name in spec.params.keys() & _CATEGORY_LISTS:
+        if spec.params[name] not in ("auto", None):
+            raise SettingError(
+                ("params", name), "is set by the run. List such columns under data.categorical."
+            )
+    classes = target.task.classes
+    for name, weights in class_weights(spec.params).items():
+        for label in map(str, weights):
+            if positions([label], classes)[0] < 0:
+                raise SettingError(
+                    ("params", name), f"has {label!r}, not a class. {suggestion(label, classes)}"
+                )
 
 
 def _check_type(spec: ModelSpec, target: Target) -> None:

@@ -1,5 +1,6 @@
 """The output folder, in which no file of an earlier run can pass for the current one."""
 
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,9 @@ from ensemble_cli.files import UNFINISHED, read_json, stamp, write_json
 from ensemble_cli.store.history import RECORD, History
 
 _KEPT_IN_HISTORY = ("submission.csv", "metrics.csv", "resolved.yaml", "ensemble.npz", RECORD)
+_OUR_NAMES = re.compile(
+    r"(submission|metrics|weights|diversity|correlations|meta_train|meta_test)\.(csv|parquet)"
+)
 
 
 class OutputFolder:
@@ -22,7 +26,15 @@ class OutputFolder:
     def __init__(self, path: Path) -> None:
         self.path, self.history = path, History(path)
         self.drafts = path / UNFINISHED
-        self._manifest = path / ".outputs.json"  # the files that are ours, with their stamps
+        self._manifest = path / "outputs.json"  # the files that are ours, with their stamps
+
+    def refuse_as_input(self, path: Path) -> None:
+        """An input with an output's name would be overwritten or removed."""
+        path, here = path.resolve(), self.path.resolve()
+        named_like_ours = path.parent == here and _OUR_NAMES.fullmatch(path.name)
+        if named_like_ours or path.parent == here / "submissions":
+            problem = f"{path} is an input, but this run writes its outputs there."
+            raise InputError(f"{problem} Copy it elsewhere, or choose another --output.")
 
     @contextmanager
     def held(self, listener: Listener) -> Iterator[None]:

@@ -106,6 +106,9 @@ class _LogLoss(_Summed):
 class _BinnedAuc(_Summed):
     def __init__(self, lesson: Lesson) -> None:
         values, target = lesson.ballots.values[:, :, 0], lesson.target
+        low, high = values[:, ::16].min(), values[:, ::16].max()
+        if low < 0 or high > 1:  # scores: one scale for all members leaves every blend's order
+            values = (values - low) / (high - low or 1) * 0.8 + 0.1
         super().__init__(np.ascontiguousarray(values, dtype=np.float32))
         self.positive, self.weights = target.y.astype(np.int32), target.weights.astype(np.float32)
 

@@ -1,5 +1,6 @@
 """The numbered runs of one output folder."""
 
+import re
 import shutil
 import uuid
 from collections.abc import Iterable
@@ -39,7 +40,8 @@ class Run:
     def keys(self) -> set[str]:
         stacks = [e["meta"] for e in self.record.get("ensembles", []) if e.get("meta")]
         fits = {part["key"] for m in (*self.record["members"], *stacks) for part in m["parts"]}
-        return fits | {self.record["data"]["folds"]}
+        recalled = {member["details"].get("folds") for member in self.record["members"]}
+        return fits | (recalled - {None}) | {self.record["data"]["folds"]}
 
     @property
     def remarks(self) -> dict[str, Any]:
@@ -87,7 +89,13 @@ class History:
         try:
             for file in files:
                 shutil.copyfile(file, draft / file.name)
+            _move_root(draft / "resolved.yaml")
             draft.rename(self._folder_of(number))
         finally:
             shutil.rmtree(draft, ignore_errors=True)
         return number
+
+
+def _move_root(config: Path) -> None:
+    """The copy lies two folders deeper than the original, and must still find its data."""
+    config.write_bytes(re.sub(rb"(?m)^(root: ['\"]?)", rb"\1../../", config.read_bytes(), count=1))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from ensemble_cli.models import specs, type_of
 from ensemble_cli.training.plan import Plan, Slot
 
-_LARGEST_SHARE = 0.3  # of the whole budget, for one model while others wait
+_LARGEST_SHARE = 0.45  # of the whole budget, for one model while others wait
 _USEFUL_PART = 0.5  # of its fit; a model that would be stopped sooner is not started
 _FEWEST_ROWS = 4096
 

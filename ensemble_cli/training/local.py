@@ -24,13 +24,13 @@ import psutil
 
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.data.dataset import Workload
+from ensemble_cli.memory import usable_memory
 from ensemble_cli.training.fitting import import_libraries
 from ensemble_cli.training.job import Job, Result, WorkerLostError
 from ensemble_cli.training.pool import Demand
 from ensemble_cli.training.worker import run_shared_job
 
 _WORKER_BYTES = 300e6  # its libraries, before any data
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 class Worker:
@@ -84,14 +84,6 @@ def _cause_of_death(status: int) -> str:
     if status == -9:
         return "its process was killed, most likely for want of memory"
     return f"its process crashed with {'signal' if status < 0 else 'exit status'} {abs(status)}"
-
-
-def usable_memory() -> float:
-    free = psutil.virtual_memory().available
-    limit = _CGROUP_LIMIT.read_text().strip() if _CGROUP_LIMIT.is_file() else ""
-    if limit.isdigit():
-        free = min(free, int(limit) - psutil.Process().memory_info().rss)
-    return 0.85 * free
 
 
 class LocalPool:

@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 
 from ensemble_cli.data.dataset import Workload
-from ensemble_cli.events import Listener, duration
+from ensemble_cli.events import Listener
 from ensemble_cli.models import specs
 from ensemble_cli.store.archives import DamagedModelError
 from ensemble_cli.store.members import Member
@@ -48,6 +48,7 @@ class Scheduler:
     budget: Budget | None = None
     estimates: Estimates = field(default_factory=Estimates)
     outcome: Outcome = field(default_factory=Outcome)
+    deferred: set[Plan] = field(default_factory=set)
 
     def run(self, plans: list[Plan]) -> Outcome:
         """Under a time limit, in the order given; else longest first."""
@@ -56,6 +57,8 @@ class Scheduler:
         self.waiting = deque(plan for plan in plans if not self._finish_if_done(plan))
         self.wanted = Counter(p.feature_key(s) for p in self.waiting for s in p.pending)
         self.began, self.reported = time.monotonic(), 0.0
+        for plan in plans:
+            self.estimates.learn(plan, plan.slots[0])
         if self.budget is None:
             for plan in sorted(self.waiting, key=self.estimates.rough, reverse=True):
                 self.queue += [Task(plan, slot, None) for slot in plan.pending]
@@ -70,9 +73,8 @@ class Scheduler:
     def _finish_if_done(self, plan: Plan) -> bool:
         if plan.pending:
             return False
-        for slot in plan.slots:
-            self.estimates.learn(plan, slot)
         self.outcome.members[plan.name] = plan.member()
+        self.outcome.skipped.pop(plan.name, None)
         self.on_finished(self.outcome.members[plan.name])
         return True
 
@@ -102,7 +104,8 @@ class Scheduler:
         return True
 
     def _fitting_seconds(self, task: Task) -> float | None:
-        if self.budget is None or task.allowance is None:
+        # A fit on all rows is never stopped early: no out-of-fold score would show the damage.
+        if self.budget is None or task.allowance is None or task.slot.split is None:
             return None
         turns = math.ceil(sum(other.plan is task.plan for other in self.queue) / self.pool.slots)
         left = self.budget.end(len(self.outcome.members) + 1) - time.monotonic()
@@ -110,23 +113,34 @@ class Scheduler:
 
     def _admit(self, plan: Plan) -> None:
         assert self.budget is not None
-        finished, left = len(self.outcome.members), len(self.waiting) + 1
+        finished = len(self.outcome.members)
+        left = 1 if plan in self.deferred else len(self.waiting) + 1
         allowance = self.budget.allowance(plan, self.pool.slots, self._owed(), finished, left)
         expected = self.estimates.seconds(plan) * (1 if plan.needs_training else 0.2)
         plan.use_stopped_fits(at_least_seconds=allowance / 2)
         if self._finish_if_done(plan):
             return
         if self.budget.needs_one and not (finished or self.queue or self.running):
-            if rows := budgeting.affordable_rows(plan, expected, allowance):
+            if plan not in self.deferred and (
+                rows := budgeting.affordable_rows(plan, expected, allowance)
+            ):
+                self._defer(plan)  # the sample may show that there is time for all the rows
                 plan = Plan(
                     plan.name, plan.declared.model_copy(update={"max_rows": rows}), plan.setting
                 )
         elif not budgeting.is_worth_starting(plan, expected, allowance):
-            needed = duration(expected * len(plan.pending) / self.pool.slots)
-            self._give_up(plan, f"it needs about {needed}, more than its share of the time left")
+            if plan in self.deferred:
+                self._give_up(plan, "not enough time was left")
+            else:
+                self._defer(plan)
             return
         if not self._finish_if_done(plan):
             self.queue += [Task(plan, slot, allowance) for slot in plan.pending]
+
+    def _defer(self, plan: Plan) -> None:
+        """Once the others have had their turn, it may take all the time that they leave."""
+        self.deferred.add(plan)
+        self.waiting.append(plan)
 
     def _owed(self) -> float:
         """Core-seconds that the queued and running jobs are expected to need."""
@@ -181,7 +195,7 @@ class Scheduler:
     def _give_up(self, plan: Plan, reason: str) -> None:
         self._drop(plan)
         plan.use_stopped_fits()
-        if not self._finish_if_done(plan):
+        if not self._finish_if_done(plan) and plan.name not in self.outcome.members:
             self.outcome.skipped[plan.name] = reason
 
     def _drop(self, plan: Plan) -> None:

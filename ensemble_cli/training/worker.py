@@ -14,6 +14,7 @@ from typing import IO, Any
 import cloudpickle
 import joblib
 
+from ensemble_cli.memory import reuse_freed_memory
 from ensemble_cli.training.job import Job, Result
 
 
@@ -41,6 +42,7 @@ def _listen(requests: IO[bytes], calls: "queue.Queue[bytes]", scratch: str) -> N
 
 def serve(scratch: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
+    reuse_freed_memory()
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # whatever a library prints must not mix with the replies

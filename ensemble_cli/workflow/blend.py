@@ -6,13 +6,12 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from ensemble_cli.blending import diversity
-from ensemble_cli.blending.choice import choose
 from ensemble_cli.blending.comparison import Comparison
 from ensemble_cli.blending.crossfit import Blend, Blender
 from ensemble_cli.blending.lineup import Ensemble, default_lineup, narrowed
 from ensemble_cli.errors import RunError, some
 from ensemble_cli.predictions import Predictions
-from ensemble_cli.workflow import timing
+from ensemble_cli.workflow import timing, verdict
 from ensemble_cli.workflow.members import Team
 from ensemble_cli.workflow.session import Session
 from ensemble_cli.workflow.train import OutOfTimeError
@@ -31,6 +30,13 @@ class Blended:
     examined: str | None = None  # the ensemble from which members were left out
     losses: dict[str, float] = field(default_factory=dict)
     correlations: pd.DataFrame | None = None
+    late: list[str] = field(default_factory=list)  # ensembles that the time limit left no room for
+    failures: list[str] = field(default_factory=list)
+
+    @property
+    def is_complete(self) -> bool:
+        metas = [blend.fitted.meta for blend in self.blends.values() if blend.fitted.meta]
+        return not (self.late or self.failures or any(meta.cut_short for meta in metas))
 
     def predictions(self, name: str) -> Predictions:
         return self.comparison.scores[name].predictions
@@ -38,7 +44,10 @@ class Blended:
 
 def compare_models(session: Session, team: Team) -> Blended:
     workload = session.dataset.workload
-    comparison = Comparison(workload.scored, workload.folds.for_blending(), session.metric)
+    folds = workload.folds
+    comparison = Comparison(
+        workload.scored, folds.for_blending(), session.metric, folds.keep_rows_apart
+    )
     comparison.add(list(team.predictions.values()))
     for names in diversity.identical(list(team.predictions.values())):
         session.listener.note(f"{some(names)} make identical predictions; one of them is enough.")
@@ -47,28 +56,50 @@ def compare_models(session: Session, team: Team) -> Blended:
 
 def blend_all(session: Session, team: Team, result: Blended) -> None:
     blender = Blender(session.dataset.workload, session.metric, team.trainer.train_meta)
-    lineup, available = _lineup(session, team, result.comparison), dict(team.predictions)
-    late = []
+    tuned = verdict.tuned_single(session, blender, result.comparison)
+    lineup = _lineup(session, team, result.comparison)
+    built = _build_all(session, blender, lineup, team, result)
+    session.close()
+    if tuned and team.declared_ensembles is None and tuned.predictions.name not in team.predictions:
+        result.blends[tuned.predictions.name] = tuned
+    result.blends |= {e.name: built[e.name] for e in lineup if e.name in built}
+    result.comparison.add([blend.predictions for blend in result.blends.values()])
+    name, reason = verdict.pick(session, result.comparison, result.blends, tuned)
+    used = [name, *(m for blend in needed_for(name, result) for m in blend.fitted.ensemble.members)]
+    result.submitted, result.reason = name, verdict.with_doubts(reason, used, team.suspects)
+    _examine(result, blender, team)
+
+
+def _build_all(
+    session: Session, blender: Blender, lineup: list[Ensemble], team: Team, result: Blended
+) -> dict[str, Blend]:
+    built, available = {}, dict(team.predictions)
     for done, ensemble in enumerate(_in_build_order(lineup, session)):
         session.listener.progress(f"blending: {ensemble.name}", done / len(lineup), None)
         try:
             if blend := _build(session, blender, ensemble, available):
-                result.blends[ensemble.name], available[ensemble.name] = blend, blend.predictions
+                built[ensemble.name], available[ensemble.name] = blend, blend.predictions
         except OutOfTimeError:
-            late.append(ensemble.name)
-    if late:
-        session.listener.note(f"Skipped {some(late, 12)}: no time was left to blend.")
-    session.close()
-    result.blends = {e.name: result.blends[e.name] for e in lineup if e.name in result.blends}
-    result.comparison.add([blend.predictions for blend in result.blends.values()])
-    _pick(session, result)
-    _examine(result, blender, team)
+            result.late.append(ensemble.name)
+        except RunError as error:
+            if ensemble.declared:
+                result.failures.append(str(error))
+            else:
+                session.listener.note(f"Skipped {ensemble.name}. {error}")
+    if result.late:
+        session.listener.note(f"Skipped {some(result.late, 12)}: no time was left to blend.")
+    return built
 
 
 def _lineup(session: Session, team: Team, comparison: Comparison) -> list[Ensemble]:
     if team.declared_ensembles is not None:
         return team.declared_ensembles
-    finished = {name: team.candidates[name] for name in team.predictions}
+    trusted = [
+        n
+        for n, made in team.predictions.items()
+        if not (comparison.own_folds_only and made.other_folds)
+    ]
+    finished = {name: team.candidates[name] for name in trusted or team.predictions}
     lineup = default_lineup(finished, session.task, session.metric)
     # The default stack stays affordable at any size by taking only the best members.
     most = min(_DEFAULT_STACK_CELLS // session.cells, _DEFAULT_STACK_COLUMNS // session.task.width)
@@ -96,7 +127,7 @@ def _build(
     if ensemble is None:
         note(f"Skipped {planned.name}: this run lacks {lacking}.")
         return None
-    if lacking and planned.spec.of:
+    if lacking and (planned.spec.of or session.project.options.only):
         note(f"{planned.name} goes without {lacking}.")
     if session.deadline is not None:
         needed = (
@@ -105,23 +136,7 @@ def _build(
         )
         if time.monotonic() + needed > session.deadline:
             raise OutOfTimeError
-    try:
-        return blender.build(ensemble, [available[name] for name in ensemble.members])
-    except RunError as error:
-        if ensemble.declared:
-            raise
-        note(f"Skipped {ensemble.name}. {error}")
-        return None
-
-
-def _pick(session: Session, result: Blended) -> None:
-    wanted = session.project.config.submit
-    if wanted in result.comparison.scores:
-        result.submitted, result.reason = wanted, "the config names it"
-        return
-    if wanted != "best":
-        session.listener.note(f"This run lacks {wanted}, so the best of the rest is submitted.")
-    result.submitted, result.reason = choose(result.comparison, session.dataset.test is not None)
+    return blender.build(ensemble, [available[name] for name in ensemble.members])
 
 
 def _examine(result: Blended, blender: Blender, team: Team) -> None:

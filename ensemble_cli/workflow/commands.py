@@ -42,6 +42,8 @@ def execute(
         project = load_project(source, options)
     with project.pointing_at_lines(), within_cores(options.jobs), explaining_disk_errors():
         session = Session.open(project, listener, started)
+        for path in project.inputs:
+            session.output.refuse_as_input(path)
         session.describe()
         session.output.history.latest()  # refuses a newer format before anything is changed
         session.mark("reading")
@@ -105,7 +107,12 @@ def _finish(session: Session, team: Team, command: Command) -> Finished:
     if not kept:
         publish.write_meta_features(session, team)
     written = publish.write_results(session, team, result, command)
-    return Finished(output.path, output.publish(kept, identities), written)
+    number = output.publish(
+        kept, identities if result.is_complete else {"meta": identities["meta"]}
+    )
+    if result.failures:
+        raise RunError("\n".join([*result.failures, f"The other results are in {output.path}."]))
+    return Finished(output.path, number, written)
 
 
 def _can_still_predict(session: Session, earlier: dict[str, Any]) -> bool:

@@ -12,8 +12,9 @@ from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.data.prediction_files import read_predictions
 from ensemble_cli.errors import InputError, SettingError, some
 from ensemble_cli.files import digest
+from ensemble_cli.metrics import METRICS, Judged
 from ensemble_cli.predictions import Predictions
-from ensemble_cli.task import Target
+from ensemble_cli.task import Array, Target
 from ensemble_cli.workflow.session import Session
 
 
@@ -38,6 +39,8 @@ def find_pairs(name: str, spec: ModelSpec, session: Session) -> list[Pair]:
     if tests is not None and (lone := sorted(oofs.keys() ^ tests.keys())):
         files = some((oofs | tests)[star] for star in lone)
         raise SettingError(("test",), f"and oof must pair up by their *, but {files} has no match.")
+    for file in (*oofs.values(), *(tests or {}).values()):
+        session.output.refuse_as_input(session.project.path(file))
     return [
         Pair(f"{name}_{star}" if star else name, oof, tests[star] if tests else None, spec)
         for star, oof in oofs.items()
@@ -83,21 +86,24 @@ def import_pair(pair: Pair, session: Session) -> Predictions:
     )
 
 
+def _unexplained(values: Array, target: Target) -> float:
+    """By rank for classes, so that a member is not suspected for being better calibrated."""
+    return 1 - METRICS["r2" if target.task.is_regression else "auc"](Judged(target, values))
+
+
 def look_in_sample(members: list[Predictions], target: Target) -> list[str]:
     """Imported members whose error is too far below the others', or too near zero, to be honest."""
     if not any(member.origin == "files" for member in members):
         return []
     rows = slice(None, None, len(target) // 50_000 + 1)
-    truth = target.take(rows).as_prediction()
-    errors = {m.name: np.mean((m.oof[rows] - truth) ** 2) for m in members if m.output != "score"}
+    sample = target.take(rows)
+    errors = {member.name: _unexplained(member.oof[rows], sample) for member in members}
     trained = [errors[m.name] for m in members if m.origin != "files"]
 
     def bar(name: str) -> float:
         others = [error for other, error in errors.items() if other != name]
         if not others:
-            return float(0.02 * truth.var(axis=0).mean())
-        return float(0.6 * min([*trained, np.median(others)]))
+            return 0.002
+        return float(0.5 * min([*trained, np.median(others)]))
 
-    return [
-        m.name for m in members if m.origin == "files" and errors.get(m.name, np.inf) < bar(m.name)
-    ]
+    return [m.name for m in members if m.origin == "files" and errors[m.name] < bar(m.name)]

@@ -28,6 +28,7 @@ class Team:
     predictions: dict[str, Predictions] = field(default_factory=dict)
     records: dict[str, Member] = field(default_factory=dict)  # those with fits in the store
     declared_ensembles: list[Ensemble] | None = None
+    suspects: list[str] = field(default_factory=list)  # imported members that look in-sample
 
     @property
     def failed(self) -> dict[str, str]:
@@ -106,7 +107,12 @@ def _check_ensembles(team: Team, session: Session) -> None:
     ensembles = team.declared_ensembles
     if ensembles is None:
         ensembles = default_lineup(team.candidates, session.task, session.metric)
-    names = ["best", *team.candidates, *(ensemble.name for ensemble in ensembles)]
+    tuned = [
+        f"{m}_tuned"
+        for m in team.candidates
+        if session.metric.needs == "label" and not config.ensembles
+    ]
+    names = ["best", *team.candidates, *tuned, *(ensemble.name for ensemble in ensembles)]
     if config.submit not in names:
         hint = suggestion(config.submit, names)
         raise SettingError(
@@ -145,7 +151,7 @@ def _train(team: Team, session: Session, asked: dict[str, ModelSpec]) -> None:
     trainer, built_in = team.trainer, team.roster.built_in
     plans = [trainer.plan(name, spec) for name, spec in devices.placed(asked, session).items()]
     trainer.check(plans, built_in, _meta_learners(session))
-    takeover.remember(session.project, asked)
+    takeover.remember(session.project, asked, {})
     if any(plan.pending for plan in plans):
         latest = session.output.history.latest()
         trainer.explain(plans, latest.members if latest else {})
@@ -165,10 +171,10 @@ def _by_priority(plans: list[Plan], team: Team) -> list[Plan]:
 
 
 def _import_for_later(session: Session) -> None:
-    """Under a time limit, first-time costs (font list, compilation) must not land at the end."""
-    if session.deadline is not None:
-        for module in ("ensemble_cli.outputs.report", "scipy.optimize", "scipy.cluster.hierarchy"):
-            importlib.import_module(module)
+    """While the workers train. First-time costs (fonts, compilation) must not land at the end."""
+    for module in ("ensemble_cli.outputs.report", "scipy.optimize", "scipy.cluster.hierarchy"):
+        importlib.import_module(module)
+    if session.project.config.ensembles is None:
         hill_climb.warm_up(session.metric)
 
 
@@ -177,6 +183,8 @@ def _look_up(team: Team, session: Session, asked: dict[str, ModelSpec]) -> None:
     plans = {name: team.trainer.plan(name, spec or asked[name]) for name, spec in models.items()}
     unfinished = [name for name, plan in plans.items() if plan.pending and models[name] is None]
     missing = [name for name, plan in plans.items() if plan.pending and name not in unfinished]
+    if any(not plans[name].pending for name in plans.keys() & team.roster.built_in):
+        missing = [name for name in missing if name not in team.roster.built_in]  # never reached
     if missing or (unfinished and len(unfinished) == len(team.candidates)):
         what = f"{counted(len(missing or unfinished), 'model')} ({some(missing or unfinished)})"
         raise InputError(f"The store lacks {what} for this config. Run `ensemble oof` first.")
@@ -194,10 +202,16 @@ def _remark_on(team: Team, session: Session) -> None:
         note(f"Skipped {some(names, 12)}: {why}.")
     if cut := [name for name, member in team.trainer.outcome.members.items() if member.cut_short]:
         note(f"Cut short by the time limit: {some(cut, 12)}.")
+    for name, member in team.trainer.outcome.members.items():
+        if (rows := member.spec.get("max_rows")) != team.roster.models[name].max_rows:
+            note(f"For lack of time, {name} learnt from a sample of {rows:,} rows.")
     if odd := [name for name, made in team.predictions.items() if made.other_folds]:
         note(f"Made on other folds, so kept out of rules that learn: {some(odd)}.")
+        if session.dataset.workload.folds.keep_rows_apart:
+            note("Those folds may mix groups or times, so these members are not compared either.")
     members, target = list(team.predictions.values()), session.dataset.workload.scored
-    if suspects := imported.look_in_sample(members, target):
+    team.suspects = suspects = imported.look_in_sample(members, target)
+    if suspects:
         note(f"Too good to be out of fold: {some(suspects)}. If in-sample, the scores flatter.")
     if not team.predictions and not team.failed and session.deadline is not None:
         note("No model finished in time, so the prediction is a constant. Raise the time limit.")

@@ -1,6 +1,6 @@
 """`predict`: the submitted ensemble, at all its levels, on new rows, a batch at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from ensemble_cli.store.history import History, Run
 from ensemble_cli.task import Array, Task
 from ensemble_cli.workflow import takeover
 from ensemble_cli.workflow.loaded import Frames, load_parts
+from ensemble_cli.workflow.record import plain
 
 _BATCH_ROWS = 100_000
 
@@ -33,10 +34,8 @@ def predict(
     new: Any, source: ConfigSource, options: Options, listener: Listener
 ) -> Iterator[pa.Table]:
     """`new` is a path or a DataFrame. Yields the submission in consecutive parts."""
-    project = takeover.taken_over(source, options, Listener())
-    runs = History(project.output).runs(newest_first=True)
-    if (run := next((run for run in runs if run.record["submitted"]), None)) is None:
-        raise InputError(f"{project.output} has no run to predict with. Run `ensemble run` first.")
+    project = takeover.where_last_written(source, options)
+    run = _run_to_use(project, by_content=isinstance(source, Mapping))
     listener.say(f"Predicting with {run.record['submitted']} of run {run.number}.")
     predictor = Predictor(run, Store(project.store), project, listener)
     batches = predictor.batches(
@@ -50,6 +49,23 @@ def predict(
         sample, predictor.format.form.id, str(new), len(joined), joined if all(named) else None
     )
     return iter([predictor.format.table(rows, np.concatenate(values), np.concatenate(labels))])
+
+
+def _run_to_use(project: Project, by_content: bool) -> Run:
+    """The last run with a submission. Dict configs share a folder, so theirs must also match."""
+    config = plain(project.config.changed())
+    for run in History(project.output).runs(newest_first=True):
+        theirs = run.record["config"]
+        same_models = (
+            not by_content or theirs.get("models", {}).keys() == config.get("models", {}).keys()
+        )
+        if (
+            run.record["submitted"]
+            and theirs["data"]["target"] == config["data"]["target"]
+            and same_models
+        ):
+            return run
+    raise InputError(f"{project.output} has no run of this config to predict with. Run it first.")
 
 
 def _sample_for(new: Any, project: Project) -> Table | None:

@@ -15,6 +15,7 @@ from ensemble_cli.store.history import RECORD
 from ensemble_cli.workflow import record
 from ensemble_cli.workflow.blend import Blended, needed_for, weights_table
 from ensemble_cli.workflow.members import Team
+from ensemble_cli.workflow.resolved import resolved_config
 from ensemble_cli.workflow.session import Session, columns_by_kind
 
 _MOST_MODEL_SUBMISSIONS = 20
@@ -30,7 +31,7 @@ def write_meta_features(session: Session, team: Team) -> None:
 
 def write_results(session: Session, team: Team, result: Blended, command: str) -> dict[str, Any]:
     draft, metrics = session.output.draft, result.comparison.table(result.submitted)
-    resolved = record.resolved_config(session, team, result)
+    resolved = resolved_config(session, team, result)
     write_frame(draft("metrics.csv"), metrics)
     write_text(draft("resolved.yaml"), resolved)
     if result.submitted:

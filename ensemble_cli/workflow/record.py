@@ -1,22 +1,17 @@
 """run.json and resolved.yaml: what was run, and how to repeat it."""
 
-import os
 import platform
 from dataclasses import asdict
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ensemble_cli import usercode
-from ensemble_cli.config.document import as_yaml
-from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.data.table import text_digest
 from ensemble_cli.files import digest
 from ensemble_cli.models import specs
 from ensemble_cli.store import FORMAT
-from ensemble_cli.store.members import Member
 from ensemble_cli.training.plan import LIBRARIES
 from ensemble_cli.workflow.blend import Blended
 from ensemble_cli.workflow.members import Team
@@ -56,7 +51,7 @@ def identities(session: Session, team: Team, blended: bool) -> dict[str, str]:
     if any(source is not None and not isinstance(source, str) for source in own):
         return {"meta": meta}  # a function or an object may have changed unseen
     code = [
-        usercode.fingerprint(s, session.project.code) for s in own if usercode.is_import_path(s)
+        usercode.fingerprint(s, session.project.folder) for s in own if usercode.is_import_path(s)
     ]
     settings = plain(config.changed()), asdict(dataset.form), team.left_out
     return {"meta": meta, "all": digest(meta, blended, settings, order, code, versions())}
@@ -81,9 +76,7 @@ def run_record(session: Session, team: Team, result: Blended, command: str) -> d
         "data": session.fingerprints,
         "config": plain(session.project.config.changed()),
         "columns": [asdict(column) for column in session.dataset.columns],
-        "test_id": session.dataset.test.id_name
-        if session.dataset.test
-        else session.dataset.train.id_name,
+        "test_id": (session.dataset.test or session.dataset.train).id_name,
         "submission": {key: value for key, value in asdict(shape).items() if key != "task"},
         "members": [plain(member.to_json()) for member in team.records.values()],
         "thresholds": {name: made.threshold for name, made in team.predictions.items()},
@@ -93,80 +86,3 @@ def run_record(session: Session, team: Team, result: Blended, command: str) -> d
 
 def now() -> str:
     return datetime.now().astimezone().isoformat(timespec="seconds")
-
-
-def resolved_config(session: Session, team: Team, result: Blended) -> str:
-    """Paths are relative to the output folder, so that the file runs from where it lies."""
-    project, config = session.project, session.project.config
-
-    def moved(path: Any) -> Any:
-        return (
-            Path(os.path.relpath(project.path(path), project.output)).as_posix()
-            if isinstance(path, str)
-            else path
-        )
-
-    data = config.data.changed()
-    data |= {key: moved(data[key]) for key in ("train", "test", "sample_submission") if key in data}
-    data |= {
-        "extra": [moved(path) for path in config.data.extra],
-        "id": session.dataset.train.id_name or data.get("id"),
-    }
-    resolved = {
-        "data": data,
-        "task": session.task.kind,
-        "metric": config.metric or session.metric.name,
-        "seed": config.seed,
-        "folds": config.folds.model_dump(exclude_none=True),
-        "code": moved(config.code or "."),
-        "models": _resolved_models(session, team, moved),
-        "ensembles": _resolved_ensembles(session, result),
-        "submit": result.submitted or config.submit,
-        "store": moved(str(project.store)),
-        "keep_models": config.keep_models,
-        "meta_format": config.meta_format,
-    }
-    text = as_yaml(plain(resolved))
-    return (
-        "# Every default and member of this run. `ensemble run resolved.yaml` repeats it.\n"
-        + text
-        + _rounds(team)
-    )
-
-
-def _resolved_models(session: Session, team: Team, moved: Any) -> dict[str, Any]:
-    models: dict[str, Any] = {}
-    for name, made in team.predictions.items():
-        if made.origin == "trained" and name in team.records:
-            models[name] = _filled(team.records[name])
-        elif spec := session.project.config.models.get(group := team.candidates[name].group):
-            models[group] = _outsider(spec, session, moved)
-    return models
-
-
-def _filled(member: Member) -> dict[str, Any]:
-    return {"type": None, "params": {}, "features": [], "seeds": 1} | member.spec
-
-
-def _outsider(spec: ModelSpec, session: Session, moved: Any) -> dict[str, Any]:
-    settings = spec.changed()
-    if spec.type == "stored":
-        settings.setdefault("output", str(session.project.output))
-    return settings | {
-        key: moved(settings[key]) for key in ("oof", "test", "output") if key in settings
-    }
-
-
-def _resolved_ensembles(session: Session, result: Blended) -> dict[str, Any] | None:
-    if result.submitted is None:
-        return session.project.config.changed().get("ensembles")
-    built = (blend.fitted.ensemble for blend in result.blends.values())
-    return {ensemble.name: ensemble.spec.changed() | {"of": ensemble.members} for ensemble in built}
-
-
-def _rounds(team: Team) -> str:
-    rounds = {
-        n: m.details["rounds"] for n, m in team.records.items() if any(m.details.get("rounds", ()))
-    }
-    lines = [f"#   {name!r}: {counts}\n" for name, counts in rounds.items()]
-    return "# The rounds that early stopping chose, fit by fit:\n" + "".join(lines) if lines else ""

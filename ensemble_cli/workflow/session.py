@@ -51,7 +51,7 @@ class Session:
             raise SettingError(("metric",), problem)
         tasks = (config.task,) if config.task else tasks
         dataset = load_dataset(project, tasks, _reads_features(project), listener)
-        metric = find_metric(config.metric, dataset.workload.target, project.code)
+        metric = find_metric(config.metric, dataset.workload.target, project.folder)
         return cls(project, listener, dataset, metric, store, started)
 
     @property
@@ -77,7 +77,7 @@ class Session:
         if (scheduler := self.project.options.scheduler) is not None:
             from ensemble_cli.training.cluster import ClusterPool
 
-            return ClusterPool(scheduler, self.project.code)
+            return ClusterPool(scheduler, self.project.folder)
         from ensemble_cli.training.local import LocalPool
 
         return LocalPool(usable_cores())
@@ -139,6 +139,11 @@ class Session:
             f"Target {dataset.target_name}: {task.kind}{detail}, by {metric or self.metric.name}, "
             f"on {counted(folds.count, 'fold')}"
         )
+        if built_in(self.project.config.metric) is None and self.project.config.metric:
+            better = "higher" if self.metric.greater_is_better else "lower"
+            self.listener.say(
+                f"  It is given {self.metric.needs} predictions, and {better} is better."
+            )
         for kind, names in columns_by_kind(dataset).items():
             self.listener.say(f"  {kind} ({len(names)}): {some(names, 6)}")
 

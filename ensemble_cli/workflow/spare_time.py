@@ -35,7 +35,7 @@ def add_seeds(trainer: Trainer, plans: dict[str, Plan]) -> None:
         trainer.run(more)
         for plan in more:
             name, plans[plan.name] = plan.name, plan
-            unfinished = outcome.skipped.pop(name, None) or outcome.failed.pop(name, None)
+            unfinished = outcome.failed.pop(name, None) or outcome.members[name] is before[0][name]
             if unfinished or outcome.members[name].cut_short:  # it keeps the seeds that it had
                 outcome.members[name], trainer.predictions[name] = before[0][name], before[1][name]
                 del plans[name]

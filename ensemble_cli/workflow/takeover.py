@@ -1,11 +1,13 @@
 """`blend` takes over the last `oof`'s or `run`'s options, and the members that it finished."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ensemble_cli.config.project import ConfigSource, Options, Project, load_project
 from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.errors import InputError
 from ensemble_cli.events import Listener
 from ensemble_cli.files import digest, read_json, write_json
 from ensemble_cli.store.members import Member
@@ -16,21 +18,21 @@ _DECIDED_BY_THE_RUN = ("seeds", "max_rounds", "max_rows")
 
 
 def _path(project: Project) -> Path:
-    return project.store / "last" / f"{digest(project.name)}.json"
+    place = os.path.relpath(project.folder.resolve(), project.store.resolve())
+    return project.store / "last" / f"{digest(place, project.name, project.config.output)}.json"
 
 
-def remember(
-    project: Project, asked: dict[str, ModelSpec], members: dict[str, Member] | None = None
-) -> None:
-    """Called before training with no `members`, and again after it."""
+def remember(project: Project, asked: dict[str, ModelSpec], members: dict[str, Member]) -> None:
+    """Called before training in case it is stopped, and again after it."""
     options = {key: getattr(project.options, key) for key in _TAKEN}
     options["output"] = options["output"] and str(project.output)
+    overridden = options["output"] or ("output",) in project.document.overrides
+    elsewhere = str(project.output) if overridden else None
     models = {
         name: {"asked": digest(spec.changed()), "made": members.get(name) and members[name].spec}
         for name, spec in asked.items()
-        if members is not None
     }
-    write_json(_path(project), {"options": options, "models": models})
+    write_json(_path(project), {"options": options, "models": models, "output": elsewhere})
 
 
 def taken_over(source: ConfigSource, options: Options, listener: Listener) -> Project:
@@ -42,8 +44,19 @@ def taken_over(source: ConfigSource, options: Options, listener: Listener) -> Pr
             f"--{k.replace('_', '-')} {v}" for k, vs in taken.items() for v in _listed(vs)
         )
         listener.say(f"Taking over from the last training: {shown}")
-    taken["set"] = [*taken.get("set", []), *options.set]
-    return load_project(source, replace(options, **taken))
+    try:
+        return load_project(
+            source, replace(options, **taken | {"set": [*taken.get("set", []), *options.set]})
+        )
+    except InputError:
+        listener.note("Its --set no longer fits the config, and is left out.")
+        return load_project(source, replace(options, **taken | {"set": options.set}))
+
+
+def where_last_written(source: ConfigSource, options: Options) -> Project:
+    """For `predict`, which needs only the last run's output folder."""
+    last = read_json(_path(load_project(source, options))) or {}
+    return load_project(source, replace(options, output=options.output or last.get("output")))
 
 
 def _listed(value: Any) -> list[Any]:

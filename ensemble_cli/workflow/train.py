@@ -40,7 +40,7 @@ class Trainer:
         setting = Setting(
             workload or session.dataset.workload,
             session.store,
-            project.code,
+            project.folder,
             project.config.seed,
             keep_models=project.config.keep_models and (self.may_train or workload is not None),
             may_load_models=self.may_train and workload is None,
@@ -64,7 +64,7 @@ class Trainer:
         weighted = session.dataset.workload.target.weight is not None
         if models:
             settled = {key: specs.settled(spec, 0)[0] for key, spec in models.items()}
-            context = Context(session.project.code, weighted=weighted)
+            context = Context(session.project.folder, weighted=weighted)
             session.pool.call(check_models, settled, session.task, context)
 
     def explain(self, plans: list[Plan], earlier: dict[str, Member]) -> None:

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
+from numpy import format_float_positional
 
 from ensemble_cli.events import printable
 
@@ -51,9 +52,9 @@ def short(name: object) -> str:
 
 def _number(value: float, _: object) -> str:
     for size, unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if abs(value) >= 10 * size:
+        if abs(value) >= 10 * size or (value and value % (size / 2) == 0 and abs(value) >= size):
             return f"{value / size:.4g}{unit}"
-    return f"{round(value, 12) + 0:.5g}"
+    return format_float_positional(round(value, 12) + 0, 6, fractional=False, trim="-")
 
 
 def canvas(

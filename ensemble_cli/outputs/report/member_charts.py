@@ -85,7 +85,7 @@ def cost(found: Findings) -> Chart | None:
     across = rows["seconds"] / rows["seconds"].max()
     down = (rows["gain"] - rows["gain"].max()) / (np.ptp(rows["gain"]) or 1)
     labelled: list[str] = []
-    for name in [*rows.index[matters], *rows.index[~matters]][:_ROWS]:
+    for name in list(rows.index[matters] if matters.any() else rows.index)[:_ROWS]:
         if not any(
             abs(across[name] - across[n]) < 0.5 and abs(down[name] - down[n]) < 0.07
             for n in labelled
@@ -102,7 +102,7 @@ def cost(found: Findings) -> Chart | None:
 def climb(found: Findings) -> Chart | None:
     if len(found.climb) < 2:
         return None
-    rows, total, path = found.sample[:: len(found.sample) // 20_000 + 1], np.zeros(()), []
+    rows, total, path = found.sample[:: len(found.sample) // 50_000 + 1], np.zeros(()), []
     target = found.target.take(rows)
     for step, pick in enumerate(found.climb[:100], 1):
         total = total + pick.oof[rows]
@@ -112,7 +112,8 @@ def climb(found: Findings) -> Chart | None:
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     axes.grid()
     first = ", ".join(d.short(pick.name) for pick in found.climb[:3])
-    caption = f"It began with {first}. Scored on rows that it learnt from, so a little kind."
+    which = "the rows" if len(rows) == len(found.target) else "a sample of the rows"
+    caption = f"It began with {first}. Scored on {which} that it learnt from."
     return d.finish(axes, "The hill climb's path", caption)
 
 

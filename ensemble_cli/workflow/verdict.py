@@ -1,0 +1,61 @@
+"""What to submit, and how far its gain can be believed."""
+
+from ensemble_cli.blending.choice import choose
+from ensemble_cli.blending.comparison import Comparison, Scores
+from ensemble_cli.blending.crossfit import Blend, Blender
+from ensemble_cli.blending.lineup import Ensemble
+from ensemble_cli.config.schema import EnsembleSpec
+from ensemble_cli.errors import some
+from ensemble_cli.outputs.numbers import as_score
+from ensemble_cli.workflow.session import Session
+
+_MODELS_TUNED = 10
+
+
+def tuned_single(session: Session, blender: Blender, comparison: Comparison) -> Blend | None:
+    """Under a label metric, the best single model once its thresholds are tuned too.
+
+    Ensembles get tuned thresholds, so against untuned models the tuning would pass for their gain.
+    """
+    models = [scores.predictions for scores in comparison.ranked(models_only=True)]
+    models = [model for model in models if model.output != "label"][:_MODELS_TUNED]
+    if session.metric.needs != "label" or not models:
+        return None
+    spec, metric = EnsembleSpec(rule="mean"), session.metric
+    blends = [
+        blender.build(Ensemble(f"{m.name}_tuned", spec, [m.name], m.output, False), [m])
+        for m in models
+    ]
+    return max(blends, key=lambda b: metric.sign * metric.score(b.predictions, blender.target))
+
+
+def pick(
+    session: Session, comparison: Comparison, blends: dict[str, Blend], tuned: Blend | None
+) -> tuple[str, str]:
+    wanted, baseline = session.project.config.submit, _baseline(session, comparison, tuned)
+    if wanted in comparison.scores:
+        return wanted, "the config names it"
+    if wanted != "best":
+        session.listener.note(f"This run lacks {wanted}, so the best of the rest is submitted.")
+    rules = {name: blend.fitted.ensemble.spec.rule for name, blend in blends.items()}
+    return choose(comparison, rules, session.dataset.test is not None, baseline)
+
+
+def _baseline(session: Session, comparison: Comparison, tuned: Blend | None) -> Scores | None:
+    if tuned is None:
+        return None
+    scores = comparison.scores.get(tuned.predictions.name) or comparison.score(tuned.predictions)
+    if comparison.gain(scores, comparison.ranked(models_only=True)[0])[0] <= 0:
+        return None
+    model, score = tuned.fitted.ensemble.members[0], as_score(scores.pooled)
+    session.listener.note(
+        f"Gains are over untuned models. With tuned thresholds, {model} alone scores {score}."
+    )
+    return scores
+
+
+def with_doubts(reason: str, used: list[str], suspects: list[str]) -> str:
+    doubted = [name for name in suspects if name in used]
+    return (
+        f"{reason}; but {some(doubted)} looks in-sample, so do not trust it" if doubted else reason
+    )
