@@ -90,9 +90,12 @@ def geometric_mean(values: Array, weights: Array) -> Array:
 def ranks(values: Array, ordered: Array) -> Array:
     """The share of `ordered` that lies below each value, with equal ones counting half."""
     order = values.argsort()  # searching in sorted order is several times faster
-    below, up_to = (ordered.searchsorted(values[order], side) for side in ("left", "right"))
+    wanted = values[order]
+    twice = 2 * (below := ordered.searchsorted(wanted))
+    tied = np.flatnonzero(ordered.take(below, mode="clip") == wanted)
+    twice[tied] = below[tied] + ordered.searchsorted(wanted[tied], "right")
     shares = np.empty(len(values))
-    shares[order] = (below + up_to) / (2 * len(ordered))
+    shares[order] = twice / (2 * len(ordered))
     return shares
 
 

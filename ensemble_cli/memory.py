@@ -1,6 +1,7 @@
 """What the process may take of the machine's memory, and how it reuses it."""
 
 import ctypes
+import os
 import platform
 from pathlib import Path
 
@@ -22,6 +23,7 @@ def reuse_freed_memory() -> None:
     """glibc hands every large array back to the kernel, and faulting in the next one is a
     quarter of the time of a blend. For our own processes only, never a user's notebook."""
     if platform.libc_ver()[0] == "glibc":
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import TypeVar
 
-from joblib import cpu_count
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -15,6 +14,8 @@ CORE_LIMIT: ContextVar[int | None] = ContextVar("core_limit", default=None)
 
 def usable_cores() -> int:
     """Unlike `os.cpu_count`, this respects container quotas and `--jobs`."""
+    from joblib import cpu_count
+
     return CORE_LIMIT.get() or cpu_count()
 
 

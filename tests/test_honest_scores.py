@@ -219,9 +219,8 @@ def test_a_tuned_threshold_is_not_credited_to_the_ensemble(work):
     work.data(rows=1000)
     timid = 0.4 / (1 + np.exp(-2 * work.train["a"].to_numpy()))
     models = import_members(work, {"a": timid, "b": timid})
-    assert (
-        "no ensemble beats this single model with tuned" in work.run(models=models, metric="f1").out
-    )
+    assert "more than noise" not in work.run(models=models, metric="f1").out
+    assert "m_a_tuned" in work.metrics.index
     reply = work.run(models=models, metric="f1", ensembles={"e": "mean"})
     assert "over m_a_tuned is within noise" in reply.out and "m_a alone scores 0.7" in reply.err
 

@@ -14,13 +14,17 @@ from ensemble_cli.rules.base import Ballots, State
 from ensemble_cli.store.members import Member
 from ensemble_cli.task import Array
 
-_BATCH_CELLS = 16_000_000
+_BATCH_CELLS = 4_000_000
+_RANKED_BATCH_CELLS = 50_000_000  # ranking is quick only for many rows at once
 
 
 def gather(values: list[Array], thresholds: Array, rows: Array | slice) -> Ballots:
     stacked = np.empty((len(values), *values[0][rows].shape), np.result_type(*values))
     for place, member in enumerate(values):
-        stacked[place] = member[rows] if isinstance(rows, slice) else member.take(rows, axis=0)
+        if isinstance(rows, slice) or member.dtype != stacked.dtype:
+            stacked[place] = member[rows]
+        else:
+            member.take(rows, axis=0, out=stacked[place], mode="clip")  # unbuffered
     return Ballots(stacked, thresholds)
 
 
@@ -35,7 +39,8 @@ def apply_rule(
         values, thresholds = [values[i] for i in used], thresholds[used]
         state = {"weights": state["weights"][used]}
     count = len(values[0] if rows is None else rows)
-    step = _BATCH_CELLS // (len(values) * values[0].shape[1]) + 1
+    cells = _RANKED_BATCH_CELLS if "ordered" in state else _BATCH_CELLS
+    step = cells // (len(values) * values[0].shape[1]) + 1
     batches = (slice(start, start + step) for start in range(0, count, step))
     return np.concatenate(
         [apply(gather(values, thresholds, b if rows is None else rows[b]), state) for b in batches]

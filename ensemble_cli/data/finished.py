@@ -1,5 +1,6 @@
 """Finished submissions: lined up by id and class, with no config to say what they hold."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,8 +33,25 @@ class Contents:
 
 def read_aligned(paths: list[Path]) -> list[Table]:
     """The files, each in the row order of the first."""
-    tables = in_threads(read_table, paths)
-    return in_threads(lambda table: _aligned(table, tables[0]), tables)
+    with ThreadPoolExecutor(1) as beside:
+        first = beside.submit(lambda: _slimmed(read_table(paths[0])))
+        rest = in_threads(
+            lambda path: _aligned(_slimmed(read_table(path)), first.result()), paths[1:]
+        )
+        return [first.result(), *rest]
+
+
+def _slimmed(table: Table) -> Table:
+    """Fractions are turned into numbers at once: as text, they take four times the memory."""
+    cells, reader = table.cells, NumberReader(table)
+    for name in _predicted(table):
+        head = table.part(slice(20)).text(name)
+        if (
+            matches(head, r"-?\d*\.\d{4,}(e-?\d+)?").any()
+            and np.isfinite(values := reader.read(name).values).all()
+        ):
+            cells = cells.set_column(table.columns.index(name), name, pa.array(values))
+    return Table(table.name, cells, table.lines)
 
 
 def _id_of(table: Table) -> str | None:
@@ -63,8 +81,17 @@ def _aligned(table: Table, first: Table) -> Table:
         if len(table) != len(first):
             raise InputError(f"{table.name} has {len(table):,} rows, {first.name} {len(first):,}.")
         return table
-    order = join(first.text(first_column), first.name, table.text(column), table.name)
-    return table if isinstance(order, slice) else table.take(order)
+    same = table.cells[column].equals(first.cells[first_column])
+    order = (
+        slice(None)
+        if same
+        else join(first.text(first_column), first.name, table.text(column), table.name)
+    )
+    table = table if isinstance(order, slice) else table.take(order)
+    shared_ids = table.cells.set_column(
+        table.columns.index(column), column, first.cells[first_column]
+    )
+    return Table(table.name, shared_ids, table.lines)
 
 
 def read_contents(tables: list[Table], averaged: bool) -> Contents:
@@ -89,7 +116,7 @@ def read_contents(tables: list[Table], averaged: bool) -> Contents:
 
 def _are_labels(tables: list[Table], averaged: bool) -> bool:
     """Words are labels. So are a few whole numbers, unless an average was asked for."""
-    heads = [table.text(_predicted(table)[0])[:2000] for table in tables]
+    heads = [table.part(slice(2000)).text(_predicted(table)[0]) for table in tables]
     numeric = [
         NumberReader(Table("", pa.table({"x": h}), np.arange(len(h)))).read("x") for h in heads
     ]

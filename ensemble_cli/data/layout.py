@@ -40,6 +40,7 @@ class Layout:
 
 
 def find_layout(head: str, name: str) -> Layout:
+    head = head[: _end_of_line(head, 20 * _ROWS_TO_LOOK_AT)]
     readings = {separator: _rows(head, separator) for separator in _SEPARATORS}
     separator = max(readings, key=lambda separator: _regularity(readings[separator]))
     if not (rows := readings[separator]):
@@ -58,6 +59,11 @@ def find_layout(head: str, name: str) -> Layout:
     return Layout(
         separator, cells, below[0].line if _starts_with_units(below) else header.line, padded
     )
+
+
+def _end_of_line(text: str, number: int) -> int:
+    ends = (match.end() for match in re.finditer("\n", text))
+    return next(islice(ends, number, None), len(text))
 
 
 def is_remark(line: str, width: int) -> bool:

@@ -61,16 +61,28 @@ class NumberReader:
     def read(self, column: str) -> Numbers:
         cells = self.table.cells[column]
         kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
-        if not any(is_kind(cells.type) for is_kind in kinds):
-            cells = self.table.text(column)
-            cells = pc.if_else(pc.is_in(cells, _MISSING_CELLS), None, cells)
-            if self._usual_mark == "," or not _castable(cells[:100]):
-                return self._read_decorated(column)
-        try:
-            values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        except pa.ArrowInvalid:
+        if any(is_kind(cells.type) for is_kind in kinds):
+            values = _cast(cells)
+        else:
+            values = self._read_plain(
+                cells if cells.type == pa.large_string() else self.table.text(column)
+            )
+        if values is None:
             return self._read_decorated(column)
         return Numbers(values, np.zeros(len(values), dtype=bool))
+
+    def _read_plain(self, text: pa.Array) -> Array | None:
+        """The quick way, for a column with nothing but plain numbers and gaps."""
+        head = text[:100]
+        gaps = is_missing(head)
+        if self._usual_mark == "," or not _castable(head.filter(~gaps)):
+            return None
+        values = None if gaps.any() else _cast(text)
+        return (
+            _cast(pc.if_else(pc.is_in(text, _MISSING_CELLS), None, text))
+            if values is None
+            else values
+        )
 
     def required(self, column: str, role: str) -> Array:
         """A column in which every cell must be a finite number."""
@@ -100,10 +112,17 @@ class NumberReader:
     def _usual_mark(self) -> str | None:
         if self.decimal:
             return self.decimal
-        head = self.table.cells.slice(0, max(20_000 // len(self.table.columns), 5))
+        head = self.table.cells.slice(0, max(5000 // len(self.table.columns), 5))
         texts = [c.combine_chunks() for c in head.columns if pa.types.is_large_string(c.type)]
         cells = pa.concat_arrays(texts) if texts else pa.array([], pa.large_string())
         return _mark_shown(*_both_readings(cells.filter(matches(cells.fill_null(""), r"[\d.,]+"))))
+
+
+def _cast(cells: pa.Array) -> Array | None:
+    try:
+        return mask(cells.cast(pa.float64(), safe=False))
+    except pa.ArrowInvalid:
+        return None
 
 
 def _castable(cells: pa.Array) -> bool:

@@ -76,7 +76,8 @@ def _id_column(table: Table, side: Side) -> str | None:
 def _load_array(path: Path, name: str) -> Array:
     try:
         values = np.load(path, allow_pickle=False)
-        return values.reshape(len(values), -1).astype(float, copy=False)
+        precision = np.float32 if values.dtype in (np.float16, np.float32) else np.float64
+        return values.reshape(len(values), -1).astype(precision, copy=False)
     except (OSError, ValueError, TypeError, EOFError) as error:
         raise InputError(f"{name} is not an array of numbers: {error}") from None
 

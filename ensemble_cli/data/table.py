@@ -67,6 +67,9 @@ class Table:
     def take(self, rows: Array) -> "Table":
         return replace(self, cells=self.cells.take(rows), lines=self.lines[rows])
 
+    def part(self, rows: slice) -> "Table":
+        return replace(self, cells=self.cells[rows], lines=self.lines[rows])
+
     def about(self, column: str, wrong: Array) -> str:
         """Where the first wrong cell is, and what it holds."""
         row = int(np.argmax(wrong))

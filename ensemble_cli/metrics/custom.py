@@ -24,7 +24,7 @@ def custom_metric(name: str, function: Any, target: Target) -> Metric:
     )
     options: list[Needs] = ["value"] if target.task.is_regression else ["probability", "label"]
     problem = "it scores good and bad predictions alike"
-    for needs in ["label"] if getattr(function, "needs_labels", False) else options:
+    for needs in options[-1:] if getattr(function, "needs_labels", False) else options:
         call = partial(_call, function, needs)
         try:
             good, bad = (call(Judged(trial, v), trial.weights) for v in _good_and_bad(trial))

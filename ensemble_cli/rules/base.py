@@ -1,7 +1,7 @@
 """What a rule declares, is given and keeps."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -42,6 +42,12 @@ class Lesson:
     @property
     def shares(self) -> Array:
         return self.target.weights / self.target.weights.sum()
+
+    def sampled(self, cells: int) -> "Lesson":
+        """With evenly spaced rows that hold about this many values of each member."""
+        rows = slice(None, None, self.ballots.values[0].size // cells + 1)
+        ballots = Ballots(self.ballots.values[:, rows], self.ballots.thresholds)
+        return replace(self, ballots=ballots, target=self.target.take(rows))
 
 
 @dataclass(frozen=True)

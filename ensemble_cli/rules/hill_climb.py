@@ -15,8 +15,9 @@ from ensemble_cli.rules.base import Lesson, State
 from ensemble_cli.rules.linear import gram
 from ensemble_cli.task import Array
 
-_SHORTLIST = 16
-_STEPS_PER_FULL_SCAN = 8
+_SHORTLIST = 8
+_STEPS_PER_FULL_SCAN = 12
+_GUIDE_CELLS = 40_000
 _SLOW_METRIC_CELLS = 60_000
 
 
@@ -29,19 +30,27 @@ class Climber(Protocol):
 
 def learn_hill_climb(lesson: Lesson) -> State:
     climber, members = _climber(lesson), np.arange(len(lesson.ballots))
-    shortlist, picks, path = members, [], []
-    for step in range(lesson.spec.steps):
-        # Between full scans only recent front runners are tried; they seldom change quickly.
-        is_full = step < 2 or step % _STEPS_PER_FULL_SCAN == 0 or isinstance(climber, _Squares)
-        candidates = members if is_full else shortlist
-        scores = np.nan_to_num(climber.scores(candidates, step + 1), nan=-np.inf)
-        if is_full:
-            shortlist = np.sort(np.argsort(-scores, kind="stable")[:_SHORTLIST])
+    # Among many members, most steps try only the front runners: those of the last full scan, and
+    # those that would now cut the squared error most, which costs next to nothing to know.
+    many = len(members) > 3 * _SHORTLIST and not isinstance(climber, _Squares)
+    guide = _Squares(lesson.sampled(_GUIDE_CELLS)) if many else None
+    runners, picks, path = members, [], []
+    for size in range(1, lesson.spec.steps + 1):
+        candidates = members
+        if guide and size > 1 and size % _STEPS_PER_FULL_SCAN != 2:
+            candidates = np.union1d(runners, _front(guide.scores(members, size)))
+        scores = np.nan_to_num(climber.scores(candidates, size), nan=-np.inf)
+        runners = _front(scores) if candidates is members else runners
         picks.append(candidates[scores.argmax()])
         path.append(scores.max())
-        climber.add(picks[-1])
+        for follower in filter(None, (climber, guide)):
+            follower.add(picks[-1])
     best = np.array(picks[: int(np.argmax(path)) + 1])
     return {"weights": np.bincount(best, minlength=len(members)) / len(best), "picks": best}
+
+
+def _front(scores: Array) -> Array:
+    return np.argsort(-scores, kind="stable")[:_SHORTLIST]
 
 
 def warm_up(metric: Metric) -> None:
@@ -122,10 +131,9 @@ class _AnyMetric(_Summed):
     """On an even sample of a large table, and at the cuts that suit the plain mean."""
 
     def __init__(self, lesson: Lesson) -> None:
-        values, self.metric = lesson.ballots.values, lesson.metric
-        rows = slice(None, None, values[0].size // _SLOW_METRIC_CELLS + 1)
-        super().__init__(values[:, rows].astype(float))
-        self.target = lesson.target.take(rows)
+        lesson = lesson.sampled(_SLOW_METRIC_CELLS)
+        super().__init__(lesson.ballots.values.astype(float))
+        self.target, self.metric = lesson.target, lesson.metric
         self.cuts = None
         if self.metric.needs == "label":
             self.cuts = cuts.tune(self.values.mean(axis=0), self.target, self.metric)

@@ -5,9 +5,9 @@ import shutil
 import tempfile
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -115,13 +115,19 @@ class ClusterPool:
             raise InputError("The Dask scheduler has no workers. Start `dask worker`.") from None
         self._poll()
 
-    def _poll(self) -> None:
+    @contextmanager
+    def _noticing_loss(self) -> Iterator[None]:
+        lost = RunError("Lost the Dask scheduler. Finished folds are kept; run again.")
+        if self.client.status != "running":
+            raise lost
         try:
-            if self.client.status != "running":
-                raise OSError
+            yield
+        except (OSError, CancelledError):
+            raise lost from None
+
+    def _poll(self) -> None:
+        with self._noticing_loss():
             threads = self.client.nthreads()
-        except (OSError, AttributeError, CancelledError):
-            raise RunError("Lost the Dask scheduler. Finished folds are kept; run again.") from None
         if joined := sorted(threads.keys() - self.threads.keys()):
             self._check_versions(joined)
         self.threads, self.polled = threads, time.monotonic()
@@ -133,7 +139,7 @@ class ClusterPool:
         read = _version_reader()
         ours = read()
         for address, theirs in self.client.run(read, workers=workers, on_error="ignore").items():
-            for name in ours:
+            for name in ours if isinstance(theirs, dict) else ():  # it may have died meanwhile
                 if theirs[name] != ours[name]:
                     problem = (
                         f"The worker at {address} has {name} {theirs[name]}, not {ours[name]}."
@@ -163,22 +169,19 @@ class ClusterPool:
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         parcel = _Parcel(self.token, self.sources, *arguments)
-        return self.client.submit(_call_remotely, function, parcel, pure=False).result()
+        with self._noticing_loss():
+            return self.client.submit(_call_remotely, function, parcel, pure=False).result()
 
     def start(self, workload: Workload, job: Job, demand: Demand) -> Future[Result] | None:
         if not (free := self._free()):
             return None
         threads = self.threads[free[0]] if demand.threaded else 1
         job = replace(job, threads=threads, gpu=0 if job.wants_gpu else None)
-        data = self._share(workload)
-        remote = self.client.submit(
-            _run_remotely,
-            data,
-            _Parcel(self.token, self.sources, job, data.key),
-            workers=free[:1],
-            allow_other_workers=True,
-            pure=False,
-        )
+        with self._noticing_loss():
+            data = self._share(workload)
+            parcel = _Parcel(self.token, self.sources, job, data.key)
+            place = {"workers": free[:1], "allow_other_workers": True}
+            remote = self.client.submit(_run_remotely, data, parcel, pure=False, **place)
         future: Future[Result] = Future()
         self.running[future] = free[0], remote
         remote.add_done_callback(lambda done: _relay(done, future))

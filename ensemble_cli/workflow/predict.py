@@ -115,8 +115,7 @@ class Predictor:
         done = 0
         for part in parts:
             for start in range(0, len(part), _BATCH_ROWS):
-                rows = slice(start, start + _BATCH_ROWS)
-                table = Table(part.name, part.cells[rows], part.lines[rows])
+                table = part.part(slice(start, start + _BATCH_ROWS))
                 column = table.find(self.record["test_id"]) or table.find(self.format.form.id)
                 ids = table.text(column) if column else row_numbers(done + np.arange(len(table)))
                 with threadpool_limits(1):

@@ -38,7 +38,8 @@ def _relative(path: Path, start: Path) -> str:
 
 
 def _models(session: Session, team: Team) -> dict[str, Any]:
-    project, models = session.project, {}
+    project = session.project
+    models: dict[str, Any] = {}
     for name, made in team.predictions.items():
         if made.origin == "trained" and name in team.records:
             models[name] = {"type": None, "params": {}, "features": [], "seeds": 1}

@@ -103,9 +103,9 @@ class Session:
         ) * self.task.width
 
     def compact(self, values: Array) -> Array:
-        """Very large blends are held in single precision."""
+        """Very large blends are held in single precision, as is whatever came in it."""
         is_huge = self.member_count * self.cells > _DOUBLE_PRECISION_CELLS
-        return np.ascontiguousarray(values, dtype=np.float32 if is_huge else np.float64)
+        return np.ascontiguousarray(values, dtype=np.float32 if is_huge else values.dtype)
 
     @cached_property
     def fingerprints(self) -> dict[str, str | None]:

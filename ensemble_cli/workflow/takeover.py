@@ -44,13 +44,13 @@ def taken_over(source: ConfigSource, options: Options, listener: Listener) -> Pr
             f"--{k.replace('_', '-')} {v}" for k, vs in taken.items() for v in _listed(vs)
         )
         listener.say(f"Taking over from the last training: {shown}")
+    earlier = taken.pop("set", [])
+    options = replace(options, **taken)
     try:
-        return load_project(
-            source, replace(options, **taken | {"set": [*taken.get("set", []), *options.set]})
-        )
+        return load_project(source, replace(options, set=[*earlier, *options.set]))
     except InputError:
         listener.note("Its --set no longer fits the config, and is left out.")
-        return load_project(source, replace(options, **taken | {"set": options.set}))
+        return load_project(source, options)
 
 
 def where_last_written(source: ConfigSource, options: Options) -> Project:
