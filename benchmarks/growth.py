@@ -19,6 +19,7 @@ from ensemble_cli.store.history import read_record
 SHAPES = {"long": (3000, 12, 2), "wide": (300, 2000, 2), "classes": (600, 12, 100)}
 FEW_ROUNDS = {"n_estimators": 4}
 PARAMS = {
+    "catboost": {"iterations": 4, "depth": 3, "max_ctr_complexity": 1},
     "mlp": {"max_iter": 4},
     "hist_gradient_boosting": {"max_iter": 4},
     "neural_net": {"epochs": 4},
@@ -52,10 +53,7 @@ def seconds(rows: int, columns: int, classes: int) -> pd.Series:
 
 
 if __name__ == "__main__":
-    timings = {
-        f"{shape} {rows * factor}": seconds(rows * factor, columns, classes)
-        for shape, (rows, columns, classes) in SHAPES.items()
-        if shape in (sys.argv[1:] or SHAPES)
-        for factor in (1, 10)
-    }
-    print(pd.DataFrame(timings).round(2).to_string())
+    for shape in sys.argv[1:] or SHAPES:
+        rows, columns, classes = SHAPES[shape]
+        timings = {f"{shape}, {n} rows": seconds(n, columns, classes) for n in (rows, 10 * rows)}
+        print(pd.DataFrame(timings).round(2).to_string())

@@ -123,4 +123,4 @@ def test_ensembles_that_were_late_are_built_by_the_next_run(work, monkeypatch):
 def test_a_first_model_too_large_for_the_limit_starts_on_a_sample(work, monkeypatch):
     monkeypatch.setattr(specs, "estimated_seconds", lambda spec, size: 1 if spec.max_rows else 1e9)
     reply = work.data(rows=12_000).run(models=LONG, time_limit=600)
-    assert "learnt from a sample of 4,096 rows" in reply.err and work.metrics["score"]["m"] > 0.9
+    assert "learnt from a sample of 1,024 rows" in reply.err and work.metrics["score"]["m"] > 0.9

@@ -5,6 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ensemble_cli.data.levels import as_number
 from ensemble_cli.data.numbers import is_missing
 from ensemble_cli.data.table import Table, distinct, matches
 from ensemble_cli.errors import InputError
@@ -26,6 +27,8 @@ def holds_dates(table: Table, column: str) -> bool:
         return True
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return False
+    if all(as_number(cell) is not None for cell in map(str, table.cells[column][:9].to_pylist())):
+        return False  # the usual case, and on a wide table the search below adds up
     text = table.text(column)
     sample = text.take(np.arange(0, len(text), len(text) // 1000 + 1))
     filled = ~is_missing(sample)

@@ -23,6 +23,7 @@ from ensemble_cli.limits import MAX_TABLE_BYTES
 
 _HEAD_BYTES = 4 << 20
 _BLOCK_BYTES = 16 << 20
+_BLOCK_BYTES_PER_COLUMN = 50_000  # each block costs a little for every column
 
 
 def _only_member(path: Path) -> IO[bytes]:
@@ -116,9 +117,10 @@ def _parse(body: _Body, layout: Layout, name: str) -> Iterator[Table]:
 
 
 def _arrow_reader(body: _Body, layout: Layout, names: list[str], on_odd_row: Any) -> Any:
+    block = max(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * min(len(names), 4000))
     return arrow_csv.open_csv(
         body,
-        arrow_csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=False),
+        arrow_csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
         arrow_csv.ParseOptions(
             delimiter=layout.separator,
             newlines_in_values=True,
@@ -133,7 +135,12 @@ def _arrow_reader(body: _Body, layout: Layout, names: list[str], on_odd_row: Any
 
 def _tidy(table: Table) -> Table:
     """Trims cells, and drops empty rows and the headers of files that were pasted together."""
-    columns = [pc.utf8_trim_whitespace(column) for column in table.cells.columns]
+    # One call for all the cells, since a wide table has few rows in each block.
+    cells = pa.chunked_array(
+        [part for column in table.cells.columns for part in column.chunks], pa.large_string()
+    )
+    trimmed, rows = pc.utf8_trim_whitespace(cells), len(table)
+    columns = [trimmed.slice(place * rows, rows) for place in range(len(table.columns))]
     empty, header = np.ones(len(table), dtype=bool), np.ones(len(table), dtype=bool)
     for name, column in zip(table.columns, columns, strict=True):
         if not (empty.any() or header.any()):

@@ -18,12 +18,13 @@ class Codes:
     """Numbers as they are, categories as their codes, text as two lengths; NaN is missing."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
-        self.texts = [name for name, kind in frame.dtypes.items() if kind == "str"]
-        self.names = [*frame.columns, *(f"{name} (words)" for name in self.texts)]
+        kinds = list(frame.dtypes)
+        self.texts = [place for place, kind in enumerate(kinds) if isinstance(kind, pd.StringDtype)]
+        self.names = [*frame.columns, *(f"{frame.columns[place]} (words)" for place in self.texts)]
         self.recodes = {
-            place: _recoding(column.array)
-            for place, (_, column) in enumerate(frame.items())
-            if isinstance(column.dtype, pd.CategoricalDtype)
+            place: _recoding(frame.iloc[:, place].array)
+            for place, kind in enumerate(kinds)
+            if isinstance(kind, pd.CategoricalDtype)
         }
 
     @property
@@ -32,13 +33,13 @@ class Codes:
 
     def __call__(self, frame: pd.DataFrame) -> Array:
         matrix = np.empty((len(frame), len(self.names)), order="F")
-        for place, (_, column) in enumerate(frame.items()):
-            if place in self.recodes:
-                matrix[:, place] = self.recodes[place][column.array.codes]
-            else:
-                matrix[:, place] = column.str.len() if column.dtype == "str" else column
-        for place, name in enumerate(self.texts, frame.shape[1]):
-            matrix[:, place] = frame[name].str.count(r"\S+")
+        numbers = np.delete(np.arange(frame.shape[1]), [*self.recodes, *self.texts])
+        matrix[:, numbers] = frame.iloc[:, numbers] if len(numbers) < len(self.names) else frame
+        for place, recode in self.recodes.items():
+            matrix[:, place] = recode[frame.iloc[:, place].array.codes]
+        for words, place in enumerate(self.texts, frame.shape[1]):
+            text = frame.iloc[:, place].str
+            matrix[:, place], matrix[:, words] = text.len(), text.count(r"\S+")
         return matrix
 
 

@@ -19,13 +19,15 @@ class Pace:
 
     last_round: int | None = None
     deadline: float | None = None
+    at_least: float = 0.0  # seconds of rounds, however long the preparation took
     cut_at: int | None = None
 
     def stop_after(self, done: int, total: float = float("inf")) -> bool:
         if done >= min(total, self.last_round or total):
             return True
-        if self.deadline is not None and time.monotonic() > self.deadline:
-            self.cut_at = done
+        if self.deadline is not None:
+            self.deadline, self.at_least = max(self.deadline, time.monotonic() + self.at_least), -1
+            self.cut_at = done if time.monotonic() >= self.deadline else None
         return self.cut_at is not None
 
     def halve(self) -> None:

@@ -40,7 +40,8 @@ def lightgbm(size: Size, params: Params) -> float:
     columns = size.columns * number(params, 1, "colsample_bytree", "feature_fraction")
     leaves = min(number(params, 31, "num_leaves", "max_leaf_nodes"), size.rows / 20 + 1)
     tree = size.rows * (columns + 14) * log2(leaves + 1) * 5e-10 + leaves * (columns + 4) * 6e-7
-    return size.cells * 4e-8 + _trees(size, params, 100, 0.1) * size.width * tree
+    binning = min(size.rows, number(params, 200_000, "bin_construct_sample_cnt")) * size.columns
+    return binning * 1.5e-7 + size.cells * 3e-8 + _trees(size, params, 100, 0.1) * size.width * tree
 
 
 def xgboost(size: Size, params: Params) -> float:

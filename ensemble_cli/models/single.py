@@ -23,6 +23,7 @@ TRANSFORMS: dict[str | None, tuple[Any, Any]] = {
     "sqrt": (np.sqrt, np.square),
 }
 _INNER_SHARE = 0.15
+_WATCHED_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,9 @@ def _watching(fit: Fit, parts: list[tuple[Array, Target]]) -> tuple[Learner, Sto
 def _stop_on_halves(fit: Fit, x: Array, target: Target, halves: Array) -> tuple[Learner, Array]:
     """Each half of the fold is predicted at the round that the other half prefers."""
     parts = [(x[halves == half], target.take(halves == half)) for half in (0, 1)]
-    learner, stopper = _watching(fit, parts)
+    # A fit on a small sample would spend most of its time on watching a large fold.
+    watched = slice(None, None, len(x) // max(len(fit.x), _WATCHED_ROWS) or 1)
+    learner, stopper = _watching(fit, [(rows[watched], own.take(watched)) for rows, own in parts])
     pieces = []
     for (rows, _), rounds in zip(parts, reversed(stopper.best), strict=True):
         learner.rounds = rounds

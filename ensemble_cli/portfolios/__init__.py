@@ -29,7 +29,7 @@ def portfolio(tier: str, facts: Facts) -> dict[str, dict[str, Any]]:
         if _holds(member.get("when", {}), facts):
             model = _adapted(member["model"], member.get("adapt", []), facts)
             chosen[name] = _adapted(
-                model, _read("metrics.yaml")["adapt"], facts | {"type": model["type"]}
+                model, _read("every_member.yaml")["adapt"], facts | {"type": model["type"]}
             )
     return chosen
 

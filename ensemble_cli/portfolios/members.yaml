@@ -147,53 +147,6 @@ lgbm_kernel:
              colsample_bytree: 0.6, min_child_samples: 8, reg_lambda: 3, cat_smooth: 20,
              min_data_per_group: 30}
 
-catboost:
-  portfolio: fast
-  when: {classes: [1, 30]}
-  model:
-    type: catboost
-    early_stopping: 40
-    params: {iterations: 1000, learning_rate: 0.12, depth: 6, one_hot_max_size: 16,
-             max_ctr_complexity: 1, border_count: 128, boosting_type: Plain,
-             bootstrap_type: Bernoulli, subsample: 0.8, leaf_estimation_iterations: 1}
-  adapt:
-    - *tiny
-    - when: {rows: [0, 2000]}
-      model: {early_stopping: 120, params: {iterations: 2000, learning_rate: 0.06, depth: 5}}
-    - when: {rows: [100000, null]}
-      model: {params: {learning_rate: 0.2, depth: 8}}
-    - &wide_catboost
-      when: {columns: [200, null]}
-      model: {params: {rsm: 0.1, border_count: 32}}
-    - *read_text
-
-net_deep:
-  portfolio: default
-  model:
-    type: neural_net
-    params: {members: 2, hidden: [128, 128, 128], weight_decay: 0.6, dropout: 0.3, number_width: 6,
-             effort: 0.7}
-  adapt: [*tiny, *read_text]
-
-gaussian_process:
-  portfolio: default
-  when: {rows: [0, 12000], task: [regression]}
-  model: {type: ridge, features: [kernel], params: {alpha: 10}}
-  adapt:
-    - *tiny
-    - when: {positive_skew: [1, 1]}
-      model: {target_transform: log1p}
-
-forest:
-  portfolio: default
-  when: {rows: [12001, 300000], task: [multiclass]}
-  model:
-    type: extra_trees
-    params: {n_estimators: 100, max_features: sqrt, min_samples_leaf: 2}
-  adapt:
-    - when: {rows: [50000, null]}
-      model: {params: {min_samples_leaf: 10}}
-
 lgbm_aggregates:
   portfolio: default
   when: {numbers: [2, null], classes: [1, 10]}
@@ -235,22 +188,61 @@ lgbm_random:
     - *wide
     - *many_classes
 
-catboost_crosses:
+net_deep:
   portfolio: default
-  when: {rows: [2000, 2000000], classes: [1, 5]}
+  model:
+    type: neural_net
+    params: {members: 2, hidden: [128, 128, 128], weight_decay: 0.6, dropout: 0.3, number_width: 6,
+             effort: 0.7}
+  adapt: [*tiny, *read_text]
+
+gaussian_process:
+  portfolio: default
+  when: {rows: [0, 12000], task: [regression]}
+  model: {type: ridge, features: [kernel], params: {alpha: 10}}
+  adapt:
+    - *tiny
+    - when: {positive_skew: [1, 1]}
+      model: {target_transform: log1p}
+
+forest:
+  portfolio: default
+  when: {rows: [12001, 300000], task: [multiclass]}
+  model:
+    type: extra_trees
+    params: {n_estimators: 100, max_features: sqrt, min_samples_leaf: 2}
+  adapt:
+    - when: {rows: [50000, null]}
+      model: {params: {min_samples_leaf: 10}}
+
+net_large:
+  portfolio: default
+  when: {task: [regression]}
+  model:
+    type: neural_net
+    params: {members: 2, hidden: [128, 128, 128], effort: 1.4, learning_rate: 0.006, dropout: 0.45,
+             number_width: 6}
+  adapt: [*tiny, *read_text]
+
+catboost:
+  portfolio: fast
+  when: {classes: [1, 30]}
   model:
     type: catboost
-    features: *crossed
-    early_stopping: 50
-    params: {iterations: 1500, learning_rate: 0.08, depth: 6, rsm: 0.2, one_hot_max_size: 16,
-             max_ctr_complexity: 1, border_count: 64, boosting_type: Plain,
+    early_stopping: 40
+    params: {iterations: 1000, learning_rate: 0.12, depth: 6, one_hot_max_size: 16,
+             max_ctr_complexity: 1, border_count: 128, boosting_type: Plain,
              bootstrap_type: Bernoulli, subsample: 0.8, leaf_estimation_iterations: 1}
   adapt:
-    - &large_catboost
-      when: {rows: [100000, null]}
-      model: {params: {learning_rate: 0.15, depth: 8}}
-    - when: {texts: [1, null]}
-      model: {features: [text, crosses, counts, target_encoding]}
+    - *tiny
+    - when: {rows: [0, 2000]}
+      model: {early_stopping: 120, params: {iterations: 2000, learning_rate: 0.06, depth: 5}}
+    - when: {rows: [100000, null]}
+      model: {params: {learning_rate: 0.2, depth: 8}}
+    - &wide_catboost
+      when: {columns: [200, null]}
+      model: {params: {rsm: 0.1, border_count: 32}}
+    - *read_text
 
 xgb_encoded:
   portfolio: default
@@ -269,14 +261,34 @@ xgb_encoded:
       model: {features: [text, counts, target_encoding]}
     - *wide
 
-net_large:
-  portfolio: best
-  when: {task: [regression]}
+catboost_crosses:
+  portfolio: default
+  when: {rows: [2000, 2000000], classes: [1, 5]}
   model:
-    type: neural_net
-    params: {members: 2, hidden: [128, 128, 128], effort: 1.4, learning_rate: 0.006, dropout: 0.45,
-             number_width: 6}
-  adapt: [*tiny, *read_text]
+    type: catboost
+    features: *crossed
+    early_stopping: 50
+    params: {iterations: 1500, learning_rate: 0.08, depth: 6, rsm: 0.2, one_hot_max_size: 16,
+             max_ctr_complexity: 1, border_count: 64, boosting_type: Plain,
+             bootstrap_type: Bernoulli, subsample: 0.8, leaf_estimation_iterations: 1}
+  adapt:
+    - &large_catboost
+      when: {rows: [100000, null]}
+      model: {params: {learning_rate: 0.15, depth: 8}}
+    - when: {texts: [1, null]}
+      model: {features: [text, crosses, counts, target_encoding]}
+
+xgb_crosses:
+  portfolio: best
+  when: {rows: [2000, 2000000], classes: [1, 5]}
+  model:
+    type: xgboost
+    features: *crossed
+    early_stopping: 80
+    params: {n_estimators: 4000, learning_rate: 0.03, max_depth: 5, subsample: 0.8,
+             colsample_bytree: 0.2, min_child_weight: 2, reg_lambda: 5, max_cat_to_onehot: 32,
+             max_bin: 128}
+  adapt: [*large_xgb]
 
 catboost_categories:
   portfolio: best
@@ -293,18 +305,6 @@ catboost_categories:
       model: {features: [text, categories]}
     - *large_catboost
     - *wide_catboost
-
-xgb_crosses:
-  portfolio: best
-  when: {rows: [2000, 2000000], classes: [1, 5]}
-  model:
-    type: xgboost
-    features: *crossed
-    early_stopping: 80
-    params: {n_estimators: 4000, learning_rate: 0.03, max_depth: 5, subsample: 0.8,
-             colsample_bytree: 0.2, min_child_weight: 2, reg_lambda: 5, max_cat_to_onehot: 32,
-             max_bin: 128}
-  adapt: [*large_xgb]
 
 catboost_geometry:
   portfolio: best

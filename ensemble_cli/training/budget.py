@@ -12,7 +12,7 @@ from ensemble_cli.training.plan import Plan, Slot
 
 _LARGEST_SHARE = 0.45  # of the whole budget, for one model while others wait
 _USEFUL_PART = 0.5  # of its fit; a model that would be stopped sooner is not started
-_FEWEST_ROWS = 4096
+_FEWEST_ROWS = 1024
 
 
 class Estimates:
@@ -79,7 +79,7 @@ def is_worth_starting(plan: Plan, expected: float, allowance: float) -> bool:
 def affordable_rows(plan: Plan, expected: float, allowance: float) -> int | None:
     """A sample on which the first model can get somewhere; a power of two, so reruns find it."""
     rows = min(plan.size.rows, plan.spec.max_rows or plan.size.rows)
-    fitting = max(rows * allowance / (expected * _USEFUL_PART / 4), _FEWEST_ROWS)
+    fitting = max(rows * allowance / (expected * _USEFUL_PART), _FEWEST_ROWS)
     return 2 ** int(math.log2(fitting)) if fitting < rows / 2 else None
 
 

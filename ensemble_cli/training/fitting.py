@@ -78,8 +78,8 @@ def _fit(workload: Workload, job: Job, scratch: Path, started: float) -> Result:
 
 def _context(workload: Workload, job: Job, started: float) -> Context:
     pace = Pace(job.last_round)
-    if job.seconds is not None:  # slow imports or features must still leave time to fit
-        pace.deadline = max(started + job.seconds, time.monotonic() + job.seconds / 2)
+    if job.seconds is not None:
+        pace.deadline, pace.at_least = started + job.seconds, job.seconds / 2
     in_time_order = workload.folds.times is not None
     return Context(
         job.folder,

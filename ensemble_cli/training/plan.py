@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -166,12 +167,12 @@ class Plan:
     def needs_training(self) -> bool:
         return any(slot.need != "test" for slot in self.pending)
 
-    @property
+    @cached_property
     def size(self) -> Size:
         workload = self.setting.workload
         kinds, count = workload.features.dtypes[self.columns], workload.folds.count
         rows = max(len(workload.target) * max(count - 1, 1) // count, 1)
-        categories = sum(kind == "category" for kind in kinds)
+        categories = sum(kind.name == "category" for kind in kinds)
         return Size(rows, len(kinds), categories, workload.target.task.width, False)
 
     def feature_key(self, slot: Slot) -> str | None:

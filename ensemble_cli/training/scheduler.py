@@ -121,6 +121,9 @@ class Scheduler:
         if self._finish_if_done(plan):
             return
         if self.budget.needs_one and not (finished or self.queue or self.running):
+            if not budgeting.is_worth_starting(plan, expected, allowance):
+                # Time is too short for more than one model, so this one gets nearly all of it.
+                allowance = 0.7 * self.budget.allowance(plan, self.pool.slots, 0, 0, left=1)
             if plan not in self.deferred and (
                 rows := budgeting.affordable_rows(plan, expected, allowance)
             ):

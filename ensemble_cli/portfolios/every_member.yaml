@@ -1,5 +1,11 @@
-# How the metric steers every built-in member. Applied after the member's own `adapt`.
+# Changes to every built-in member that they match, applied after the member's own `adapt`.
 adapt:
+  # Finding bin edges on LightGBM's default 200,000 rows can take longer than the trees do.
+  - when: {rows: [60000, null], type: [lightgbm]}
+    model: {params: {bin_construct_sample_cnt: 40000}}
+  - when: {columns: [500, null], type: [lightgbm]}
+    model: {params: {bin_construct_sample_cnt: 1500}}
+  # How the metric steers them.
   - when: {metric: [rmsle]}
     model: {target_transform: log1p}
   - when: {metric: [mae], type: [lightgbm]}
