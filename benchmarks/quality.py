@@ -41,8 +41,11 @@ def timed(command: list, log: Path) -> float:
     return time.monotonic() - started
 
 
-def run_ours(dataset: Path, limit: int, work: Path) -> dict:
-    """On an empty store, with a config that has only the data, the target and the metric."""
+def run_ours(dataset: Path, limit: int, work: Path, spent: int) -> dict:
+    """With a config that has only the data, the target and the metric.
+
+    The store is empty, or holds what an earlier run of `spent` seconds left.
+    """
     about = json.loads((dataset / "task.json").read_text())
     data = {name: str(dataset.resolve() / f"{name}.csv") for name in ("train", "test")}
     config = {
@@ -50,9 +53,10 @@ def run_ours(dataset: Path, limit: int, work: Path) -> dict:
         "task": about["task"],
         "metric": about["metric"],
     }
+    config["store"] = f"../{spent}/runs/store" if spent else None
     (work / "config.yaml").write_text(json.dumps(config))
     command = [sys.executable, "-P", "-m", "ensemble_cli", "run", work / "config.yaml"]
-    seconds = timed([*command, "--time-limit", limit], work / "log.txt")
+    seconds = timed([*command, "--time-limit", limit - spent], work / "log.txt")
     output = work / "runs" / "config"
     metrics = pd.read_csv(output / "metrics.csv", index_col="name")
     oof = 1 - metrics["score"] if about["metric"] == "auc" else metrics["score"]
@@ -109,7 +113,10 @@ def main() -> None:
     parser.add_argument("--autogluon", help="a Python that has AutoGluon; it gets 240 s")
     parser.add_argument("--preset", default="best", help="AutoGluon's preset")
     parser.add_argument("--reference", type=Path, help="JSON of AutoGluon's errors, by dataset")
-    parser.add_argument("--out", type=Path, help="a folder for the runs and results.csv")
+    parser.add_argument("--out", type=Path, help="a folder for the runs and results_<limit>.csv")
+    parser.add_argument(
+        "--after", type=int, default=0, help="go on from this limit's runs in --out"
+    )
     arguments = parser.parse_args()
     out, rows = arguments.out or Path(tempfile.mkdtemp()), []
     for name in arguments.only or sorted(
@@ -121,14 +128,14 @@ def main() -> None:
             (work := out / name / str(limit)).mkdir()
             rows.append(
                 {"dataset": name, "limit": limit, "peer": peer}
-                | run_ours(arguments.datasets / name, limit, work)
+                | run_ours(arguments.datasets / name, limit, work, arguments.after)
             )
             print(
                 name,
                 limit,
                 *(f"{key} {rows[-1][key]:.6g}" for key in ("seconds", "oof", "holdout")),
             )
-            pd.DataFrame(rows).to_csv(out / "results.csv", index=False)
+            pd.DataFrame(rows).to_csv(out / f"results_{max(arguments.limits)}.csv", index=False)
     summarise(pd.DataFrame(rows))
 
 

@@ -45,9 +45,9 @@ def boosters(folder: Path, rows: int, trees: int) -> None:
         list(models)
     ]
     oof = pd.read_csv(folder / "runs/config/meta_train.csv")[list(models)]
-    gap = np.abs(oof.to_numpy() - np.load(folder / "peer_oof.npy")).max()
+    gaps = (oof - np.load(folder / "peer_oof.npy")).abs().max().round(6).to_dict()
     limit = fits.sum() / joblib.cpu_count()
-    print(f"  {ours.seconds / limit:.2f} of the limit; predictions differ by {gap:.0e}")
+    print(f"  {ours.seconds / limit:.2f} of the limit; predictions differ by {gaps}")
     compare("  the same run again", measure(folder, *ENSEMBLE, "run"), "fold loop", loop)
     if rows >= 1_000_000:
         predicting = measure(folder, *ENSEMBLE, "predict", "train.csv")
@@ -132,7 +132,7 @@ def main() -> None:
         "start": start_up,
         "small": lambda folder: boosters(folder, 5_000, 400),
         "medium": lambda folder: boosters(folder, 100_000, 400),
-        "large": lambda folder: boosters(folder, 1_000_000, 200),
+        "large": lambda folder: boosters(folder, 1_000_000, 100),
         "auc": lambda folder: hill_climb(folder, "auc", 2, arguments.autogluon),
         "logloss": lambda folder: hill_climb(folder, "logloss", 2, arguments.autogluon),
         "classes": lambda folder: hill_climb(folder, "logloss", 7, arguments.autogluon),

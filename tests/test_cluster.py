@@ -15,6 +15,7 @@ from test_faults import MODULE, wait_until
 
 import ensemble_cli
 from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.models import specs
 from ensemble_cli.training import cluster, fitting, local
 from ensemble_cli.training.job import Job
 from ensemble_cli.training.pool import Demand
@@ -160,7 +161,7 @@ def pool(monkeypatch):
 
 def started(pool, count, device=None, memory=1e6):
     job = Job(ModelSpec(type="xgboost", device=device), [], 0, 0, Path())
-    futures = (pool.start(None, job, Demand(True, memory, count - done)) for done in range(count))
+    futures = (pool.start(None, job, Demand(None, memory, count - done)) for done in range(count))
     return [future.job for future in futures if future]
 
 
@@ -204,3 +205,9 @@ def test_a_gpu_scores_like_the_cpu(work):
     on_cpu = work.metrics["score"]
     work.run("--device", "cuda")
     assert (work.metrics["score"] - on_cpu).abs().max() < 0.01
+
+
+def test_catboost_gets_a_fixed_number_of_threads():
+    for params, threads in (({}, 1), ({"thread_count": -1}, 1), ({"thread_count": 8}, 8)):
+        spec = specs.settled(ModelSpec(type="catboost", params=params), 0)[0]
+        assert specs.fixed_threads(spec) == threads == spec.params.get("thread_count", 1)

@@ -123,7 +123,9 @@ def test_a_misspelt_parameter_is_refused(name):
         check_with_library(spec, Task("binary", ("0", "1")), Context(Path()))
 
 
-@pytest.mark.parametrize("name", [name for name in MODEL_TYPES if specs.is_threaded(spec_of(name))])
+@pytest.mark.parametrize(
+    "name", [name for name in MODEL_TYPES if not specs.fixed_threads(spec_of(name))]
+)
 def test_threads_do_not_change_the_result(name):
     workload, spec = workload_of("binary", 45_000 if name in BOOSTERS else 2000), spec_of(name)
     one, three = (fit(spec, workload, threads=threads, keep_model=False) for threads in (1, 3))

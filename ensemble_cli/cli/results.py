@@ -53,7 +53,7 @@ def show(finished: Finished, as_json: bool) -> None:
         terminal.say(f"{len(rows) - len(shown)} more models are in metrics.csv.")
     terminal.say("")
     if record["submitted"]:
-        terminal.say(f"Submitted {record['submitted']}: {record['reason']}.")
+        terminal.wrapped(f"Submitted {record['submitted']}: {record['reason']}.")
     for what, path in _places(finished).items():
         terminal.say(f"  {what:<11}{terminal.near(path)}")
     if record["submitted"] and "submission" not in _places(finished):

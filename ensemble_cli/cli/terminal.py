@@ -64,6 +64,11 @@ def say(text: str) -> None:
     print(printable(text))
 
 
+def wrapped(text: str) -> None:
+    """A sentence, broken between words to fit a terminal."""
+    Console(highlight=False).print(Text(printable(text)), soft_wrap=not sys.stdout.isatty())
+
+
 def table(headers: list[str], rows: list[list[str]], highlight: int | None = None) -> None:
     """A header that starts with `>` marks a column of numbers."""
     shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)

@@ -122,9 +122,7 @@ class ModelSpec(Section):
     columns: Texts | None = None
     early_stopping: Positive | None = Field(default=None, description="Patience, in rounds.")
     seeds: Annotated[int, Field(ge=1, le=1000)] = 1
-    refit: bool | Literal["both"] | None = Field(
-        default=None, description="One more fit, on all rows."
-    )
+    refit: bool | None = Field(default=None, description="One more fit, on all rows.")
     target_transform: Literal["log1p", "log", "sqrt"] | None = None
     threshold: Share | None = Field(default=None, description="Binary: votes positive above this.")
     device: Literal["cpu", "cuda"] | None = None

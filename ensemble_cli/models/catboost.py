@@ -92,6 +92,8 @@ def _params(fit: Fit) -> dict[str, Any]:
     take(params, ["cat_features", "classes_count", "custom_metric", "custom_loss", "metric_period"])
     params["iterations"] = take(params, _ROUNDS, 1000)
     loss = take(params, ["loss_function", "objective"], _LOSSES[fit.target.task.kind])
+    if not fit.watched:  # scoring the training rows after every round takes 5% of the time
+        params["metric_period"] = params["iterations"]
     if context.gpu is not None:
         params |= {"task_type": "GPU", "devices": str(context.gpu)}
     return params | {

@@ -12,7 +12,7 @@ from ensemble_cli.features import FRAME, RAW
 from ensemble_cli.features.recipes import RECIPES
 from ensemble_cli.models import MODEL_TYPES, OWN_ESTIMATOR, UNTRAINED_TYPES, ModelType, type_of
 from ensemble_cli.models.base import class_weights, take
-from ensemble_cli.models.costs import Size
+from ensemble_cli.models.costs import Size, number
 from ensemble_cli.task import Target
 
 SEED_NAMES = ("random_state", "seed", "random_seed")
@@ -30,6 +30,10 @@ def layers(spec: ModelSpec) -> Iterator[ModelSpec]:
         yield from layers(spec.base)
 
 
+def innermost(spec: ModelSpec) -> ModelSpec:
+    return innermost(spec.base) if spec.base else spec
+
+
 def settled(spec: ModelSpec, seed: int) -> tuple[ModelSpec, int]:
     """Lifts out of `params` what the run controls: seed, threads, device and early stopping."""
     params, kind = dict(spec.params), type_of(spec.type)
@@ -37,6 +41,8 @@ def settled(spec: ModelSpec, seed: int) -> tuple[ModelSpec, int]:
     own = take(dict(params), SEED_NAMES, own_seed(spec.type))
     if kind is not OWN_ESTIMATOR:
         take(params, SEED_NAMES + _THREADS + _CHATTER)
+    if spec.type == "catboost" and number(spec.params, 1, "thread_count") > 1:
+        params["thread_count"] = spec.params["thread_count"]  # it shapes the result
     if kind.gpu:
         take(params, ["use_best_model", "od_type", "devices"])
         patience = take(params, _PATIENCE)
@@ -76,9 +82,12 @@ def _paths_of(source: Any) -> list[str]:
     return [getattr(part, "__module__", None) or "builtins" for part in parts]
 
 
-def is_threaded(spec: ModelSpec) -> bool:
-    *_, innermost = layers(spec)
-    return type_of(innermost.type).threaded or "n_jobs" in innermost.params
+def fixed_threads(spec: ModelSpec) -> int | None:
+    """None for a model that may have any number."""
+    core = innermost(spec)
+    if type_of(core.type).threaded or "n_jobs" in core.params:
+        return None
+    return int(core.params.get("thread_count", 1)) if core.type == "catboost" else 1
 
 
 def stops_early(spec: ModelSpec) -> bool:

@@ -84,7 +84,8 @@ def _connect(scheduler: Any) -> Any:
         raise InputError(f"--scheduler needs Dask. {hint}") from None
     if not isinstance(scheduler, str):
         return scheduler
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for name in ("distributed", "distributed.client"):  # a lost scheduler is told in one line
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         return Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError):
@@ -175,7 +176,7 @@ class ClusterPool:
     def start(self, workload: Workload, job: Job, demand: Demand) -> Future[Result] | None:
         if not (free := self._free()):
             return None
-        threads = self.threads[free[0]] if demand.threaded else 1
+        threads = demand.threads or self.threads[free[0]]
         job = replace(job, threads=threads, gpu=0 if job.wants_gpu else None)
         with self._noticing_loss():
             data = self._share(workload)

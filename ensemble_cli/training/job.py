@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.models import specs
 from ensemble_cli.task import Array
 
 
@@ -27,10 +28,7 @@ class Job:
 
     @property
     def wants_gpu(self) -> bool:
-        spec = self.spec
-        while spec.base:
-            spec = spec.base
-        return spec.device == "cuda" and self.model is None
+        return specs.innermost(self.spec).device == "cuda" and self.model is None
 
 
 @dataclass(frozen=True)

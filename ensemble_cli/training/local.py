@@ -125,10 +125,14 @@ class LocalPool:
         gpus = sorted(set(range(self.gpus)) - {worker.gpu for worker in busy})
         memory = self.memory if demand.alone else demand.memory + _WORKER_BYTES
         spare = self.memory - sum(worker.memory for worker in busy)
-        if cores < 1 or (job.wants_gpu and not gpus) or (busy and memory > spare):
+        if (
+            cores < min(demand.threads or 1, self.slots)
+            or (job.wants_gpu and not gpus)
+            or (busy and memory > spare)
+        ):
             return None
         side_by_side = max(min(demand.waiting, int(spare / memory)), 1)
-        threads = max(cores // side_by_side, 1) if demand.threaded else 1
+        threads = demand.threads or max(cores // side_by_side, 1)
         job = replace(job, threads=threads, gpu=gpus[0] if job.wants_gpu else None)
         chosen = self._idle()
         chosen.threads, chosen.memory, chosen.gpu = threads, memory, job.gpu

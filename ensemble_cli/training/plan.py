@@ -59,6 +59,7 @@ class Plan:
     def __init__(self, name: str, spec: ModelSpec, setting: Setting) -> None:
         self.name, self.declared, self.setting = name, spec, setting
         self.spec, self.seed = specs.settled(spec, setting.seed)
+        self.wants_gpu = specs.innermost(self.spec).device == "cuda"
         self.columns = spec.columns or list(setting.workload.features.columns)
         self.ingredients = self._ingredients()
         self.test = test_fingerprint(setting.workload, self.columns)
@@ -94,13 +95,13 @@ class Plan:
         return [feature for feature in self.spec.features if feature not in (RAW, FRAME)]
 
     @property
-    def refit(self) -> bool | str:
+    def refit(self) -> bool:
         by_time = self.setting.workload.folds.times is not None
         return by_time if self.spec.refit is None else self.spec.refit
 
     def _slots(self) -> list[Slot]:
         splits, seeds = self.setting.workload.folds.splits, self.spec.seeds
-        whole = {False: 0.0, True: 1.0, "both": 0.5}[self.refit]
+        whole = float(self.refit)
         shares: dict[int | None, float] = dict.fromkeys(splits, (1 - whole) / len(splits) / seeds)
         shares |= {None: whole / seeds} if whole else {}
         caps = iter(self.spec.max_rounds or ())

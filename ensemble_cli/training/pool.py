@@ -14,7 +14,7 @@ from ensemble_cli.training.job import Job, Result
 class Demand:
     """What a job would like, and how many others wait beside it."""
 
-    threaded: bool
+    threads: int | None  # None takes any number
     memory: float
     waiting: int
     alone: bool = False  # its worker died once, perhaps for want of memory

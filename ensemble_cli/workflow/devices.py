@@ -48,8 +48,7 @@ def find_gpus(session: Session, models: dict[str, ModelSpec], asker: str) -> lis
 
 
 def _core(spec: ModelSpec) -> ModelSpec:
-    *_, innermost = specs.layers(specs.settled(spec, 0)[0])
-    return innermost
+    return specs.innermost(specs.settled(spec, 0)[0])
 
 
 def uses_gpu(spec: ModelSpec) -> bool:

@@ -12,9 +12,10 @@ from ensemble_cli.models.base import Context
 from ensemble_cli.predictions import Predictions, model_output
 from ensemble_cli.store.members import Member
 from ensemble_cli.task import Array
-from ensemble_cli.training.budget import Budget, Estimates
+from ensemble_cli.training.estimates import Estimates
 from ensemble_cli.training.plan import Plan, Setting
 from ensemble_cli.training.scheduler import Outcome, Scheduler
+from ensemble_cli.training.timed import TimedScheduler
 from ensemble_cli.workflow import devices, timing
 from ensemble_cli.workflow.session import Session
 
@@ -100,21 +101,18 @@ class Trainer:
         state = "was cut short" if before.cut_short else "is not in the store"
         return f"trains again because it {state}"
 
-    def run(self, plans: list[Plan]) -> Outcome:
+    def run(self, plans: list[Plan]) -> None:
         session = self.session
         self.trained |= {plan.name for plan in plans if plan.pending}
         if not any(plan.pending for plan in plans):
             for plan in plans:
                 self._finished(plan.member())
-            return Outcome()
-        budget = None
-        if session.deadline is not None:
-            budget = Budget(partial(timing.training_end, session))
-        workload, listener = session.dataset.workload, session.listener
-        scheduler = Scheduler(
-            session.pool, workload, listener, self._finished, budget, self.estimates, self.outcome
-        )
-        return scheduler.run(plans)
+            return
+        shared = session.pool, session.listener, self._finished, self.estimates, self.outcome
+        if session.deadline is None:
+            Scheduler(*shared).run(plans)
+        else:
+            TimedScheduler(*shared, partial(timing.training_end, session)).run(plans)
 
     def _finished(self, member: Member) -> None:
         session, workload = self.session, self.session.dataset.workload
@@ -156,13 +154,12 @@ class Trainer:
             session.pool.prepare([plan.spec], len(plan.pending))
             self._check({("ensembles", name, "meta"): plan.spec})
             devices.require_gpus({name: plan.spec}, session)
-            budget = None
-            if (deadline := session.deadline) is not None:
-                end = deadline - timing.writing_seconds(session, len(self.predictions)) / 2
-                budget = Budget(lambda _: end, needs_one=False)
-            outcome = Scheduler(session.pool, workload, Listener(), lambda _: None, budget).run(
-                [plan]
-            )
+            shared = session.pool, Listener(), lambda _: None, Estimates(), outcome
+            if session.deadline is None:
+                Scheduler(*shared).run([plan])
+            else:
+                end = session.deadline - timing.writing_seconds(session, len(self.predictions)) / 2
+                TimedScheduler(*shared, lambda _: end, needs_one=False).run([plan])
         if name in outcome.failed:
             raise RunError(f"The meta-learner of {name} {outcome.failed[name]}")
         if name in outcome.skipped:

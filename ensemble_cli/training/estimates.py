@@ -1,0 +1,45 @@
+"""How long a model's fits will take, and how much memory they need."""
+
+import statistics
+from collections import defaultdict
+
+from ensemble_cli.models import specs, type_of
+from ensemble_cli.training.plan import Plan, Slot
+
+
+class Estimates:
+    """The registry's rough costs, corrected by the fits that have finished."""
+
+    def __init__(self) -> None:
+        self._rough: dict[Plan, float] = {}
+        self._ratios: dict[object, list[float]] = defaultdict(list)
+
+    def rough(self, plan: Plan) -> float:
+        if plan not in self._rough:
+            self._rough[plan] = specs.estimated_seconds(plan.spec, plan.size)
+        return self._rough[plan]
+
+    def seconds(self, plan: Plan) -> float:
+        own, kind, overall = (self._ratios[key] for key in self._keys(plan))
+        if own:
+            return self.rough(plan) * statistics.median(own)
+        # Another type's error says little about this one's, so it counts half.
+        others = statistics.median(kind or overall or [1]) ** (1 if kind else 0.5)
+        return self.rough(plan) * others
+
+    def learn(self, plan: Plan, slot: Slot) -> None:
+        if slot.about and not slot.last_round and slot.need != "fit":
+            for key in self._keys(plan):
+                self._ratios[key].append(slot.about["seconds"] / self.rough(plan))
+                del self._ratios[key][:-50]
+
+    def _keys(self, plan: Plan) -> tuple[object, ...]:
+        return (plan.name, plan.ingredients["its settings"]), type_of(plan.spec.type), None
+
+    def memory(self, plan: Plan) -> float:
+        size = plan.size
+        columns = size.columns + 40 * len(plan.recipes)
+        if type_of(plan.spec.type).encoding == "scaled":
+            columns += 30 * size.categories
+        nodes = 2000 * (1 + size.width) if type_of(plan.spec.type).module == "forest" else 0
+        return min(size.rows, plan.spec.max_rows or size.rows) * (columns * 30 + nodes + 100)
