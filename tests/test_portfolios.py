@@ -11,7 +11,7 @@ from helpers import TASKS, THREE, table
 
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.features.recipes import levels
-from ensemble_cli.models import specs
+from ensemble_cli.models import checks, specs
 from ensemble_cli.models.base import Context
 from ensemble_cli.models.model import check_with_library
 from ensemble_cli.portfolios import TIERS, portfolio
@@ -37,7 +37,7 @@ def test_every_member_is_valid_for_every_kind_of_table(task, classes, metric):
         assert fast and fast.keys() <= default.keys() <= best.keys()
         for settings in best.values():
             spec = ModelSpec.model_validate(settings)
-            specs.check_spec(spec, target)
+            checks.check_spec(spec, target)
             check_with_library(spec, target.task, Context(Path()))
             assert metric != "rmsle" or spec.target_transform == "log1p"
 

@@ -20,7 +20,7 @@ from ensemble_cli.files import atomic, digest
 from ensemble_cli.models import specs
 from ensemble_cli.training.fitting import run_job
 from ensemble_cli.training.job import Job, Result, WorkerLostError
-from ensemble_cli.training.plan import LIBRARIES
+from ensemble_cli.training.keys import LIBRARIES
 from ensemble_cli.training.pool import Demand
 
 _CONNECT_SECONDS = 5

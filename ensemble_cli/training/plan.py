@@ -1,4 +1,4 @@
-"""The fits that one model consists of, their keys, and which of them the store lacks."""
+"""The fits that one model consists of, and which of them the store lacks."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -6,25 +6,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-import cloudpickle
-import joblib
-
-from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.data.dataset import Workload
-from ensemble_cli.features import FRAME, RAW
 from ensemble_cli.files import digest
-from ensemble_cli.models import specs, type_of
+from ensemble_cli.models import specs
 from ensemble_cli.models.costs import Size
 from ensemble_cli.store.fits import Store, cut_key
 from ensemble_cli.store.members import Member, Part
+from ensemble_cli.training import keys
 from ensemble_cli.training.job import Job, Result
 
-# Raise this with any change to reading, features or models that alters a fit's result.
-TRAINING_VERSION = 1
-LIBRARIES = ("numpy", "pandas", "scikit-learn", "lightgbm", "xgboost", "catboost")
 _REFIT_ROUNDS = 1.1  # more rows support more rounds
-_NO_EFFECT_ON_A_FIT = {"seeds", "refit", "threshold", "max_rounds", "columns"}
 
 
 @dataclass(frozen=True)
@@ -61,38 +53,16 @@ class Plan:
         self.spec, self.seed = specs.settled(spec, setting.seed)
         self.wants_gpu = specs.innermost(self.spec).device == "cuda"
         self.columns = spec.columns or list(setting.workload.features.columns)
-        self.ingredients = self._ingredients()
-        self.test = test_fingerprint(setting.workload, self.columns)
+        self.ingredients = keys.ingredients(
+            self.spec, self.columns, self.seed, setting.workload, setting.folder
+        )
+        self.test = keys.of_test(setting.workload, self.columns)
         self.slots = self._slots()
         self.refresh()
 
-    def _ingredients(self) -> dict[str, str]:
-        workload, spec = self.setting.workload, self.spec
-        libraries = {"numpy", *(type_of(layer.type).library for layer in specs.layers(spec))}
-        libraries |= {"scikit-learn", "pandas"} if self.recipes else set()
-        columns = [(name, workload.column_fingerprints[name]) for name in self.columns]
-        return {
-            "its settings": digest(_what_shapes_a_fit(spec), workload.unscaled),
-            "its code": self._code(),
-            "the columns that it reads": digest(columns),
-            "the target or the weights": workload.target_fingerprint,
-            "a library's version": digest(
-                TRAINING_VERSION, {name: usercode.library_version(name) for name in libraries}
-            ),
-            "the folds": digest(workload.folds.fingerprints),
-            "the seed": digest(self.seed),
-        }
-
-    def _code(self) -> str:
-        objects = [_pickled(own) for own in specs.own_code(self.spec) if not isinstance(own, str)]
-        modules = specs.own_modules(self.spec)
-        return digest(
-            objects, [usercode.fingerprint(path, self.setting.folder) for path in modules]
-        )
-
     @property
     def recipes(self) -> list[Any]:
-        return [feature for feature in self.spec.features if feature not in (RAW, FRAME)]
+        return specs.recipes(self.spec)
 
     @property
     def refit(self) -> bool:
@@ -127,13 +97,7 @@ class Plan:
                 p.about["rounds"] or 1 for p in (peers if folds.times is None else peers[-1:])
             ]
             slot.rounds = round(_REFIT_ROUNDS * sum(counts) / len(counts))
-        rows = (
-            digest(folds.times, folds.groups)
-            if slot.split is None
-            else folds.fingerprints[slot.split]
-        )
-        fixed = {k: v for k, v in self.ingredients.items() if k not in ("the folds", "the seed")}
-        slot.base_key = digest(fixed, rows, slot.seed, slot.rounds)
+        slot.base_key = keys.of_fit(self.ingredients, folds, slot.split, slot.seed, slot.rounds)
         return True
 
     def look_up(self, slot: Slot) -> None:
@@ -236,37 +200,3 @@ class Plan:
             "importance": {k: v / len(self.slots) for k, v in importance.most_common(30)},
             "coefficients": self.slots[-1].about.get("coefficients"),
         }
-
-
-def test_fingerprint(workload: Workload, columns: list[str]) -> str | None:
-    if workload.test is None:
-        return None
-    return digest([(name, workload.test_fingerprints[name]) for name in columns])
-
-
-def _what_shapes_a_fit(spec: ModelSpec) -> dict[str, Any]:
-    def named(source: Any) -> str:
-        return source if isinstance(source, str) else "object"
-
-    settings = {k: v for k, v in spec.changed().items() if k not in _NO_EFFECT_ON_A_FIT}
-    return settings | {
-        "type": named(spec.type),
-        "features": [named(feature) for feature in spec.features],
-        "params": {k: v if _is_plain(v) else _pickled(v) for k, v in spec.params.items()},
-        "device": spec.device or "cpu",
-        "base": spec.base and [_what_shapes_a_fit(spec.base), spec.base.columns],
-    }
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return all(map(_is_plain, value))
-    if isinstance(value, dict):
-        return all(isinstance(key, str) and _is_plain(item) for key, item in value.items())
-    return value is None or isinstance(value, str | int | float)
-
-
-def _pickled(value: Any) -> str:
-    """joblib's hash is the same in every session, but knows classes only by name."""
-    whole = cloudpickle.dumps(value)
-    return digest(cloudpickle.dumps(value)) if b"cloudpickle" in whole else str(joblib.hash(value))

@@ -12,8 +12,8 @@ from ensemble_cli.blending.lineup import Ensemble, default_lineup, narrowed
 from ensemble_cli.errors import RunError, some
 from ensemble_cli.predictions import Predictions
 from ensemble_cli.workflow import timing, verdict
-from ensemble_cli.workflow.members import Team
 from ensemble_cli.workflow.session import Session
+from ensemble_cli.workflow.team import Team
 from ensemble_cli.workflow.train import OutOfTimeError
 
 _FIRST_WHEN_SHORT_OF_TIME = ("hill_climb", "log_pool", "linear", "mean", "stacking")

@@ -15,8 +15,9 @@ from ensemble_cli.parallel import CORE_LIMIT, usable_cores
 from ensemble_cli.store.history import RECORD, read_record
 from ensemble_cli.workflow import publish, record, takeover
 from ensemble_cli.workflow.blend import blend_all, compare_models
-from ensemble_cli.workflow.members import Team, assemble
+from ensemble_cli.workflow.members import assemble
 from ensemble_cli.workflow.session import Session
+from ensemble_cli.workflow.team import Team
 
 Command = Literal["run", "oof", "blend"]
 

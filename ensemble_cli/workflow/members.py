@@ -2,49 +2,27 @@
 
 import importlib
 import threading
-from dataclasses import dataclass, field
 
-from ensemble_cli.blending.lineup import Candidate, Ensemble, declared_lineup, default_lineup
+from ensemble_cli.blending.lineup import Candidate
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.errors import InputError, SettingError, counted, some, suggestion
-from ensemble_cli.features.recipes import RECIPES
-from ensemble_cli.models import specs
+from ensemble_cli.errors import InputError, SettingError, counted, some
 from ensemble_cli.parallel import in_threads
 from ensemble_cli.predictions import Predictions, model_output
-from ensemble_cli.rules import hill_climb, stacking
-from ensemble_cli.store.members import Member
+from ensemble_cli.rules import hill_climb
 from ensemble_cli.training.plan import Plan
 from ensemble_cli.workflow import devices, imported, spare_time, stored, takeover
-from ensemble_cli.workflow.roster import Roster, make_roster, selected
+from ensemble_cli.workflow.ensemble_checks import check_ensembles, meta_learners
+from ensemble_cli.workflow.remarks import remark_on
+from ensemble_cli.workflow.roster import make_roster, selected
 from ensemble_cli.workflow.session import Session
+from ensemble_cli.workflow.team import Team
 from ensemble_cli.workflow.train import Trainer
-
-
-@dataclass
-class Team:
-    trainer: Trainer
-    roster: Roster
-    candidates: dict[str, Candidate] = field(default_factory=dict)
-    predictions: dict[str, Predictions] = field(default_factory=dict)
-    records: dict[str, Member] = field(default_factory=dict)  # those with fits in the store
-    declared_ensembles: list[Ensemble] | None = None
-    suspects: list[str] = field(default_factory=list)  # imported members that look in-sample
-
-    @property
-    def failed(self) -> dict[str, str]:
-        """Declared models only: a run goes on without a built-in member."""
-        failed = self.trainer.outcome.failed
-        return {name: why for name, why in failed.items() if name not in self.roster.built_in}
-
-    @property
-    def left_out(self) -> dict[str, str]:
-        return self.trainer.outcome.skipped | self.trainer.outcome.failed
 
 
 def assemble(session: Session, may_train: bool) -> Team:
     team = Team(Trainer(session, may_train), make_roster(session))
     _add_outsiders(team, session)
-    _check_ensembles(team, session)
+    check_ensembles(team, session)
     asked = _narrow_to_only(team, session)
     if may_train:
         _train(team, session, asked)
@@ -53,7 +31,13 @@ def assemble(session: Session, may_train: bool) -> Team:
     team.records |= team.trainer.outcome.members
     found = team.predictions | team.trainer.predictions
     team.predictions = {name: found[name] for name in team.candidates if name in found}
-    _remark_on(team, session)
+    remark_on(team, session)
+    if not team.predictions and not team.failed and session.deadline is not None:
+        session.listener.note(
+            "No model finished in time, so the prediction is a constant. Raise the time limit."
+        )
+        team.predictions = {"constant": spare_time.constant_guess(session)}
+        team.candidates["constant"] = Candidate(team.predictions["constant"].output, "constant")
     return team
 
 
@@ -92,48 +76,6 @@ def _enlist(team: Team, made: Predictions, group: str, session: Session) -> None
     team.candidates[made.name] = Candidate(made.output, group, made.other_folds, negative)
 
 
-def _check_ensembles(team: Team, session: Session) -> None:
-    config = session.project.config
-    if config.ensembles is not None:
-        lineup = declared_lineup(config.ensembles, team.candidates, session.task, session.metric)
-        team.declared_ensembles = lineup
-    for name, meta in _meta_learners(session).items():
-        try:
-            if meta.columns or str(meta.type) in ("files", "stored"):
-                raise SettingError((), "must be a model to train; `passthrough` picks its columns.")
-            specs.check_spec(meta, session.dataset.workload.target)
-        except SettingError as error:
-            raise error.under("ensembles", name, "meta") from None
-    ensembles = team.declared_ensembles
-    if ensembles is None:
-        ensembles = default_lineup(team.candidates, session.task, session.metric)
-    tuned = [
-        f"{m}_tuned"
-        for m in team.candidates
-        if session.metric.needs == "label" and not config.ensembles
-    ]
-    names = ["best", *team.candidates, *tuned, *(ensemble.name for ensemble in ensembles)]
-    if config.submit not in names:
-        hint = suggestion(config.submit, names)
-        raise SettingError(
-            ("submit",), f"is {config.submit!r}, which is no model or ensemble. {hint}"
-        )
-
-
-def _meta_learners(session: Session) -> dict[str, ModelSpec]:
-    columns, metas = list(session.dataset.workload.features.columns), {}
-    for name, spec in (session.project.config.ensembles or {}).items():
-        for item in spec.passthrough if isinstance(spec.passthrough, list) else ():
-            if item not in (*columns, *RECIPES) and "." not in item:
-                problem = (
-                    f"has {item!r}, no column or recipe. {suggestion(item, [*columns, *RECIPES])}"
-                )
-                raise SettingError(("ensembles", name, "passthrough"), problem)
-        if spec.rule == "stacking":
-            metas[name] = stacking.meta_spec(spec, session.task, columns)
-    return metas
-
-
 def _narrow_to_only(team: Team, session: Session) -> dict[str, ModelSpec]:
     if only := session.project.options.only:
         groups = {name: [name] for name in team.candidates}
@@ -150,7 +92,7 @@ def _narrow_to_only(team: Team, session: Session) -> dict[str, ModelSpec]:
 def _train(team: Team, session: Session, asked: dict[str, ModelSpec]) -> None:
     trainer, built_in = team.trainer, team.roster.built_in
     plans = [trainer.plan(name, spec) for name, spec in devices.placed(asked, session).items()]
-    trainer.check(plans, built_in, _meta_learners(session))
+    trainer.check(plans, built_in, meta_learners(session))
     takeover.remember(session.project, asked, {})
     if any(plan.pending for plan in plans):
         latest = session.output.history.latest()
@@ -190,30 +132,3 @@ def _look_up(team: Team, session: Session, asked: dict[str, ModelSpec]) -> None:
         raise InputError(f"The store lacks {what} for this config. Run `ensemble oof` first.")
     team.trainer.outcome.skipped |= dict.fromkeys(unfinished, "the last training did not finish it")
     team.trainer.run([plan for plan in plans.values() if not plan.pending])
-
-
-def _remark_on(team: Team, session: Session) -> None:
-    note = session.listener.note
-    reasons: dict[str, list[str]] = {}
-    for name, why in team.left_out.items():
-        if name not in team.failed:
-            reasons.setdefault(why, []).append(name)
-    for why, names in reasons.items():
-        note(f"Skipped {some(names, 12)}: {why}.")
-    if cut := [name for name, member in team.trainer.outcome.members.items() if member.cut_short]:
-        note(f"Cut short by the time limit: {some(cut, 12)}.")
-    for name, member in team.trainer.outcome.members.items():
-        if (rows := member.spec.get("max_rows")) != team.roster.models[name].max_rows:
-            note(f"For lack of time, {name} learnt from a sample of {rows:,} rows.")
-    if odd := [name for name, made in team.predictions.items() if made.other_folds]:
-        note(f"Made on other folds, so kept out of rules that learn: {some(odd)}.")
-        if session.dataset.workload.folds.keep_rows_apart:
-            note("Those folds may mix groups or times, so these members are not compared either.")
-    members, target = list(team.predictions.values()), session.dataset.workload.scored
-    team.suspects = suspects = imported.look_in_sample(members, target)
-    if suspects:
-        note(f"Too good to be out of fold: {some(suspects)}. If in-sample, the scores flatter.")
-    if not team.predictions and not team.failed and session.deadline is not None:
-        note("No model finished in time, so the prediction is a constant. Raise the time limit.")
-        team.predictions = {"constant": spare_time.constant_guess(session)}
-        team.candidates["constant"] = Candidate(team.predictions["constant"].output, "constant")

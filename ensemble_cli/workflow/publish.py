@@ -14,9 +14,9 @@ from ensemble_cli.predictions import Predictions
 from ensemble_cli.store.history import RECORD
 from ensemble_cli.workflow import record
 from ensemble_cli.workflow.blend import Blended, needed_for, weights_table
-from ensemble_cli.workflow.members import Team
 from ensemble_cli.workflow.resolved import resolved_config
 from ensemble_cli.workflow.session import Session, columns_by_kind
+from ensemble_cli.workflow.team import Team
 
 _MOST_MODEL_SUBMISSIONS = 20
 

@@ -12,10 +12,10 @@ from ensemble_cli.data.table import text_digest
 from ensemble_cli.files import digest
 from ensemble_cli.models import specs
 from ensemble_cli.store import FORMAT
-from ensemble_cli.training.plan import LIBRARIES
+from ensemble_cli.training.keys import LIBRARIES
 from ensemble_cli.workflow.blend import Blended
-from ensemble_cli.workflow.members import Team
 from ensemble_cli.workflow.session import Session
+from ensemble_cli.workflow.team import Team
 
 
 def versions() -> dict[str, str]:

@@ -6,9 +6,9 @@ from typing import Any
 
 from ensemble_cli.config.document import as_yaml
 from ensemble_cli.workflow.blend import Blended
-from ensemble_cli.workflow.members import Team
 from ensemble_cli.workflow.record import plain
 from ensemble_cli.workflow.session import Session
+from ensemble_cli.workflow.team import Team
 
 _HEADING = "# Every default and member of this run. `ensemble run resolved.yaml` repeats it.\n"
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.errors import InputError, SettingError, suggestion
-from ensemble_cli.models import UNTRAINED_TYPES, specs
+from ensemble_cli.models import UNTRAINED_TYPES, checks
 from ensemble_cli.outputs.meta import reserved_names
 from ensemble_cli.portfolios import Facts, portfolio
 from ensemble_cli.workflow.session import Session
@@ -25,12 +25,12 @@ def make_roster(session: Session) -> Roster:
     for name, spec in session.project.config.models.items():
         try:
             _check_name(name, session)
-            specs.check_spec(spec, session.dataset.workload.target)
+            checks.check_spec(spec, session.dataset.workload.target)
             if str(spec.type) not in UNTRAINED_TYPES:
                 declared[name] = with_known_columns(spec, session)
         except SettingError as error:
             raise error.under("models", name) from None
-        for remark in specs.remarks(spec):
+        for remark in checks.remarks(spec):
             session.listener.note(f"{name}: {remark}")
     taken = {*session.project.config.models, *(session.project.config.ensembles or ())}
     taken |= set(reserved_names(session.dataset))
@@ -89,7 +89,6 @@ def _portfolio(session: Session) -> dict[str, ModelSpec]:
 def _facts(session: Session) -> Facts:
     workload, task = session.dataset.workload, session.task
     kinds = [column.kind for column in session.dataset.columns if column.is_feature]
-    sample = workload.features.select_dtypes("float").iloc[:: len(workload.target) // 50_000 + 1]
     y = workload.target.y
     skewed = (
         task.is_regression and y.min() > 0 and np.mean((y - y.mean()) ** 3) > 0.8 * y.std() ** 3
@@ -102,7 +101,6 @@ def _facts(session: Session) -> Facts:
         "numbers": kinds.count("number") + kinds.count("date"),
         "categories": kinds.count("category"),
         "texts": kinds.count("text"),
-        "repeated": int((sample.nunique() <= len(sample) / 3).sum()),
         "classes": len(task.classes) or 1,
         "positive_skew": int(skewed),
     }

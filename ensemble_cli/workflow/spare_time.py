@@ -28,16 +28,14 @@ def add_seeds(trainer: Trainer, plans: dict[str, Plan]) -> None:
         if n in trainer.outcome.members and p.spec.type not in _UNSEEDED
     }
     while plans and (more := _next_round(trainer, plans)):
-        outcome, before = (
-            trainer.outcome,
-            (dict(trainer.outcome.members), dict(trainer.predictions)),
-        )
+        outcome = trainer.outcome
+        members, predictions = dict(outcome.members), dict(trainer.predictions)
         trainer.run(more)
         for plan in more:
             name, plans[plan.name] = plan.name, plan
-            unfinished = outcome.failed.pop(name, None) or outcome.members[name] is before[0][name]
+            unfinished = outcome.failed.pop(name, None) or outcome.members[name] is members[name]
             if unfinished or outcome.members[name].cut_short:  # it keeps the seeds that it had
-                outcome.members[name], trainer.predictions[name] = before[0][name], before[1][name]
+                outcome.members[name], trainer.predictions[name] = members[name], predictions[name]
                 del plans[name]
 
 
@@ -50,9 +48,8 @@ def _next_round(trainer: Trainer, plans: dict[str, Plan]) -> list[Plan]:
         for name, plan in plans.items()
         if weights.get(name, 0) > _LEAST_WEIGHT
         and plan.spec.seeds < _MOST_SEEDS
-        and not (
-            members[name].cut_short or members[name].spec.get("max_rows") != plan.spec.max_rows
-        )
+        and not members[name].cut_short
+        and members[name].spec.get("max_rows") == plan.spec.max_rows
     }
     chosen: list[Plan] = []
     for name in sorted(worth, key=worth.__getitem__, reverse=True):

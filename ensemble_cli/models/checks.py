@@ -1,0 +1,113 @@
+"""The checks on a model's settings that need no library."""
+
+from collections.abc import Iterator
+
+from ensemble_cli import usercode
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.data.levels import positions
+from ensemble_cli.errors import SettingError, suggestion
+from ensemble_cli.features import FRAME, RAW
+from ensemble_cli.features.recipes import RECIPES
+from ensemble_cli.models import MODEL_TYPES, OWN_ESTIMATOR, UNTRAINED_TYPES, ModelType, type_of
+from ensemble_cli.models.base import class_weights, take
+from ensemble_cli.models.specs import layers
+from ensemble_cli.task import Target
+
+_CATEGORY_LISTS = {"categorical_feature", "categorical_column", "cat_feature", "cat_features"}
+_KEYS_OF = {"files": {"oof", "test"}, "stored": {"run", "models", "output"}}
+
+
+def check_spec(spec: ModelSpec, target: Target) -> None:
+    name, given = spec.type, set(spec.changed()) - {"type", "threshold"}
+    if spec.threshold is not None and target.task.kind != "binary":
+        raise SettingError(("threshold",), "is for binary tasks only. Remove it.")
+    untrained = isinstance(name, str) and name in _KEYS_OF
+    wrong = given - _KEYS_OF[name] if untrained else given & set().union(*_KEYS_OF.values())
+    if wrong:
+        raise SettingError((min(wrong),), f"does not apply to type {name}. Remove it.")
+    if not untrained:
+        _check_type(spec, target)
+        _check_options(spec, type_of(name), target)
+        _check_params(spec, target)
+        _check_base(spec, target)
+
+
+def _check_params(spec: ModelSpec, target: Target) -> None:
+    for name in spec.params.keys() & _CATEGORY_LISTS:
+        if spec.params[name] not in ("auto", None):
+            raise SettingError(
+                ("params", name), "is set by the run. List such columns under data.categorical."
+            )
+    classes = target.task.classes
+    for name, weights in class_weights(spec.params).items():
+        for label in map(str, weights):
+            if positions([label], classes)[0] < 0:
+                raise SettingError(
+                    ("params", name), f"has {label!r}, not a class. {suggestion(label, classes)}"
+                )
+
+
+def _check_type(spec: ModelSpec, target: Target) -> None:
+    name, kind = spec.type, target.task.kind
+    if isinstance(name, str) and name not in MODEL_TYPES and not usercode.is_import_path(name):
+        hint = suggestion(name, [*MODEL_TYPES, *UNTRAINED_TYPES])
+        raise SettingError(("type",), f"is {name!r}, which is not a model type. {hint}")
+    if kind not in type_of(name).tasks:
+        raise SettingError(("type",), f"is {name}, which cannot do {kind}. Try ridge.")
+    for index, feature in enumerate(spec.features):
+        known = (RAW, FRAME, *RECIPES)
+        if isinstance(feature, str) and feature not in known and "." not in feature:
+            hint = suggestion(feature, known)
+            raise SettingError(("features", index), f"has {feature!r}, not a recipe. {hint}")
+
+
+def _check_options(spec: ModelSpec, kind: ModelType, target: Target) -> None:
+    regression, transform = target.task.is_regression, spec.target_transform
+    floor = {"log1p": -1, "log": 0, "sqrt": -1e-300}.get(transform or "", -float("inf"))
+    for key, is_wrong, problem in (
+        ("early_stopping", not kind.stops_early, "is for lightgbm, xgboost and catboost."),
+        ("rule", not kind.combines, "is for forests and bagging."),
+        ("rule", regression and spec.rule == "majority", "majority needs classes."),
+        ("device", spec.device == "cuda" and not kind.gpu, "cuda is for the three boosters."),
+        (
+            "features",
+            FRAME in spec.features and kind is not OWN_ESTIMATOR,
+            "frame is for your own estimators.",
+        ),
+        ("target_transform", not regression, "is for regression."),
+        ("target_transform", target.y.min() <= floor, f"cannot take the value {target.y.min():g}."),
+    ):
+        if getattr(spec, key) and is_wrong:
+            raise SettingError((key,), f"{problem} Remove it.")
+
+
+def _check_base(spec: ModelSpec, target: Target) -> None:
+    if (type_of(spec.type).module == "bagging") != (spec.base is not None):
+        problem = "is only for bagging types." if spec.base else "is required: the model to repeat."
+        raise SettingError(("base",), problem)
+    if spec.base is None:
+        return
+    outer_only = {"seeds", "refit", "threshold", "max_rows", "max_rounds"} & set(
+        spec.base.changed()
+    )
+    try:
+        if outer_only:
+            raise SettingError((min(outer_only),), "belongs on the bag itself. Move it up.")
+        if isinstance(spec.base.type, str) and spec.base.type in UNTRAINED_TYPES:
+            raise SettingError(("type",), "must be a model that can be trained.")
+        check_spec(spec.base, target)
+    except SettingError as error:
+        raise error.under("base") from None
+
+
+def remarks(spec: ModelSpec) -> Iterator[str]:
+    """Settings that are valid, but do not do what they seem to."""
+    for layer in layers(spec):
+        params = dict(layer.params)
+        share = take(params, ["subsample", "bagging_fraction", "sub_row"], 1)
+        if (
+            layer.type == "lightgbm"
+            and share != 1
+            and not take(params, ["subsample_freq", "bagging_freq"])
+        ):
+            yield "LightGBM ignores subsample without subsample_freq; add `subsample_freq: 1`."
