@@ -145,7 +145,8 @@ class Session:
                 f"  It is given {self.metric.needs} predictions, and {better} is better."
             )
         for kind, names in columns_by_kind(dataset).items():
-            self.listener.say(f"  {kind} ({len(names)}): {some(names, 6)}")
+            lines = [f"  {kind} ({len(names)}): {some(names, count)}" for count in range(12, 0, -1)]
+            self.listener.say(next((line for line in lines if len(line) <= 80), lines[-1]))
 
 
 def columns_by_kind(dataset: Dataset) -> dict[str, list[str]]:
