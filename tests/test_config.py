@@ -56,6 +56,11 @@ MODELS = "models:\n  a: ridge\n  b: knn\n"
             8,
             "'alpha'",
         ),
+        (
+            MODELS + "task: regression\nensembles:\n  e: {rule: stacking, inputs: logits}",
+            9,
+            "inputs does not",
+        ),
         (MODELS + "submit: staking", 7, "Did you mean 'stacking'?"),
     ],
 )

@@ -210,7 +210,7 @@ def test_best_prefers_learnt_weights_only_within_noise(work):
     models = import_members(work, dict(enumerate(work.train["y"].to_numpy() + errors)))
     reply = work.run(models=models, ensembles={"mean": "mean", "climb": "hill_climb"})
     assert work.metrics["score"].idxmin() == "mean"
-    assert "Submitted climb: the lead of mean is noise" in reply.out
+    assert "Submitted climb: mean scores better, but only by noise" in reply.out
     work.run(models=models, ensembles={"mean": "mean", "climb": {"rule": "hill_climb", "steps": 1}})
     assert work.record["submitted"] == "mean"
 

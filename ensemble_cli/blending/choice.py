@@ -25,7 +25,9 @@ def choose(
     if learnt is not top and rules.get(name) != "stacking" and comparison.metric.needs != "label":
         lead, margin = comparison.gain(top, learnt)
         if 1e-9 * abs(top.pooled) < lead <= margin:
-            reason = f"the lead of {name} is noise, and learnt weights do better on new rows"
+            reason = (
+                f"{name} scores better, but only by noise; then a fitted blend is the safer bet"
+            )
             return learnt.predictions.name, reason
     return name, _reason(comparison, top, baseline)
 

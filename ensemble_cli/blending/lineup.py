@@ -101,6 +101,8 @@ def _check_rule(spec: EnsembleSpec, task: Task) -> None:
         wrong.add("threshold")
     if spec.calibrate and (task.is_regression or rule.returns == "label"):
         wrong.add("calibrate")
+    if task.is_regression and spec.inputs != ["probabilities"]:
+        wrong.add("inputs")
     if wrong:
         problem = f"does not apply to {spec.rule} on a {task.kind} task. Remove it."
         raise SettingError((min(wrong),), problem)

@@ -1,6 +1,7 @@
 """`ensemble blend`, on a config or on finished submissions."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -106,6 +107,8 @@ def _blend_files(
             )
         )
         return
+    for remark in made.remarks:
+        print(remark, file=sys.stderr)
     places = range(len(files) if len(files) <= 8 else 0)
     others = (made.agreement.sum(axis=1) - made.agreement.diagonal()) / (len(files) - 1)
     rows = [

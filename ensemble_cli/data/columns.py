@@ -67,7 +67,7 @@ class ColumnReader:
         def one(column: Column) -> Any:
             if (name := self.table.find(column.name)) is None:
                 problem = f"{self.table.name} has no column {column.name!r}, which {origin} has."
-                raise InputError(f"{problem} Add it, or list it under data.drop.")
+                raise InputError(f"{problem} Add it, or list it under data.drop and train again.")
             return self._values(column, name)
 
         features = [column for column in columns if column.is_feature]

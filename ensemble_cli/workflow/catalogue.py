@@ -23,7 +23,10 @@ def catalogue() -> dict[str, dict[str, str]]:
         | UNTRAINED_TYPES,
         "rules": {name: rule.about + _only(rule.tasks) for name, rule in RULES.items()},
         "metrics": metrics | {"map@K": "Higher is better; submits the top K labels (classes)"},
-        "portfolios": {tier: f"Up to {len(members_of(tier))} tuned members" for tier in TIERS},
+        "portfolios": {
+            tier: f"Those of {len(members_of(tier))} tuned members that suit the table"
+            for tier in TIERS
+        },
     }
 
 

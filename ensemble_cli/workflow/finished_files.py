@@ -26,6 +26,7 @@ class Combined:
     holds: str
     measure: str
     agreement: Array  # (files, files)
+    remarks: list[str]
 
 
 def combine_files(
@@ -45,7 +46,7 @@ def combine_files(
     values = apply_rule(rule, state, contents.values, np.full(len(paths), 0.5))
     columns = _columns(values, contents, RULES[rule].returns == "label")
     table = in_shape_of(template, columns, tables[0], contents.classes)
-    return Combined(table, rule, contents.holds, *_agreement(contents))
+    return Combined(table, rule, contents.holds, *_agreement(contents), _remarks(rule, contents))
 
 
 def _checked(
@@ -97,6 +98,18 @@ def _checked(
 
 def _columns(values: Array, contents: Contents, votes: bool) -> list[Array | pa.Array]:
     return [pa.array(contents.classes).take(combine.decide(values))] if votes else list(values.T)
+
+
+def _remarks(rule: str, contents: Contents) -> list[str]:
+    if contents.holds != "values":
+        return []
+    if rule == "rank_mean":
+        return ["The result holds ranks from 0 to 1. That suits AUC, but not a regression."]
+    spreads = [np.abs(values).mean() for values in contents.values]
+    unlike = max(spreads) > 5 * min(spreads)
+    return [
+        "The files are on very different scales. Check that they predict the same thing."
+    ] * int(unlike)
 
 
 def _agreement(contents: Contents) -> tuple[str, Array]:

@@ -130,5 +130,5 @@ def _look_up(team: Team, session: Session, asked: dict[str, ModelSpec]) -> None:
     if missing or (unfinished and len(unfinished) == len(team.candidates)):
         what = f"{counted(len(missing or unfinished), 'model')} ({some(missing or unfinished)})"
         raise InputError(f"The store lacks {what} for this config. Run `ensemble oof` first.")
-    team.trainer.outcome.skipped |= dict.fromkeys(unfinished, "the last training did not finish it")
+    team.trainer.outcome.skipped |= dict.fromkeys(unfinished, "not finished by the last training")
     team.trainer.run([plan for plan in plans.values() if not plan.pending])

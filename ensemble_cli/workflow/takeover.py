@@ -43,7 +43,7 @@ def taken_over(source: ConfigSource, options: Options, listener: Listener) -> Pr
         shown = " ".join(
             f"--{k.replace('_', '-')} {v}" for k, vs in taken.items() for v in _listed(vs)
         )
-        listener.say(f"Taking over from the last training: {shown}")
+        listener.say(f"Using the options of the last training: {shown}")
     earlier = taken.pop("set", [])
     options = replace(options, **taken)
     try:
