@@ -9,7 +9,7 @@ from distributed import Client, LocalCluster
 from measuring import ENSEMBLE, measure, write_config, write_table
 
 CASES = {
-    "30 long jobs": (200_000, {"type": "lightgbm", "params": {"n_estimators": 800}, "seeds": 6}),
+    "20 long jobs": (200_000, {"type": "lightgbm", "params": {"n_estimators": 800}, "seeds": 4}),
     "2,000 small jobs": (500, {"type": "decision_tree", "params": {"max_depth": 2}, "seeds": 400}),
 }
 

@@ -14,4 +14,4 @@ def as_gain(gain: float) -> str:
         return ""
     if gain == 0 or 1e-5 <= abs(gain) < 0.1:
         return f"{gain:+.5f}" if gain else "0"
-    return f"{gain:+,.0f}" if abs(gain) >= 100 else f"{gain:+.3g}"
+    return f"{gain:+,.0f}" if abs(gain) >= 100 else f"{gain:+#.3g}"
