@@ -20,7 +20,7 @@ def folds(found: Findings) -> Chart | None:
     lines = [
         axes.plot(found.fold_scores[name], "o", color=colour)[0] for name, colour in colours.items()
     ]
-    axes.legend(lines, [d.short(name) for name in colours], fontsize=9)
+    axes.legend(lines, [d.short(name) for name in colours], fontsize=9, frameon=True)
     axes.xaxis.get_major_locator().set_params(integer=True, nbins=10)  # type: ignore[call-arg]
     axes.margins(0.12, 0.25)
     axes.grid(axis="y")
