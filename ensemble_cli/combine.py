@@ -87,6 +87,12 @@ def geometric_mean(values: Array, weights: Array) -> Array:
     return rescaled(np.exp(mean(np.log(np.maximum(values, TINY)), weights)))
 
 
+def correlations(centred: Array) -> Array:
+    """Between the rows, which have mean 0 and are scaled in place. A constant row gives 0."""
+    centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-300)
+    return centred @ centred.T
+
+
 def ranks(values: Array, ordered: Array) -> Array:
     """The share of `ordered` that lies below each value, with equal ones counting half."""
     order = values.argsort()  # searching in sorted order is several times faster

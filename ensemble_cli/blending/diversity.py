@@ -7,6 +7,7 @@ import pandas as pd
 
 from ensemble_cli.blending.crossfit import Blend, Blender
 from ensemble_cli.blending.fitted import apply_rule
+from ensemble_cli.combine import correlations
 from ensemble_cli.files import digest
 from ensemble_cli.metrics import Judged
 from ensemble_cli.parallel import in_threads
@@ -32,9 +33,8 @@ def error_correlations(members: list[Predictions], target: Target) -> pd.DataFra
     truth = target.take(rows).as_prediction()
     errors = np.stack([(member.oof[rows] - truth).ravel() for member in members])
     errors -= errors.mean(axis=1, keepdims=True)
-    errors /= np.maximum(np.linalg.norm(errors, axis=1, keepdims=True), 1e-300)
     names = [member.name for member in members]
-    return pd.DataFrame((errors @ errors.T).clip(-1, 1), pd.Index(names, name="member"), names)
+    return pd.DataFrame(correlations(errors).clip(-1, 1), pd.Index(names, name="member"), names)
 
 
 def losses_without(blender: Blender, blend: Blend, members: list[Predictions]) -> dict[str, float]:

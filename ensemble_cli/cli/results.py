@@ -29,8 +29,7 @@ def _value(key: str, cell: str) -> Any:
     return cell if key in _WORDS else cell == "True" if key == "submitted" else float(cell or "nan")
 
 
-def _headline(finished: Finished) -> dict[str, Any]:
-    rows = _rows(finished)
+def _headline(rows: list[dict[str, Any]]) -> dict[str, Any]:
     return next((row for row in rows if row["submitted"]), rows[0])
 
 
@@ -87,7 +86,7 @@ def _summary(finished: Finished, rows: list[dict[str, Any]]) -> dict[str, Any]:
     return {
         "run": finished.number,
         **{key: record[key] for key in ("metric", "submitted", "reason", "skipped", "notes")},
-        "score": record["scores"][_headline(finished)["name"]],
+        "score": record["scores"][_headline(rows)["name"]],
         "output": str(finished.output),
         **_places(finished),
         "metrics": rows,
@@ -95,7 +94,7 @@ def _summary(finished: Finished, rows: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def require(finished: Finished, bar: float) -> None:
-    row, sign = _headline(finished), 1 if finished.record["greater_is_better"] else -1
+    row, sign = _headline(_rows(finished)), 1 if finished.record["greater_is_better"] else -1
     if not sign * row["score"] >= sign * bar:
         score = as_score(row["score"]) or "blank"
         raise RunError(

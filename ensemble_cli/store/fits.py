@@ -91,9 +91,10 @@ class Store:
     def has_model(self, key: str) -> bool:
         """A quick look, which notices a truncated file; loading checks every byte."""
         path = self.model_path(key)
-        if path.is_file() and not zipfile.is_zipfile(path):
+        whole = zipfile.is_zipfile(path)
+        if not whole and path.is_file():
             self.damaged.add(key)
-        return path.is_file() and zipfile.is_zipfile(path)
+        return whole
 
     def longest_cut(self, key: str) -> int | None:
         """The most rounds that a stopped fit of this key has reached."""

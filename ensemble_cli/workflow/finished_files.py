@@ -117,8 +117,7 @@ def _agreement(contents: Contents) -> tuple[str, Array]:
     values = [member[::step] for member in contents.values]
     if contents.holds != "labels":
         centred = np.stack([(member - member.mean(axis=0)).ravel() for member in values])
-        centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-300)
-        return "correlation", centred @ centred.T
+        return "correlation", combine.correlations(centred)
     labels, shares = [combine.decide(member) for member in values], np.eye(len(values))
     for a, b in combinations(range(len(values)), 2):
         shares[a, b] = shares[b, a] = np.mean(labels[a] == labels[b])
