@@ -34,10 +34,10 @@ def measure(folder: Path, *command: object) -> Measured:
         started, peak = time.monotonic(), 0.0
         process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=out, stderr=err)
         while process.poll() is None:
-            until = time.monotonic() + 0.4
+            peak = max(peak, _memory(process.pid))
+            until = time.monotonic() + 0.1
             while process.poll() is None and time.monotonic() < until:
                 time.sleep(0.003)
-            peak = max(peak, _memory(process.pid))
         seconds = time.monotonic() - started
         out.seek(0), err.seek(0)
         if process.returncode:
@@ -48,7 +48,9 @@ def measure(folder: Path, *command: object) -> Measured:
 def _memory(pid: int) -> float:
     with suppress(psutil.Error):
         family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
-        return sum(member.memory_full_info().pss for member in family)
+        # Asking for the proportional size walks the page tables, which slows what is being timed.
+        sizes = [member.memory_info() for member in family]
+        return sum(size.rss - size.shared for size in sizes) + max(size.shared for size in sizes)
     return 0
 
 

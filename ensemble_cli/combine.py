@@ -4,6 +4,8 @@
 the positive class. `weights` has one entry per member.
 """
 
+from functools import reduce
+
 import numpy as np
 
 from ensemble_cli.task import Array
@@ -34,12 +36,19 @@ def certain(labels: Array, width: int) -> Array:
     return labels[..., None].astype(float) if width == 1 else np.eye(width)[labels]
 
 
+def row_sums(values: Array) -> Array:
+    """Over the classes. For a few, `sum` adds in this same order but takes thrice as long."""
+    if values.shape[-1] >= 8:
+        return values.sum(axis=-1, keepdims=True)
+    return reduce(np.add, np.moveaxis(values, -1, 0))[..., None]
+
+
 def rescaled(values: Array) -> Array:
     """Multiclass rows that sum to 1."""
     if values.shape[-1] == 1:
         return values
-    values = np.where(values.any(axis=-1, keepdims=True), values, 1)
-    return values / values.sum(axis=-1, keepdims=True)
+    totals = row_sums(values)
+    return values / totals if totals.all() else rescaled(np.where(totals == 0, 1, values))
 
 
 def softmax(logits: Array) -> Array:
@@ -47,7 +56,7 @@ def softmax(logits: Array) -> Array:
     if logits.shape[-1] == 1:
         return np.exp(-np.logaddexp(0, -logits))
     raised = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return raised / raised.sum(axis=-1, keepdims=True)
+    return raised / row_sums(raised)
 
 
 def logits(probabilities: Array, floor: float = 1e-6) -> Array:

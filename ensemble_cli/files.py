@@ -51,7 +51,7 @@ def digest(*parts: Any) -> str:
     for part in parts:
         if hasattr(part, "tobytes") and hasattr(part, "dtype"):
             hasher.update(f"{part.dtype}{part.shape}".encode())
-            part = part.tobytes()
+            part = part.reshape(-1).view("u1") if part.flags.c_contiguous else part.tobytes()
         elif not isinstance(part, bytes):
             part = json.dumps(part, sort_keys=True, default=repr).encode()
         hasher.update(len(part).to_bytes(8))

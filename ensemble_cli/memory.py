@@ -1,12 +1,13 @@
 """What the process may take of the machine's memory, and how it reuses it."""
 
 import ctypes
+import gc
 import os
 import platform
 from pathlib import Path
 
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def usable_memory() -> float:
@@ -19,11 +20,13 @@ def usable_memory() -> float:
     return 0.85 * free
 
 
-def reuse_freed_memory() -> None:
-    """glibc hands every large array back to the kernel, and faulting in the next one is a
-    quarter of the time of a blend. For our own processes only, never a user's notebook."""
+def tune_own_process() -> None:
+    """For the command line and the workers only, never a user's notebook."""
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
+    # glibc hands every large array back to the kernel, and faulting in the next one is a quarter
+    # of the time of a blend.
     if platform.libc_ver()[0] == "glibc":
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 512 << 20)

@@ -56,6 +56,11 @@ class Target:
     def weights(self) -> Array:
         return np.ones(len(self)) if self.weight is None else self.weight
 
+    @cached_property
+    def is_first_class(self) -> Array:
+        """As float32, which leaves the precision of whatever it meets as it is."""
+        return (self.y == 0).astype(np.float32)
+
     def as_prediction(self) -> Array:
         """The perfect prediction, of shape (rows, width)."""
         if self.task.kind == "multiclass":

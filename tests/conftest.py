@@ -51,5 +51,5 @@ def jobs(request, monkeypatch, tmp_path_factory):
 def work(request, tmp_path, monkeypatch, capsys, jobs):
     monkeypatch.chdir(tmp_path)
     if not request.node.get_closest_marker("report"):
-        monkeypatch.setattr(publish, "_write_report", lambda *_: None)
+        monkeypatch.setattr(publish, "_report", lambda *_: None)
     return Workspace(tmp_path, capsys, jobs)

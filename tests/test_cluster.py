@@ -16,6 +16,7 @@ from test_faults import MODULE, wait_until
 import ensemble_cli
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.models import specs
+from ensemble_cli.task import Task
 from ensemble_cli.training import cluster, fitting, local
 from ensemble_cli.training.job import Job
 from ensemble_cli.training.pool import Demand
@@ -169,6 +170,24 @@ def test_few_jobs_share_all_the_cores(pool):
     assert [job.threads for job in started(pool, 5)] == [12, 13, 13, 13, 13]
 
 
+def test_threads_are_left_for_jobs_that_need_a_fixed_number_and_spared_on_small_tables(pool):
+    job = Job(ModelSpec(type="xgboost"), [], 0, 0, Path())
+    assert pool.start(None, job, Demand(None, 1e6, 2, reserved=24)).job.threads == 20
+    assert pool.start(None, job, Demand(None, 1e6, 1, useful_threads=3)).job.threads == 3
+
+
+@pytest.mark.parametrize(("other_needs", "waits"), [(10, True), (90, False), (None, False)])
+def test_the_last_job_waits_for_both_cores_if_it_then_ends_sooner(pool, other_needs, waits):
+    pool.slots, job = 2, Job(ModelSpec(type="xgboost"), [], 0, 0, Path())
+    other, last = (
+        pool.start(None, job, Demand(None, 1e6, 2, seconds=other_needs)),
+        Demand(None, 1e6, 1, seconds=100),
+    )
+    assert (pool.start(None, job, last) is None) == waits
+    other.set_result(None)
+    assert pool.start(None, job, last).job.threads == (2 if waits else 1)
+
+
 def test_short_memory_lowers_parallelism(pool):
     assert [job.threads for job in started(pool, 10, memory=40e9)] == [32, 32]
 
@@ -207,7 +226,20 @@ def test_a_gpu_scores_like_the_cpu(work):
     assert (work.metrics["score"] - on_cpu).abs().max() < 0.01
 
 
-def test_catboost_gets_a_fixed_number_of_threads():
-    for params, threads in (({}, 1), ({"thread_count": -1}, 1), ({"thread_count": 8}, 8)):
-        spec = specs.settled(ModelSpec(type="catboost", params=params), 0)[0]
-        assert specs.fixed_threads(spec) == threads == spec.params.get("thread_count", 1)
+@pytest.mark.parametrize(
+    ("kind", "params", "threads"),
+    [
+        ("binary", {}, 1),
+        ("binary", {"thread_count": -1}, 1),
+        ("binary", {"thread_count": 8}, 8),
+        ("binary", {"leaf_estimation_iterations": 1}, None),
+        ("binary", {"leaf_estimation_backtracking": "No"}, None),
+        ("multiclass", {}, None),
+        ("multiclass", {"leaf_estimation_iterations": 5}, 1),
+        ("regression", {}, None),
+        ("regression", {"loss_function": "Poisson"}, 1),
+    ],
+)
+def test_catboost_gets_fixed_threads_only_where_they_shape_its_result(kind, params, threads):
+    spec = specs.settled(ModelSpec(type="catboost", params=params), 0)[0]
+    assert specs.fixed_threads(spec, Task(kind)) == threads

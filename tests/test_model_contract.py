@@ -124,10 +124,12 @@ def test_a_misspelt_parameter_is_refused(name):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in MODEL_TYPES if not specs.fixed_threads(spec_of(name))]
+    "name",
+    [name for name in MODEL_TYPES if not specs.fixed_threads(spec_of(name), Task("multiclass"))],
 )
 def test_threads_do_not_change_the_result(name):
-    workload, spec = workload_of("binary", 45_000 if name in BOOSTERS else 2000), spec_of(name)
+    task = "binary" if not specs.fixed_threads(spec_of(name), Task("binary")) else "multiclass"
+    workload, spec = workload_of(task, 45_000 if name in BOOSTERS else 2000), spec_of(name)
     one, three = (fit(spec, workload, threads=threads, keep_model=False) for threads in (1, 3))
     np.testing.assert_array_equal(one.held_out, three.held_out)
 

@@ -23,7 +23,7 @@ from ensemble_cli.combine import per_class
 from ensemble_cli.config.schema import EnsembleSpec
 from ensemble_cli.metrics import METRICS
 from ensemble_cli.rules import RULES, cuts
-from ensemble_cli.rules.base import Ballots, Lesson
+from ensemble_cli.rules.base import Lesson
 from ensemble_cli.task import Target, Task
 
 CASES = [(name, task) for name, rule in RULES.items() for task in rule.tasks]
@@ -43,10 +43,8 @@ def blend(rule, values, **options):
 
 
 def learn(rule, values, target, metric="logloss", **options):
-    ballots = Ballots(values, np.full(len(values), 0.5))
-    return RULES[rule].fit(
-        Lesson(ballots, target, METRICS[metric], EnsembleSpec(rule=rule, **options))
-    )
+    given = list(values), np.full(len(values), 0.5), np.arange(len(target)), target
+    return RULES[rule].fit(Lesson(*given, METRICS[metric], EnsembleSpec(rule=rule, **options)))
 
 
 def noisy_members(count=5, rows=600):

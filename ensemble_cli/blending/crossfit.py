@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ensemble_cli import combine
-from ensemble_cli.blending.fitted import Fitted, apply_rule, calibrate, gather
+from ensemble_cli.blending.fitted import Fitted, apply_rule, calibrate
 from ensemble_cli.blending.lineup import Ensemble
 from ensemble_cli.blending.stack import MetaTrainer, train_stack
 from ensemble_cli.calibration import learn_calibration
@@ -81,8 +81,9 @@ class Blender:
 
         def learn(rows: Array) -> State:
             rows = rows[:: cells // _LEARNING_CELLS + 1]
-            ballots = gather(values, fitted.thresholds, rows)
-            return rule.fit(Lesson(ballots, self.target.take(rows), self.metric, spec)) | fixed
+            target = self.target.take(rows)
+            lesson = Lesson(values, fitted.thresholds, rows, target, self.metric, spec)
+            return rule.fit(lesson) | fixed
 
         whole, copies = self._cross_fit(learn)
         return whole, [copy or ({} if rule.learn else unlearnt) for copy in copies]

@@ -9,23 +9,14 @@ from ensemble_cli import combine
 from ensemble_cli.blending.lineup import Ensemble
 from ensemble_cli.calibration import calibrated
 from ensemble_cli.config.schema import EnsembleSpec
+from ensemble_cli.parallel import in_threads
 from ensemble_cli.rules import RULES
-from ensemble_cli.rules.base import Ballots, State
+from ensemble_cli.rules.base import Ballots, State, gather
 from ensemble_cli.store.members import Member
 from ensemble_cli.task import Array
 
-_BATCH_CELLS = 4_000_000
+_BATCH_CELLS = 1_000_000
 _RANKED_BATCH_CELLS = 50_000_000  # ranking is quick only for many rows at once
-
-
-def gather(values: list[Array], thresholds: Array, rows: Array | slice) -> Ballots:
-    stacked = np.empty((len(values), *values[0][rows].shape), np.result_type(*values))
-    for place, member in enumerate(values):
-        if isinstance(rows, slice) or member.dtype != stacked.dtype:
-            stacked[place] = member[rows]
-        else:
-            member.take(rows, axis=0, out=stacked[place], mode="clip")  # unbuffered
-    return Ballots(stacked, thresholds)
 
 
 def apply_rule(
@@ -42,9 +33,12 @@ def apply_rule(
     cells = _RANKED_BATCH_CELLS if "ordered" in state else _BATCH_CELLS
     step = cells // (len(values) * values[0].shape[1]) + 1
     batches = (slice(start, start + step) for start in range(0, count, step))
-    return np.concatenate(
-        [apply(gather(values, thresholds, b if rows is None else rows[b]), state) for b in batches]
-    ).astype(float, copy=False)
+
+    def applied(batch: slice) -> Array:
+        stacked = gather(values, batch if rows is None else rows[batch])
+        return apply(Ballots(stacked, thresholds), state)
+
+    return np.concatenate(in_threads(applied, batches), dtype=float)
 
 
 def calibrate(values: Array, state: State) -> Array:

@@ -10,7 +10,7 @@ import typer
 from ensemble_cli.cli import blend, clean, history, init, listing, predict, run
 from ensemble_cli.errors import EnsembleError
 from ensemble_cli.events import printable
-from ensemble_cli.memory import reuse_freed_memory
+from ensemble_cli.memory import tune_own_process
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -74,7 +74,7 @@ def invoke(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    reuse_freed_memory()
+    tune_own_process()
     status = invoke(sys.argv[1:])
     if status == 130:
         print(

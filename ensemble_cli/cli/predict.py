@@ -28,8 +28,8 @@ def predict(
     from ensemble_cli.cli import terminal
     from ensemble_cli.config.project import Options, load_project
     from ensemble_cli.outputs.writing import write_result
+    from ensemble_cli.parallel import within_cores
     from ensemble_cli.workflow import predict as workflow
-    from ensemble_cli.workflow.commands import within_cores
 
     options = Options(output=output, set=settings or [])
     with terminal.listening(quiet) as listener, within_cores(jobs):

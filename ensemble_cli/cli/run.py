@@ -1,6 +1,5 @@
 """`ensemble run` and `ensemble oof`."""
 
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,15 +19,11 @@ def perform(
     as_json: bool,
     min_score: float | None,
 ) -> None:
-    started = time.monotonic()
-    from ensemble_cli.config.project import load_project
-
-    load_project(config, options)  # a malformed config is refused before pandas is imported
     from ensemble_cli.cli import results, terminal
     from ensemble_cli.workflow.commands import execute
 
     with terminal.listening(quiet) as listener:
-        finished = execute(command, config, options, listener, started)
+        finished = execute(command, config, options, listener)
     results.show(finished, as_json)
     if min_score is not None:
         results.require(finished, min_score)

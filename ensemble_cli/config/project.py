@@ -38,6 +38,7 @@ class Project:
     document: Document
     name: str
     folder: Path  # paths in the config are relative to this
+    file: Path | None  # None for a dict
 
     def path(self, relative: str) -> Path:
         return self.folder / Path(relative).expanduser()
@@ -86,7 +87,9 @@ def load_project(source: ConfigSource, options: Options | None = None) -> Projec
         document.overrides[keys] = option
     config, folder = validate(values, document), path.absolute().parent
     folder = (folder / config.root).resolve() if config.root else folder
-    return Project(config, options, document, path.stem, folder)
+    return Project(
+        config, options, document, path.stem, folder, None if isinstance(source, Mapping) else path
+    )
 
 
 def _read(path: Path) -> bytes:

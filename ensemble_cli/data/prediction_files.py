@@ -146,10 +146,12 @@ def _interpret(values: Array, name: str, task: Task) -> tuple[Array, Output]:
     if values.shape[1] not in (task.width, len(task.classes)):
         problem = f"{name} has {values.shape[1]} columns, but a {task.kind} prediction"
         raise InputError(f"{problem} has {task.width}.")
-    if not (finite := np.isfinite(values).all(axis=1)).all():
-        raise InputError(f"{name} has no prediction for row {np.argmin(finite)}. Fill it in.")
+    low, high = values.min(), values.max()
+    if not np.isfinite([low, high]).all():
+        row = np.argmin(np.isfinite(values).all(axis=1))
+        raise InputError(f"{name} has no prediction for row {row}. Fill it in.")
     if task.is_regression:
         return values, "value"
-    if values.min() < -1e-6 or values.max() > 1 + 1e-6:
+    if low < -1e-6 or high > 1 + 1e-6:
         return narrow(values), "score"
-    return narrow(rescaled(values.clip(0, 1))), "probability"
+    return narrow(rescaled(values.clip(0, 1) if low < 0 or high > 1 else values)), "probability"

@@ -32,9 +32,11 @@ class Codes:
         return list(self.recodes)
 
     def __call__(self, frame: pd.DataFrame) -> Array:
+        if not (self.recodes or self.texts):
+            return np.array(frame, dtype=float, order="F")
         matrix = np.empty((len(frame), len(self.names)), order="F")
         numbers = np.delete(np.arange(frame.shape[1]), [*self.recodes, *self.texts])
-        matrix[:, numbers] = frame.iloc[:, numbers] if len(numbers) < len(self.names) else frame
+        matrix[:, numbers] = frame.iloc[:, numbers]
         for place, recode in self.recodes.items():
             matrix[:, place] = recode[frame.iloc[:, place].array.codes]
         for words, place in enumerate(self.texts, frame.shape[1]):

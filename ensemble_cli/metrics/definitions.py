@@ -5,42 +5,13 @@ resampling behind an interval.
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from ensemble_cli.combine import TINY, decide, per_class
+from ensemble_cli.metrics.ranking import Ranking
+from ensemble_cli.parallel import cached_apart
 from ensemble_cli.task import Array, Target
-
-
-@dataclass
-class Ranking:
-    """One column of scores, best first, with the last position of each run of equal scores."""
-
-    order: Array
-    positive: Array
-    ends: Array | slice
-
-    @classmethod
-    def of(cls, scores: Array, positive: Array) -> "Ranking":
-        order = (-scores).argsort()
-        ordered = scores[order]
-        ends = np.flatnonzero(np.r_[ordered[1:] != ordered[:-1], True])
-        return cls(order, positive[order], slice(None) if len(ends) == len(order) else ends)
-
-    def counts(self, weights: Array | None) -> tuple[Array, Array]:
-        """The weight of true and of false positives, as the threshold falls."""
-        if weights is None:
-            return self._unweighted
-        ordered = weights[self.order]
-        hits = ordered * self.positive
-        ordered -= hits
-        return hits.cumsum()[self.ends], ordered.cumsum()[self.ends]
-
-    @cached_property
-    def _unweighted(self) -> tuple[Array, Array]:
-        true = self.positive.astype(np.int32).cumsum(dtype=np.int32)[self.ends].astype(float)
-        return true, np.arange(1.0, len(self.order) + 1)[self.ends] - true
 
 
 @dataclass
@@ -50,27 +21,31 @@ class Judged:
     labels: Array | None = None  # default: the most probable class
     memo: dict[object, Array] = field(default_factory=dict)
 
-    @cached_property
+    @cached_apart
     def rankings(self) -> list[Ranking]:
         y, width = self.target.y, self.values.shape[1]
         classes = [1] if width == 1 else range(width)
-        return [Ranking.of(self.values[:, i], y == label) for i, label in enumerate(classes)]
+        return [Ranking(self.values[:, i], y == label) for i, label in enumerate(classes)]
 
-    @cached_property
+    @cached_apart
     def decided(self) -> Array:
         return decide(self.values) if self.labels is None else self.labels
 
-    @cached_property
+    @cached_apart
     def cells(self) -> Array:
         return self.target.y * len(self.target.task.classes) + self.decided
 
-    @cached_property
+    @cached_apart
     def surprise(self) -> Array:
-        return -np.log(np.clip(true_class_share(self.values, self.target.y), TINY, 1), dtype=float)
+        shares = true_class_share(self.values, self.target).astype(float, copy=False)
+        return np.negative(np.log(shares.clip(TINY, 1, out=shares), out=shares), out=shares)
 
-    @cached_property
+    @cached_apart
     def squared_errors(self) -> Array:
-        errors = self.values - self.target.as_prediction()
+        if self.values.shape[1] == 1:
+            return np.square(self.values[:, 0] - self.target.y, dtype=float)
+        errors = self.values.astype(float, order="C")
+        errors.ravel()[np.arange(0, errors.size, errors.shape[1]) + self.target.y] -= 1
         return np.einsum("rc,rc->r", errors, errors)
 
     def confusion(self, weights: Array) -> Array:
@@ -87,14 +62,17 @@ class Judged:
         return None if self.target.weight is None and weights is self.target.weights else weights
 
 
-def true_class_share(values: Array, y: Array) -> Array:
-    """The probability given to each row's own class. Leading axes are kept."""
-    if values.shape[-1] == 1:
-        return np.abs((1 - y).astype(values.dtype) - values[..., 0])
-    return values[..., np.arange(len(y)), y]
+def true_class_share(values: Array, target: Target, rows: Array | None = None) -> Array:
+    """The probability that each of `rows` gives to its own class."""
+    if (width := values.shape[1]) == 1:
+        shares = (values[:, 0] if rows is None else values.take(rows)) - target.is_first_class
+        return np.abs(shares, out=shares)
+    return values.take((np.arange(len(values)) if rows is None else rows) * width + target.y)
 
 
-def _mean(per_row: Array, weights: Array) -> float:
+def _mean(per_row: Array, weights: Array | None) -> float:
+    if weights is None:
+        return float(per_row.mean())
     return float(np.einsum("r,r->", per_row, weights) / weights.sum())
 
 
@@ -106,29 +84,27 @@ def auc(judged: Judged, weights: Array) -> float:
     """Multiclass: the mean of each class against the rest."""
     areas = []
     for ranking in judged.rankings:
-        true, false = ranking.counts(judged.unless_plain(weights))
-        if true[-1] and false[-1]:
-            twice = np.einsum("r,r->", np.diff(false), true[1:] + true[:-1]) + false[0] * true[0]
-            areas.append(twice / (2 * true[-1] * false[-1]))
+        steps = ranking.steps(judged.unless_plain(weights))
+        if steps.hits.any() and steps.negatives:
+            areas.append(1 - _mean(steps.false - steps.tied / 2, steps.hits) / steps.negatives)
     return _over_classes(areas)
 
 
 def average_precision(judged: Judged, weights: Array) -> float:
     areas = []
     for ranking in judged.rankings:
-        true, false = ranking.counts(judged.unless_plain(weights))
-        if true[-1]:
-            precision = true / np.maximum(true + false, TINY)
-            areas.append(np.einsum("r,r->", np.diff(true, prepend=0), precision) / true[-1])
+        steps = ranking.steps(judged.unless_plain(weights))
+        if steps.hits.any():
+            areas.append(_mean(steps.true / np.maximum(steps.true + steps.false, TINY), steps.hits))
     return _over_classes(areas)
 
 
 def logloss(judged: Judged, weights: Array) -> float:
-    return _mean(judged.surprise, weights)
+    return _mean(judged.surprise, judged.unless_plain(weights))
 
 
 def mean_squared_error(judged: Judged, weights: Array) -> float:
-    return _mean(judged.squared_errors, weights)
+    return _mean(judged.squared_errors, judged.unless_plain(weights))
 
 
 def rmse(judged: Judged, weights: Array) -> float:
@@ -136,7 +112,7 @@ def rmse(judged: Judged, weights: Array) -> float:
 
 
 def mae(judged: Judged, weights: Array) -> float:
-    return _mean(np.abs(judged.values[:, 0] - judged.target.y), weights)
+    return _mean(np.abs(judged.values[:, 0] - judged.target.y), judged.unless_plain(weights))
 
 
 def rmsle(judged: Judged, weights: Array) -> float:
@@ -148,8 +124,8 @@ def rmsle(judged: Judged, weights: Array) -> float:
 
 
 def r2(judged: Judged, weights: Array) -> float:
-    y = judged.target.y
-    variance = _mean((y - _mean(y, weights)) ** 2, weights)
+    y, own = judged.target.y, judged.unless_plain(weights)
+    variance = _mean((y - _mean(y, own)) ** 2, own)
     return 1 - mean_squared_error(judged, weights) / variance if variance else np.nan
 
 

@@ -35,8 +35,8 @@ class ModelType:
         return importlib.import_module(f"{__name__}.{self.module}")
 
 
-def _booster(about: str, name: str, cost: Any, threaded: bool = True) -> ModelType:
-    flags = {"stops_early": True, "interruptible": True, "threaded": threaded, "gpu": True}
+def _booster(about: str, name: str, cost: Any) -> ModelType:
+    flags = {"stops_early": True, "interruptible": True, "threaded": True, "gpu": True}
     return ModelType(about, name, "codes", cost, name, ALL_TASKS, **flags)
 
 
@@ -55,8 +55,7 @@ def _bag(about: str) -> ModelType:
 MODEL_TYPES: dict[str, ModelType] = {
     "lightgbm": _booster("LightGBM gradient boosting", "lightgbm", costs.lightgbm),
     "xgboost": _booster("XGBoost gradient boosting", "xgboost", costs.xgboost),
-    # On large tables, CatBoost's trees drift apart between thread counts after some 100 rounds.
-    "catboost": _booster("CatBoost gradient boosting", "catboost", costs.catboost, threaded=False),
+    "catboost": _booster("CatBoost gradient boosting", "catboost", costs.catboost),
     "hist_gradient_boosting": ModelType(
         "scikit-learn's gradient boosting", "scikit", "codes", costs.lightgbm
     ),

@@ -21,17 +21,35 @@ from ensemble_cli.task import Array, Target, Task
 
 _ALIASES = lgb.basic._ConfigAliases
 _OBJECTIVES = {"binary": "binary", "multiclass": "multiclass", "regression": "regression"}
+_TABLE_ROWS = 4000
+_TABLE_WORK = 4_000_000  # rows times trees: about what loading numba costs
+_ROW_WISE_COLUMNS = 100
 
 
 class Booster(Learner):
     def __init__(self, booster: lgb.Booster) -> None:
         self.booster = booster
+        self._tables: dict[int, Any] = {}
 
     def predict(self, x: Array, threads: int) -> Array:
+        if table := self._split_table(len(x) / threads):
+            return table.predict(x)
         rows = np.ascontiguousarray(x)
         return np.asarray(
             self.booster.predict(rows, num_iteration=self.rounds, num_threads=threads)
         )
+
+    def _split_table(self, rows: float) -> Any:
+        """None where the library is the quicker: for little work, or a model that no table holds."""
+        rounds = self.rounds or self.booster.current_iteration()
+        work = rows * rounds * self.booster.num_model_per_iteration()
+        if rows < _TABLE_ROWS or work < _TABLE_WORK:
+            return None
+        if rounds not in self._tables:
+            from ensemble_cli.models.split_table import SplitTable
+
+            self._tables[rounds] = SplitTable.of(self.booster.model_to_string(num_iteration=rounds))
+        return self._tables[rounds]
 
     def importance(self) -> Array:
         return self.booster.feature_importance("gain", self.rounds)
@@ -94,9 +112,15 @@ def _params(fit: Fit) -> dict[str, Any]:
         params |= {"device_type": "cuda", "gpu_device_id": context.gpu}
     # Left to itself, LightGBM picks a layout by timing both, which is not repeatable.
     if not (params.get("force_row_wise") or params.get("force_col_wise")):
-        params["force_col_wise"] = True
+        params["force_row_wise" if _suits_rows(fit, params) else "force_col_wise"] = True
     fixed = {"seed": context.seed, "num_threads": context.threads, "verbosity": -1}
     return {"deterministic": True, **params, **fixed}
+
+
+def _suits_rows(fit: Fit, params: dict[str, Any]) -> bool:
+    """On one thread both layouts add in the same order, and by rows is a tenth quicker."""
+    uses_all = take(dict(params), _ALIASES.get("feature_fraction"), 1) == 1
+    return fit.context.threads == 1 and uses_all and fit.x.shape[1] <= _ROW_WISE_COLUMNS
 
 
 def _weights(target: Target, class_weight: Any) -> Array | None:

@@ -48,7 +48,7 @@ class Outcomes:
     @classmethod
     def learn(cls, target: Target, spec: ModelSpec) -> "Outcomes":
         if not target.task.is_regression:
-            return cls(target.task, np.unique(target.y))
+            return cls(target.task, np.flatnonzero(np.bincount(target.y)))
         outcomes = cls(target.task, np.arange(0), spec.target_transform)
         if not type_of(spec.type).scales_target or RAW in spec.features:
             return outcomes
@@ -59,6 +59,8 @@ class Outcomes:
         if self.task.is_regression:
             y = TRANSFORMS[self.transform][0](target.y)
             return replace(target, y=(y - self.centre) / self.spread)
+        if len(self.present) == len(self.task.classes):
+            return target
         task = Task(self.task.kind, tuple(self.task.classes[index] for index in self.present))
         # Watched rows of a class that training lacks pass for a neighbouring one.
         y = self.present.searchsorted(target.y).clip(max=len(self.present) - 1)
@@ -149,8 +151,11 @@ def _encoder(spec: ModelSpec, frame: pd.DataFrame, context: Context) -> Encoder:
 def _leaves_nothing_to_learn(fit: Fit) -> bool:
     if (fit.target.y == fit.target.y[0]).all():
         return True
-    x = fit.x
-    return isinstance(x, np.ndarray) and not any(len(pd.unique(column)) > 1 for column in x.T)
+    return isinstance(fit.x, np.ndarray) and not (_varies(fit.x[:100]) or _varies(fit.x))
+
+
+def _varies(x: Array) -> bool:
+    return any(len(pd.unique(column)) > 1 for column in x.T)
 
 
 def _watching(fit: Fit, parts: list[tuple[Array, Target]]) -> tuple[Learner, Stopper]:

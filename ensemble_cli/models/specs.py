@@ -10,6 +10,7 @@ from ensemble_cli.features import FRAME, RAW
 from ensemble_cli.models import OWN_ESTIMATOR, type_of
 from ensemble_cli.models.base import take
 from ensemble_cli.models.costs import Size, number
+from ensemble_cli.task import Task
 
 SEED_NAMES = ("random_state", "seed", "random_seed")
 _THREADS = ("n_jobs", "nthread", "nthreads", "num_thread", "num_threads", "thread_count")
@@ -80,12 +81,24 @@ def _paths_of(source: Any) -> list[str]:
     return [getattr(part, "__module__", None) or "builtins" for part in parts]
 
 
-def fixed_threads(spec: ModelSpec) -> int | None:
+def fixed_threads(spec: ModelSpec, task: Task) -> int | None:
     """None for a model that may have any number."""
     core = innermost(spec)
-    if type_of(core.type).threaded or "n_jobs" in core.params:
-        return None
-    return int(core.params.get("thread_count", 1)) if core.type == "catboost" else 1
+    if core.type == "catboost":
+        return core.params.get("thread_count", 1 if _backtracks(core.params, task) else None)
+    return None if type_of(core.type).threaded or "n_jobs" in core.params else 1
+
+
+def _backtracks(params: dict[str, Any], task: Task) -> bool:
+    """CatBoost checks each step in a leaf against a loss that it sums thread by thread. Rounding
+    then decides some steps, so the trees differ between thread counts."""
+    if str(params.get("leaf_estimation_backtracking")).lower() in ("no", "false"):
+        return False
+    if "leaf_estimation_iterations" in params:
+        return bool(params["leaf_estimation_iterations"] != 1)
+    loss = take(dict(params), ["loss_function", "objective"])
+    takes_one_step = loss in ("RMSE", "MultiClass") or (loss is None and task.kind != "binary")
+    return not takes_one_step or "leaf_estimation_method" in params
 
 
 def stops_early(spec: ModelSpec) -> bool:

@@ -3,20 +3,20 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
 import pandas as pd
 import pyarrow as pa
-from pyarrow import csv as arrow_csv
 
 from ensemble_cli.data.reading import PARQUET
 from ensemble_cli.errors import InputError, RunError
 from ensemble_cli.files import atomic
-from ensemble_cli.parallel import in_threads, usable_cores
+from ensemble_cli.parallel import streamed
 
-_BATCH_CELLS = 500_000
+_BATCH_CELLS = 1_000_000
+_BATCH_ROWS = 100_000
 
 
 def write_table(path: Path, parts: Iterable[pa.Table]) -> None:
@@ -55,32 +55,25 @@ def _write_csv(
     header = io.StringIO()
     csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
     file.write(header.getvalue().encode())
-    batches = _batches(parts)
-    while some := list(islice(batches, 4 * usable_cores())):
-        for text in in_threads(lambda batch: _as_csv(batch, separator), some):
-            file.write(text)
+    for text in streamed(lambda batch: _as_csv(batch, separator), _batches(parts)):
+        file.write(text)
 
 
 def _batches(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
     for part in parts:
-        step = max(_BATCH_CELLS // part.num_columns, 1024)
+        step = min(max(_BATCH_CELLS // part.num_columns, 1024), _BATCH_ROWS)
         yield from (part.slice(start, step) for start in range(0, len(part), step))
 
 
-def _as_csv(batch: pa.Table, separator: str) -> pa.Buffer:
-    """Arrow quotes every text or none, so it is asked to quote only when it must."""
-    for quoting in ("none", "needed"):
-        sink = pa.BufferOutputStream()
-        options = arrow_csv.WriteOptions(
-            include_header=False, delimiter=separator, quoting_style=quoting
-        )
-        try:
-            arrow_csv.write_csv(batch, sink, options)
-            break
-        except pa.ArrowInvalid:
-            if quoting == "needed":
-                raise
-    return sink.getvalue()
+def _as_csv(batch: pa.Table, separator: str) -> memoryview:
+    """Polars spells numbers over twice as fast as Arrow. Given one batch, it uses one core."""
+    import polars as pl
+
+    text, numbered = io.BytesIO(), batch.rename_columns(list(map(str, range(batch.num_columns))))
+    pl.DataFrame(numbered).write_csv(
+        text, include_header=False, separator=separator, batch_size=len(batch)
+    )
+    return text.getbuffer()
 
 
 def write_result(path: Path, parts: Iterable[pa.Table], inputs: Iterable[Path | None]) -> None:

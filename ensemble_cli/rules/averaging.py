@@ -45,6 +45,6 @@ def weights_from_losses(lesson: Lesson) -> Array:
     metric, target = lesson.metric, lesson.target
     if metric.greater_is_better:
         metric = METRICS["rmse" if target.task.is_regression else "logloss"]
-    losses = np.array([metric(Judged(target, values)) for values in lesson.ballots.values])
+    losses = np.array([metric(Judged(target, values)) for values in lesson.each()])
     inverse = 1 / np.maximum(losses, combine.TINY)
     return inverse / inverse.sum()

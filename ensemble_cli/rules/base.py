@@ -1,6 +1,6 @@
 """What a rule declares, is given and keeps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -30,14 +30,36 @@ class Ballots:
         return decide(self.values, self.thresholds[:, None])
 
 
+def gather(members: list[Array], rows: Array | slice) -> Array:
+    """Some rows of every member: (members, rows, width)."""
+    stacked = np.empty((len(members), *members[0][rows].shape), np.result_type(*members))
+    for place, member in enumerate(members):
+        if isinstance(rows, slice) or member.dtype != stacked.dtype:
+            stacked[place] = member[rows]
+        else:
+            member.take(rows, axis=0, out=stacked[place], mode="clip")  # unbuffered
+    return stacked
+
+
 @dataclass(frozen=True)
 class Lesson:
-    """The rows that a rule may learn from."""
+    """What a rule may learn from: `rows` of the members, whose labels are `target`.
 
-    ballots: Ballots
+    The rows are copied only as they are asked for, since all folds learn side by side.
+    """
+
+    members: list[Array]
+    thresholds: Array
+    rows: Array
     target: Target
     metric: Metric
     spec: EnsembleSpec
+
+    def each(self) -> Iterator[Array]:
+        return (member.take(self.rows, axis=0) for member in self.members)
+
+    def stacked(self, part: slice = slice(None)) -> Array:
+        return gather(self.members, self.rows[part])
 
     @property
     def shares(self) -> Array:
@@ -45,9 +67,8 @@ class Lesson:
 
     def sampled(self, cells: int) -> "Lesson":
         """With evenly spaced rows that hold about this many values of each member."""
-        rows = slice(None, None, self.ballots.values[0].size // cells + 1)
-        ballots = Ballots(self.ballots.values[:, rows], self.ballots.thresholds)
-        return replace(self, ballots=ballots, target=self.target.take(rows))
+        some = slice(None, None, len(self.rows) * self.target.task.width // cells + 1)
+        return replace(self, rows=self.rows[some], target=self.target.take(some))
 
 
 @dataclass(frozen=True)
@@ -72,7 +93,7 @@ class Rule:
         return {"weights": np.array(weights, dtype=float), "k": np.array(spec.k or 0)}
 
     def fit(self, lesson: Lesson) -> State:
-        state = self.unlearnt(lesson.spec, len(lesson.ballots))
+        state = self.unlearnt(lesson.spec, len(lesson.members))
         if self.validation_weights and lesson.spec.weights == "validation":
             state["weights"] = self.validation_weights(lesson)
         return state | (self.learn(lesson) if self.learn else {})

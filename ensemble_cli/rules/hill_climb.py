@@ -29,7 +29,7 @@ class Climber(Protocol):
 
 
 def learn_hill_climb(lesson: Lesson) -> State:
-    climber, members = _climber(lesson), np.arange(len(lesson.ballots))
+    climber, members = _climber(lesson), np.arange(len(lesson.members))
     # Among many members, most steps try only the front runners: those of the last full scan, and
     # those that would now cut the squared error most, which costs next to nothing to know.
     many = len(members) > 3 * _SHORTLIST and not isinstance(climber, _Squares)
@@ -100,21 +100,28 @@ class _LogLoss(_Summed):
     """Log loss needs only the probability of each row's own class."""
 
     def __init__(self, lesson: Lesson) -> None:
-        own = true_class_share(lesson.ballots.values, lesson.target.y)
-        super().__init__(np.maximum(own, 1e-15, dtype=np.float32, order="C"))
-        self.shares = lesson.shares.astype(np.float32)
+        own = np.empty((len(lesson.members), len(lesson.rows)), np.float32)
+        for member, row in zip(lesson.members, own, strict=True):
+            np.maximum(true_class_share(member, lesson.target, lesson.rows), 1e-15, out=row)
+        super().__init__(own)
+        self.shares = None if lesson.target.weight is None else lesson.shares.astype(np.float32)
 
     def scores(self, candidates: Array, size: int) -> Array:
-        work, scores = np.empty_like(self.total), []
-        for member in candidates:
-            np.log(np.add(self.total, self.values[member], out=work), out=work)
-            scores.append(float(np.multiply(work, self.shares, out=work).sum()))
-        return np.array(scores) - np.log(size)
+        return np.array([self._mean_log(member) for member in candidates]) - np.log(size)
+
+    def _mean_log(self, member: int) -> float:
+        work = self.total + self.values[member]
+        if self.shares is not None:
+            return float(np.multiply(np.log(work, out=work), self.shares, out=work).sum())
+        # The logarithm is the dear part, and one serves the product of two rows.
+        half = len(work) // 2
+        work[len(work) - half :] *= work[:half]
+        return float(np.log(work[half:], out=work[half:]).sum()) / len(work)
 
 
 class _BinnedAuc(_Summed):
     def __init__(self, lesson: Lesson) -> None:
-        values, target = lesson.ballots.values[:, :, 0], lesson.target
+        values, target = lesson.stacked()[:, :, 0], lesson.target
         low, high = values[:, ::16].min(), values[:, ::16].max()
         if low < 0 or high > 1:  # scores: one scale for all members leaves every blend's order
             values = (values - low) / (high - low or 1) * 0.8 + 0.1
@@ -132,7 +139,7 @@ class _AnyMetric(_Summed):
 
     def __init__(self, lesson: Lesson) -> None:
         lesson = lesson.sampled(_SLOW_METRIC_CELLS)
-        super().__init__(lesson.ballots.values.astype(float))
+        super().__init__(lesson.stacked().astype(float, copy=False))
         self.target, self.metric = lesson.target, lesson.metric
         self.cuts = None
         if self.metric.needs == "label":

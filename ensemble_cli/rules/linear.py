@@ -7,19 +7,19 @@ from ensemble_cli.calibration import log_loss_and_gradient, minimise
 from ensemble_cli.rules.base import Ballots, Lesson, State
 from ensemble_cli.task import Array
 
-_BLOCK_CELLS = 2_000_000
+_BLOCK_CELLS = 1_000_000
 _FLOOR = 1e-6
 _SMOOTHING = 1e-3  # a forest's exact zeros would otherwise veto a class
 
 
 def gram(lesson: Lesson, of_errors: bool) -> Array:
     """Weighted inner products of the members (or their errors), with the truth as the last."""
-    values, truth = lesson.ballots.values, lesson.target.as_prediction()
+    count, truth = len(lesson.members), lesson.target.as_prediction()
     roots = np.sqrt(lesson.target.weights)[:, None]
-    step = _BLOCK_CELLS // (len(values) * values.shape[2]) + 1
-    products = np.zeros((len(values) + 1,) * 2)
+    step = _BLOCK_CELLS // (count * truth.shape[1]) + 1
+    products = np.zeros((count + 1,) * 2)
     for rows in (slice(start, start + step) for start in range(0, len(truth), step)):
-        block = np.concatenate([values[:, rows], truth[None, rows]])
+        block = np.concatenate([lesson.stacked(rows), truth[None, rows]])
         if of_errors:
             block -= truth[rows]
         if lesson.target.weight is not None:
@@ -60,7 +60,9 @@ def _logs(values: Array, smoothing: Array | float) -> Array:
 def learn_log_pool(lesson: Lesson) -> State:
     """The unknowns are the members' weights, then (if smooth) an offset for each class."""
     smoothing = _SMOOTHING * lesson.spec.smooth
-    logs = _logs(lesson.ballots.values, smoothing)
+    logs = lesson.stacked()
+    for member in logs:
+        member[:] = _logs(member, smoothing)
     count, shape = len(logs), logs.shape[1:]
     flat, truth, shares = logs.reshape(count, -1), lesson.target.as_prediction(), lesson.shares
     pull = 1 / len(truth)  # keeps the offset of a rare or absent class finite

@@ -31,7 +31,8 @@ def borda(ballots: Ballots, state: State) -> Array:
 
 def weights_from_error_rates(lesson: Lesson) -> Array:
     """log((1 - e) / e) + log(C - 1), as in SAMME. If none beats chance, all count alike."""
-    errors = np.array([lesson.shares @ (vote != lesson.target.y) for vote in lesson.ballots.votes])
+    votes, shares = map(combine.decide, lesson.each(), lesson.thresholds), lesson.shares
+    errors = np.array([shares @ (vote != lesson.target.y) for vote in votes])
     errors = errors.clip(1e-12, 1 - 1e-12)
     weights = np.log((1 - errors) / errors) + np.log(len(lesson.target.task.classes) - 1)
     return weights.clip(min=0) if weights.max() > 0 else np.ones(len(weights))

@@ -19,9 +19,9 @@ from ensemble_cli.errors import InputError, RunError
 from ensemble_cli.files import atomic, digest
 from ensemble_cli.models import specs
 from ensemble_cli.training.fitting import run_job
-from ensemble_cli.training.job import Job, Result, WorkerLostError
+from ensemble_cli.training.job import Job, Result
 from ensemble_cli.training.keys import LIBRARIES
-from ensemble_cli.training.pool import Demand
+from ensemble_cli.training.pool import Demand, WorkerLostError
 
 _CONNECT_SECONDS = 5
 _NO_WORKER_SECONDS = 60

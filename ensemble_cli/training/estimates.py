@@ -27,6 +27,9 @@ class Estimates:
         others = statistics.median(kind or overall or [1]) ** (1 if kind else 0.5)
         return self.rough(plan) * others
 
+    def measured(self, plan: Plan) -> float | None:
+        return self.seconds(plan) if self._ratios[self._keys(plan)[0]] else None
+
     def learn(self, plan: Plan, slot: Slot) -> None:
         if slot.about and not slot.last_round and slot.need != "fit":
             for key in self._keys(plan):

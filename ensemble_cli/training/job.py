@@ -42,7 +42,3 @@ class Result:
 
 class JobError(Exception):
     """The model raised an error, which is carried as text: it may not survive pickling."""
-
-
-class WorkerLostError(Exception):
-    """The process that ran the job died."""

@@ -1,89 +1,29 @@
-"""Worker processes on this machine. Workers times threads never exceeds the usable cores.
+"""Worker processes on this machine. Workers times threads never exceeds the usable cores."""
 
-Each worker is a plain subprocess rather than a member of a library's pool, because one job must
-be stoppable, and one crash attributable, without disturbing the jobs beside it.
-"""
-
-import os
-import pickle
 import shutil
-import subprocess
-import sys
 import tempfile
+import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import cloudpickle
 import joblib
-import psutil
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.data.dataset import Workload
 from ensemble_cli.memory import usable_memory
-from ensemble_cli.training.fitting import import_libraries
-from ensemble_cli.training.job import Job, Result, WorkerLostError
 from ensemble_cli.training.pool import Demand
-from ensemble_cli.training.worker import run_shared_job
+from ensemble_cli.training.process import Worker
+from ensemble_cli.training.worker import import_for, run_shared_job
+
+if TYPE_CHECKING:  # workers start before pandas is imported
+    from ensemble_cli.data.dataset import Workload
+    from ensemble_cli.training.job import Job, Result
 
 _WORKER_BYTES = 300e6  # its libraries, before any data
-
-
-class Worker:
-    def __init__(self, scratch: Path) -> None:
-        one_thread = ("OMP", "OPENBLAS", "MKL", "NUMBA")
-        environment = os.environ | {f"{library}_NUM_THREADS": "1" for library in one_thread}
-        environment["PYTHONPATH"] = os.pathsep.join(str(Path(p).absolute()) for p in sys.path)
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", run_shared_job.__module__, scratch],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=None if os.environ.get("ENSEMBLE_DEBUG") else subprocess.DEVNULL,
-            env=environment,
-        )
-        self.line = ThreadPoolExecutor(1)
-        self.future: Future[Any] | None = None
-        self.threads, self.memory = 0, 0.0
-        self.gpu: int | None = None
-
-    @property
-    def is_busy(self) -> bool:
-        return self.future is not None and not self.future.done()
-
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        return self.line.submit(self._call, cloudpickle.dumps((function, arguments)))
-
-    def _call(self, request: bytes) -> Any:
-        assert self.process.stdin and self.process.stdout
-        try:
-            pickle.dump(request, self.process.stdin)
-            self.process.stdin.flush()
-            value, error = pickle.load(self.process.stdout)
-        except (EOFError, OSError, pickle.UnpicklingError):
-            self.process.kill()
-            raise WorkerLostError(_cause_of_death(self.process.wait())) from None
-        if error:
-            raise error
-        return value
-
-    def kill(self) -> None:
-        with suppress(psutil.Error):
-            for child in psutil.Process(self.process.pid).children(recursive=True):
-                child.kill()
-        self.process.kill()
-        self.line.shutdown(cancel_futures=True)
-        with suppress(OSError), self.process:  # closes the pipes, and collects the process
-            pass
-
-
-def _cause_of_death(status: int) -> str:
-    if status == -9:
-        return "its process was killed, most likely for want of memory"
-    return f"its process crashed with {'signal' if status < 0 else 'exit status'} {abs(status)}"
+_SCALING = 0.85  # threads speed a fit up by about their number to this power
 
 
 class LocalPool:
@@ -91,7 +31,11 @@ class LocalPool:
         self.slots, self.gpus = cores, 0
         self.workers: list[Worker] = []
         self.shared: tuple[Workload, Path] | None = None
-        self.memory = usable_memory()
+
+    @cached_property
+    def memory(self) -> float:
+        """Measured for the first job, by when the data has been read."""
+        return usable_memory()
 
     @cached_property
     def scratch(self) -> Path:
@@ -111,15 +55,15 @@ class LocalPool:
         return idle[0] if idle else self.workers[-1]
 
     def prepare(self, models: list[ModelSpec], jobs: int) -> None:
-        wanted = min(jobs, self.slots, max(int(self.memory / _WORKER_BYTES / 2), 1))
+        wanted = min(jobs, self.slots, max(int(usable_memory() / _WORKER_BYTES / 2), 1))
         while len(self.workers) < wanted:
             self.workers.append(Worker(self.scratch))
-            self.workers[-1].submit(import_libraries, models)
+            self.workers[-1].submit(import_for, models)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self._idle().submit(function, *arguments).result()
 
-    def start(self, workload: Workload, job: Job, demand: Demand) -> Future[Result] | None:
+    def start(self, workload: "Workload", job: "Job", demand: Demand) -> "Future[Result] | None":
         busy = self._busy()
         cores = self.slots - sum(worker.threads for worker in busy)
         gpus = sorted(set(range(self.gpus)) - {worker.gpu for worker in busy})
@@ -129,17 +73,30 @@ class LocalPool:
             cores < min(demand.threads or 1, self.slots)
             or (job.wants_gpu and not gpus)
             or (busy and memory > spare)
+            or self._ends_sooner_by_waiting(demand, cores, busy)
         ):
             return None
         side_by_side = max(min(demand.waiting, int(spare / memory)), 1)
-        threads = demand.threads or max(cores // side_by_side, 1)
+        share = max((cores - demand.reserved) // side_by_side, 1)
+        threads = demand.threads or min(share, demand.useful_threads)
         job = replace(job, threads=threads, gpu=gpus[0] if job.wants_gpu else None)
         chosen = self._idle()
         chosen.threads, chosen.memory, chosen.gpu = threads, memory, job.gpu
+        chosen.due = demand.seconds and time.monotonic() + demand.seconds / threads**_SCALING
         chosen.future = chosen.submit(run_shared_job, self._share(workload), job)
         return chosen.future
 
-    def _share(self, workload: Workload) -> Path:
+    def _ends_sooner_by_waiting(self, demand: Demand, cores: int, busy: list[Worker]) -> bool:
+        """The last job may do better to wait for all the cores than to leave them idle later."""
+        is_last = demand.waiting == 1 and not demand.reserved and demand.threads is None
+        dues = [worker.due for worker in busy if worker.due]
+        if not (is_last and demand.seconds and busy and len(dues) == len(busy)):
+            return False
+        now, later = (min(n, demand.useful_threads) ** _SCALING for n in (cores, self.slots))
+        # A job that is overdue is taken to need as long again as it is late.
+        return abs(max(dues) - time.monotonic()) + demand.seconds / later < demand.seconds / now
+
+    def _share(self, workload: "Workload") -> Path:
         if self.shared is None or self.shared[0] is not workload:
             if self.shared:
                 shutil.rmtree(self.shared[1].parent, ignore_errors=True)
@@ -148,7 +105,7 @@ class LocalPool:
             self.shared = workload, path
         return self.shared[1]
 
-    def abandon(self, future: Future[Result]) -> None:
+    def abandon(self, future: "Future[Result]") -> None:
         for running in [worker for worker in self.workers if worker.future is future]:
             self._remove(running)
 

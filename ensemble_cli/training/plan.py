@@ -52,6 +52,7 @@ class Plan:
         self.name, self.declared, self.setting = name, spec, setting
         self.spec, self.seed = specs.settled(spec, setting.seed)
         self.wants_gpu = specs.innermost(self.spec).device == "cuda"
+        self.threads = specs.fixed_threads(self.spec, setting.workload.target.task)
         self.columns = spec.columns or list(setting.workload.features.columns)
         self.ingredients = keys.ingredients(
             self.spec, self.columns, self.seed, setting.workload, setting.folder
@@ -105,12 +106,12 @@ class Plan:
         if (entry := store.entry(slot.key)) is None:
             return
         slot.about = entry.about
-        has_model = self.setting.may_load_models and slot.share and store.has_model(slot.key)
-        if self.setting.keep_models and slot.share and not store.has_model(slot.key):
+        has_model = bool(slot.share) and store.has_model(slot.key)
+        if self.setting.keep_models and slot.share and not has_model:
             return
         if not (self.test and slot.share) or store.test_values(slot.key, self.test) is not None:
             slot.need = None
-        elif has_model:
+        elif has_model and self.setting.may_load_models:
             slot.need = "test"
 
     def use_stopped_fits(self, at_least_seconds: float = 0) -> None:

@@ -3,11 +3,17 @@
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.data.dataset import Workload
-from ensemble_cli.training.job import Job, Result
+
+if TYPE_CHECKING:
+    from ensemble_cli.data.dataset import Workload
+    from ensemble_cli.training.job import Job, Result
+
+
+class WorkerLostError(Exception):
+    """The process that ran the job died."""
 
 
 @dataclass(frozen=True)
@@ -16,7 +22,10 @@ class Demand:
 
     threads: int | None  # None takes any number
     memory: float
-    waiting: int
+    waiting: int  # jobs that take any number of threads
+    reserved: int = 0  # the threads of the other waiting jobs
+    useful_threads: int = 1 << 16
+    seconds: float | None = None  # known once a fit of the same model has ended
     alone: bool = False  # its worker died once, perhaps for want of memory
 
 
@@ -35,9 +44,9 @@ class Pool(Protocol):
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Runs one call on a worker, and waits for it."""
 
-    def start(self, workload: Workload, job: Job, demand: Demand) -> Future[Result] | None:
+    def start(self, workload: "Workload", job: "Job", demand: Demand) -> "Future[Result] | None":
         """None when the job does not fit beside those that are running."""
 
-    def abandon(self, future: Future[Result]) -> None: ...
+    def abandon(self, future: "Future[Result]") -> None: ...
 
     def close(self) -> None: ...

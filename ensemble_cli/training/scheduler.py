@@ -8,15 +8,15 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 
 from ensemble_cli.events import Listener
-from ensemble_cli.models import specs
 from ensemble_cli.store.archives import DamagedModelError
 from ensemble_cli.store.members import Member
 from ensemble_cli.training.estimates import Estimates
-from ensemble_cli.training.job import Job, JobError, Result, WorkerLostError
+from ensemble_cli.training.job import Job, JobError, Result
 from ensemble_cli.training.plan import Plan, Slot
-from ensemble_cli.training.pool import Demand, Pool
+from ensemble_cli.training.pool import Demand, Pool, WorkerLostError
 
 _TICK_SECONDS = 0.1
+_CELLS_PER_THREAD = 100_000  # with less of the table each, threads mostly wait for one another
 
 
 @dataclass
@@ -78,7 +78,7 @@ class Scheduler:
             first = {fit.plan.wants_gpu: fit for fit in reversed(ready)}
             # GPU jobs go first, since there are few GPUs to keep busy.
             candidates = (first[on_gpu] for on_gpu in (True, False) if on_gpu in first)
-            if any(self._start(fit, len(ready) + len(self.waiting)) for fit in candidates):
+            if any(self._start(fit, ready) for fit in candidates):
                 continue
             if False in first or not self.waiting:
                 return
@@ -87,12 +87,21 @@ class Scheduler:
     def _job(self, fit: Assignment) -> Job:
         return fit.plan.job(fit.slot, self.wanted[fit.plan.feature_key(fit.slot)] > 1)
 
-    def _start(self, fit: Assignment, waiting: int) -> bool:
-        plan = fit.plan
-        demand = Demand(
-            specs.fixed_threads(plan.spec), self.estimates.memory(plan), waiting, fit.alone
+    def _demand(self, fit: Assignment, ready: list[Assignment]) -> Demand:
+        plan, fixed = fit.plan, [other.plan.threads for other in ready]
+        return Demand(
+            plan.threads,
+            self.estimates.memory(plan),
+            waiting=fixed.count(None) + len(self.waiting),
+            reserved=sum(filter(None, fixed)),
+            useful_threads=plan.size.cells // _CELLS_PER_THREAD + 1,
+            seconds=self.estimates.measured(plan) if fit.slot.need == "fit" else None,
+            alone=fit.alone,
         )
-        if (future := self.pool.start(plan.setting.workload, self._job(fit), demand)) is None:
+
+    def _start(self, fit: Assignment, ready: list[Assignment]) -> bool:
+        workload, demand = fit.plan.setting.workload, self._demand(fit, ready)
+        if (future := self.pool.start(workload, self._job(fit), demand)) is None:
             return False
         self.queue.remove(fit)
         fit.started, self.running[future] = time.monotonic(), fit

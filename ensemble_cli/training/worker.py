@@ -9,16 +9,25 @@ import sys
 import threading
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import cloudpickle
 import joblib
 
-from ensemble_cli.memory import reuse_freed_memory
-from ensemble_cli.training.job import Job, Result
+from ensemble_cli.memory import tune_own_process
+
+if TYPE_CHECKING:  # the parent names these functions before it has imported pandas
+    from ensemble_cli.config.schema import ModelSpec
+    from ensemble_cli.training.job import Job, Result
 
 
-def run_shared_job(workload: Path, job: Job) -> Result:
+def import_for(models: list["ModelSpec"]) -> None:
+    from ensemble_cli.training.fitting import import_libraries
+
+    import_libraries(models)
+
+
+def run_shared_job(workload: Path, job: "Job") -> "Result":
     from ensemble_cli.training.fitting import run_job
 
     return run_job(_mapped(workload), job, workload.parent)
@@ -42,7 +51,7 @@ def _listen(requests: IO[bytes], calls: "queue.Queue[bytes]", scratch: str) -> N
 
 def serve(scratch: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
-    reuse_freed_memory()
+    tune_own_process()
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # whatever a library prints must not mix with the replies

@@ -59,7 +59,7 @@ def blend_all(session: Session, team: Team, result: Blended) -> None:
     tuned = verdict.tuned_single(session, blender, result.comparison)
     lineup = _lineup(session, team, result.comparison)
     built = _build_all(session, blender, lineup, team, result)
-    session.close()
+    session.workers.close()
     if tuned and team.declared_ensembles is None and tuned.predictions.name not in team.predictions:
         result.blends[tuned.predictions.name] = tuned
     result.blends |= {e.name: built[e.name] for e in lineup if e.name in built}

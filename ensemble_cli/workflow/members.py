@@ -1,17 +1,14 @@
 """Gathers a run's members: trained, imported and recalled, with every check before training."""
 
-import importlib
-import threading
-
 from ensemble_cli.blending.lineup import Candidate
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.errors import InputError, SettingError, counted, some
 from ensemble_cli.parallel import in_threads
 from ensemble_cli.predictions import Predictions, model_output
-from ensemble_cli.rules import hill_climb
 from ensemble_cli.training.plan import Plan
 from ensemble_cli.workflow import devices, imported, spare_time, stored, takeover
 from ensemble_cli.workflow.ensemble_checks import check_ensembles, meta_learners
+from ensemble_cli.workflow.preloading import preload
 from ensemble_cli.workflow.remarks import remark_on
 from ensemble_cli.workflow.roster import make_roster, selected
 from ensemble_cli.workflow.session import Session
@@ -98,7 +95,7 @@ def _train(team: Team, session: Session, asked: dict[str, ModelSpec]) -> None:
         latest = session.output.history.latest()
         trainer.explain(plans, latest.members if latest else {})
         session.output.clear()
-        threading.Thread(target=_import_for_later, args=(session,), daemon=True).start()
+        preload(session)
     trainer.run(_by_priority(plans, team))
     if session.deadline is not None:
         spare_time.add_seeds(trainer, {plan.name: plan for plan in plans if plan.name in built_in})
@@ -110,14 +107,6 @@ def _by_priority(plans: list[Plan], team: Team) -> list[Plan]:
     own = [plan for plan in plans if plan.name not in team.roster.built_in]
     built_in = [plan for plan in plans if plan.name in team.roster.built_in]
     return sorted(own, key=team.trainer.estimates.rough) + built_in
-
-
-def _import_for_later(session: Session) -> None:
-    """While the workers train. First-time costs (fonts, compilation) must not land at the end."""
-    for module in ("ensemble_cli.outputs.report", "scipy.optimize", "scipy.cluster.hierarchy"):
-        importlib.import_module(module)
-    if session.project.config.ensembles is None:
-        hill_climb.warm_up(session.metric)
 
 
 def _look_up(team: Team, session: Session, asked: dict[str, ModelSpec]) -> None:

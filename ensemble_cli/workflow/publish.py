@@ -1,5 +1,7 @@
 """Writes a run's files."""
 
+import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from ensemble_cli.files import atomic, write_json, write_text
 from ensemble_cli.outputs import meta
 from ensemble_cli.outputs.submissions import file_names
 from ensemble_cli.outputs.writing import write_frame, write_table
-from ensemble_cli.parallel import in_threads
+from ensemble_cli.parallel import beside, in_threads
 from ensemble_cli.predictions import Predictions
 from ensemble_cli.store.history import RECORD
 from ensemble_cli.workflow import record
@@ -21,32 +23,42 @@ from ensemble_cli.workflow.team import Team
 _MOST_MODEL_SUBMISSIONS = 20
 
 
-def write_meta_features(session: Session, team: Team) -> None:
-    dataset, members = session.dataset, list(team.predictions.values())
-    suffix, draft = session.project.config.meta_format, session.output.draft
-    write_table(draft(f"meta_train.{suffix}"), meta.meta_train(dataset, members))
-    if dataset.test:
-        write_table(draft(f"meta_test.{suffix}"), meta.meta_test(dataset, members))
-
-
-def write_results(session: Session, team: Team, result: Blended, command: str) -> dict[str, Any]:
+def write_all(
+    session: Session, team: Team, result: Blended, command: str, with_meta: bool
+) -> dict[str, Any]:
+    """Returns the run's record."""
     draft, metrics = session.output.draft, result.comparison.table(result.submitted)
-    resolved = resolved_config(session, team, result)
+    resolved, weights = resolved_config(session, team, result), weights_table(result)
     write_frame(draft("metrics.csv"), metrics)
     write_text(draft("resolved.yaml"), resolved)
     if result.submitted:
-        weights = weights_table(result)
         write_frame(draft("weights.csv"), weights)
         _write_diversity(session, result)
-        _write_submissions(session, result)
         _write_states(session, result)
-        _write_report(session, team, result, metrics, weights, resolved)
+        if session.dataset.submission_rows and session.format.forces_labels:
+            session.listener.note("The sample has one column, so the submission holds labels.")
+    # Drawing is all Python and the large tables need none, so they share the cores well.
+    drawing = partial(_report, session, team, result, metrics, weights, resolved)
+    with warnings.catch_warnings(), beside(drawing) as report:  # a thread's filters are everyone's
+        if with_meta:
+            _write_meta_features(session, team)
+        _write_submissions(session, result)
+        if page := report():
+            write_text(draft("report.html"), page)
     folds = session.dataset.workload.folds.labels[:, : len(session.dataset.train.ids)]
     session.store.put(str(session.fingerprints["folds"]), folds, {})
     session.mark("writing")
     written = record.run_record(session, team, result, command)
     write_json(draft(RECORD), written)
     return written
+
+
+def _write_meta_features(session: Session, team: Team) -> None:
+    dataset, members = session.dataset, list(team.predictions.values())
+    suffix, draft = session.project.config.meta_format, session.output.draft
+    write_table(draft(f"meta_train.{suffix}"), meta.meta_train(dataset, members))
+    if dataset.test:
+        write_table(draft(f"meta_test.{suffix}"), meta.meta_test(dataset, members))
 
 
 def _write_diversity(session: Session, result: Blended) -> None:
@@ -67,8 +79,6 @@ def _write_submissions(session: Session, result: Blended) -> None:
     rows, shape, scores = session.dataset.submission_rows, session.format, result.comparison.scores
     if rows is None or result.submitted is None:
         return
-    if shape.forces_labels:
-        session.listener.note("The sample has one column, so the submission holds labels.")
     models = [s.predictions.name for s in result.comparison.ranked(models_only=True)]
     models += [name for name in scores if name not in models and name not in result.blends]
     names = file_names([*result.blends, *models[:_MOST_MODEL_SUBMISSIONS]])
@@ -98,17 +108,19 @@ def _write_states(session: Session, result: Blended) -> None:
         np.savez(file, **arrays)
 
 
-def _write_report(
+def _report(
     session: Session,
     team: Team,
     result: Blended,
     metrics: pd.DataFrame,
     weights: pd.DataFrame,
     resolved: str,
-) -> None:
+) -> str | None:
+    if result.submitted is None:
+        return None
     from ensemble_cli.outputs.report import Findings, render
 
-    assert result.submitted and result.correlations is not None
+    assert result.correlations is not None
     climbs = (b for b in result.blends.values() if "picks" in b.fitted.state)
     climb = next((b.fitted for b in climbs), None)
     findings = Findings(
@@ -136,4 +148,4 @@ def _write_report(
         config=resolved,
         versions=record.versions(),
     )
-    write_text(session.output.draft("report.html"), render(findings))
+    return render(findings)

@@ -3,7 +3,6 @@
 import time
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,12 +17,10 @@ from ensemble_cli.metrics import Metric, built_in, find_metric
 from ensemble_cli.models import UNTRAINED_TYPES
 from ensemble_cli.outputs.folder import OutputFolder
 from ensemble_cli.outputs.submissions import Format
-from ensemble_cli.parallel import usable_cores
 from ensemble_cli.store.fits import Store
 from ensemble_cli.task import ALL_TASKS, Array, Task
-
-if TYPE_CHECKING:
-    from ensemble_cli.training.pool import Pool
+from ensemble_cli.training.pool import Pool
+from ensemble_cli.workflow.workers import Workers
 
 _DOUBLE_PRECISION_CELLS = 150_000_000
 
@@ -31,6 +28,7 @@ _DOUBLE_PRECISION_CELLS = 150_000_000
 @dataclass
 class Session:
     project: Project
+    workers: Workers
     listener: Listener
     dataset: Dataset
     metric: Metric
@@ -40,7 +38,9 @@ class Session:
     member_count: int = 1
 
     @classmethod
-    def open(cls, project: Project, listener: Listener, started: float) -> "Session":
+    def open(
+        cls, project: Project, listener: Listener, started: float, workers: Workers | None = None
+    ) -> "Session":
         config, store = project.config, Store(project.store)
         known = built_in(config.metric)
         tasks = known.tasks if known else ALL_TASKS
@@ -52,7 +52,7 @@ class Session:
         tasks = (config.task,) if config.task else tasks
         dataset = load_dataset(project, tasks, _reads_features(project), listener)
         metric = find_metric(config.metric, dataset.workload.target, project.folder)
-        return cls(project, listener, dataset, metric, store, started)
+        return cls(project, workers or Workers(project), listener, dataset, metric, store, started)
 
     @property
     def task(self) -> Task:
@@ -71,20 +71,9 @@ class Session:
         """Records the time since the stage before."""
         self.timings[stage] = round(time.monotonic() - self.started - sum(self.timings.values()), 3)
 
-    @cached_property
-    def pool(self) -> "Pool":
-        """Made on first use, so that a run with nothing to train starts no process."""
-        if (scheduler := self.project.options.scheduler) is not None:
-            from ensemble_cli.training.cluster import ClusterPool
-
-            return ClusterPool(scheduler, self.project.folder)
-        from ensemble_cli.training.local import LocalPool
-
-        return LocalPool(usable_cores())
-
-    def close(self) -> None:
-        if pool := self.__dict__.pop("pool", None):
-            pool.close()
+    @property
+    def pool(self) -> Pool:
+        return self.workers.pool
 
     @cached_property
     def format(self) -> Format:

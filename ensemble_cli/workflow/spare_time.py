@@ -4,7 +4,6 @@ import time
 
 import numpy as np
 
-from ensemble_cli.blending.fitted import gather
 from ensemble_cli.config.schema import EnsembleSpec
 from ensemble_cli.predictions import Predictions, model_output
 from ensemble_cli.rules.base import Lesson
@@ -64,10 +63,10 @@ def _next_round(trainer: Trainer, plans: dict[str, Plan]) -> list[Plan]:
 
 def _usefulness(trainer: Trainer) -> dict[str, float]:
     values = [member.oof for member in trainer.predictions.values()]
-    rows = slice(None, None, len(values) * values[0].size // _SAMPLE_CELLS + 1)
-    session, ballots = trainer.session, gather(values, np.zeros(len(values)), rows)
-    target = session.dataset.workload.scored.take(rows)
-    weights = learn_linear(Lesson(ballots, target, session.metric, EnsembleSpec(rule="linear")))
+    session, rows, spec = trainer.session, np.arange(len(values[0])), EnsembleSpec(rule="linear")
+    target = session.dataset.workload.scored
+    lesson = Lesson(values, np.zeros(len(values)), rows, target, session.metric, spec)
+    weights = learn_linear(lesson.sampled(_SAMPLE_CELLS // len(values)))
     return dict(zip(trainer.predictions, weights["weights"], strict=True))
 
 

@@ -35,15 +35,14 @@ def remember(project: Project, asked: dict[str, ModelSpec], members: dict[str, M
     write_json(_path(project), {"options": options, "models": models, "output": elsewhere})
 
 
-def taken_over(source: ConfigSource, options: Options, listener: Listener) -> Project:
-    last = read_json(_path(load_project(source, options))) or {"options": {}}
+def taken_over(project: Project, source: ConfigSource, listener: Listener) -> Project:
+    last, options = read_json(_path(project)) or {"options": {}}, project.options
     taken = {k: v for k, v in last["options"].items() if v not in (None, [])}
     taken = {k: v for k, v in taken.items() if k == "set" or getattr(options, k) in (None, [])}
-    if taken:
-        shown = " ".join(
-            f"--{k.replace('_', '-')} {v}" for k, vs in taken.items() for v in _listed(vs)
-        )
-        listener.say(f"Using the options of the last training: {shown}")
+    if not taken:
+        return project
+    shown = " ".join(f"--{k.replace('_', '-')} {v}" for k, vs in taken.items() for v in _listed(vs))
+    listener.say(f"Using the options of the last training: {shown}")
     earlier = taken.pop("set", [])
     options = replace(options, **taken)
     try:

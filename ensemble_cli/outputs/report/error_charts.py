@@ -4,7 +4,7 @@ import numpy as np
 
 from ensemble_cli.combine import decide
 from ensemble_cli.metrics import Judged
-from ensemble_cli.metrics.definitions import Ranking
+from ensemble_cli.metrics.ranking import Ranking
 from ensemble_cli.outputs.report import drawing as d
 from ensemble_cli.outputs.report.drawing import ACCENT, FAINT, INK, MUTED, SECOND, Chart
 from ensemble_cli.outputs.report.findings import Findings
@@ -44,10 +44,9 @@ def roc(found: Findings) -> Chart | None:
     common = [1] if task.width == 1 else np.argsort(-np.bincount(target.y))[:6]
     lines = {}
     for label in common:
-        ranking = Ranking.of(values[:, min(label, task.width - 1)], target.y == label)
-        true, false = (
-            np.r_[0, c / max(c[-1], 1e-300)] for c in _thinned(*ranking.counts(target.weights))
-        )
+        ranking = Ranking(values[:, min(label, task.width - 1)], target.y == label)
+        steps = ranking.steps(target.weights)
+        true, false = (np.r_[0, c / max(c[-1], 1e-300)] for c in _thinned(steps.true, steps.false))
         lines[task.classes[label]] = axes.plot(false, true)[0]
     axes.legend(lines.values(), map(d.short, lines), loc="lower right", fontsize=9)
     caption = (

@@ -1,0 +1,77 @@
+"""One worker process, as the pool sees it.
+
+It is a plain subprocess rather than a member of a library's pool, because one job must be
+stoppable, and one crash attributable, without disturbing the jobs beside it.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import psutil
+
+from ensemble_cli.training import worker
+from ensemble_cli.training.pool import WorkerLostError
+
+
+class Worker:
+    def __init__(self, scratch: Path) -> None:
+        one_thread = ("OMP", "OPENBLAS", "MKL", "NUMBA")
+        environment = os.environ | {f"{library}_NUM_THREADS": "1" for library in one_thread}
+        # Huge pages make boosting on a large table a tenth quicker.
+        environment.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
+        environment["PYTHONPATH"] = os.pathsep.join(str(Path(p).absolute()) for p in sys.path)
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", worker.__name__, scratch],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=None if os.environ.get("ENSEMBLE_DEBUG") else subprocess.DEVNULL,
+            env=environment,
+        )
+        self.line = ThreadPoolExecutor(1)
+        self.future: Future[Any] | None = None
+        self.threads, self.memory = 0, 0.0
+        self.due: float | None = None  # when its job should end, if that is known
+        self.gpu: int | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return self.future is not None and not self.future.done()
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        return self.line.submit(self._call, cloudpickle.dumps((function, arguments)))
+
+    def _call(self, request: bytes) -> Any:
+        assert self.process.stdin and self.process.stdout
+        try:
+            pickle.dump(request, self.process.stdin)
+            self.process.stdin.flush()
+            value, error = pickle.load(self.process.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            self.process.kill()
+            raise WorkerLostError(_cause_of_death(self.process.wait())) from None
+        if error:
+            raise error
+        return value
+
+    def kill(self) -> None:
+        with suppress(psutil.Error):
+            for child in psutil.Process(self.process.pid).children(recursive=True):
+                child.kill()
+        self.process.kill()
+        self.line.shutdown(cancel_futures=True)
+        with suppress(OSError), self.process:  # closes the pipes, and collects the process
+            pass
+
+
+def _cause_of_death(status: int) -> str:
+    if status == -9:
+        return "its process was killed, most likely for want of memory"
+    return f"its process crashed with {'signal' if status < 0 else 'exit status'} {abs(status)}"

@@ -1,0 +1,49 @@
+"""A run's pool, which is opened only once there is, or is likely to be, something to train."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ensemble_cli.config.project import Options, Project
+from ensemble_cli.models import UNTRAINED_TYPES
+from ensemble_cli.parallel import usable_cores
+
+if TYPE_CHECKING:
+    from ensemble_cli.training.pool import Pool
+
+
+@dataclass
+class Workers:
+    project: Project
+
+    @cached_property
+    def pool(self) -> "Pool":
+        if (scheduler := self.project.options.scheduler) is not None:
+            from ensemble_cli.training.cluster import ClusterPool
+
+            return ClusterPool(scheduler, self.project.folder)
+        from ensemble_cli.training.local import LocalPool
+
+        return LocalPool(usable_cores())
+
+    def start_if_likely_needed(self) -> None:
+        """So that they import their libraries while the data is read. A guess costs only time."""
+        config = self.project.config
+        models = [m for m in config.models.values() if str(m.type) not in UNTRAINED_TYPES]
+        has_portfolio = config.portfolio != "none" and (config.portfolio or not config.models)
+        if self.project.options.scheduler is None and (models or has_portfolio) and self._is_new():
+            self.pool.prepare(models, config.folds.count * max(len(models), 1))
+
+    def _is_new(self) -> bool:
+        """Whether options, or edits since the last run, may have changed what is to be trained."""
+        project, options = self.project, self.project.options
+        if options != Options(jobs=options.jobs, output=options.output):
+            return True
+        if not (last := project.output / "metrics.csv").is_file():
+            return True
+        files = (file for file in (project.file, *project.inputs) if file and file.is_file())
+        return any(file.stat().st_mtime > last.stat().st_mtime for file in files)
+
+    def close(self) -> None:
+        if pool := self.__dict__.pop("pool", None):
+            pool.close()

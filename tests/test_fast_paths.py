@@ -1,0 +1,99 @@
+"""Each shortcut taken for speed gives what the plain way gives."""
+
+import os
+
+import lightgbm as lgb
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from helpers import THREE
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics as sk
+
+from ensemble_cli.metrics import METRICS, Judged
+from ensemble_cli.models import lightgbm
+from ensemble_cli.outputs.writing import write_table
+from ensemble_cli.task import Target, Task
+from ensemble_cli.training import local
+
+
+def awkward_rows(count, seed):
+    """Columns: with gaps, with none in training, mostly zero, and two of categories."""
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(count, 5))
+    x[:, 2] *= random.random(count) < 0.3
+    x[:, 3:] = random.integers((6, 90 + 60 * seed), size=(count, 2))
+    signal = x[:, 0] + x[:, 1] * x[:, 2] + x[:, 3] % 2 + np.sin(x[:, 4])
+    x[random.random(x.shape) < np.array([1, seed, seed, 1, seed]) / 10] = np.nan
+    return x, signal
+
+
+@pytest.mark.parametrize(
+    ("params", "tabled"),
+    [
+        ({"objective": "binary"}, True),
+        ({"objective": "multiclass", "num_class": 3}, True),
+        ({"objective": "regression", "num_leaves": 200, "min_data_in_leaf": 2}, True),
+        ({"objective": "regression", "min_gain_to_split": 1e9}, True),
+        ({"objective": "huber", "boosting": "dart"}, True),
+        ({"objective": "binary", "use_missing": False}, True),
+        ({"objective": "binary", "sigmoid": 1.5}, False),
+        ({"objective": "multiclassova", "num_class": 3}, False),
+        ({"objective": "poisson"}, False),
+        ({"objective": "regression", "reg_sqrt": True}, False),
+        ({"objective": "regression", "linear_tree": True}, False),
+        ({"objective": "regression", "zero_as_missing": True}, False),
+        ({"objective": "binary", "boosting": "rf", "subsample": 0.5, "subsample_freq": 1}, False),
+    ],
+)
+@pytest.mark.parametrize("rounds", [None, 1])
+def test_lightgbm_predicts_as_the_library_does(params, tabled, rounds, monkeypatch):
+    (x, signal), (new, _) = awkward_rows(3000, seed=0), awkward_rows(5003, seed=1)
+    y = np.digitize(signal, [0, 1] if "num_class" in params else [0.5])
+    y = y if "class" in params["objective"] or params["objective"] == "binary" else signal + 20
+    rows = lgb.Dataset(x, y, categorical_feature=[3, 4])
+    booster = lightgbm.Booster(lgb.train(params | {"verbosity": -1}, rows, 12))
+    booster.rounds, expected = rounds, booster.booster.predict(new, num_iteration=rounds)
+    monkeypatch.setattr(lightgbm, "_TABLE_WORK", 0)
+    np.testing.assert_array_equal(booster.predict(new, 1), expected)
+    assert any(booster._tables.values()) == tabled
+
+
+@given(
+    st.lists(st.sampled_from([0.0, -0.0, 1e-40, 0.25, 0.5, 1.0, 7.0]), min_size=2, max_size=30),
+    st.sampled_from([np.float32, np.float64]),
+    st.sampled_from([0, -1]),
+    st.randoms(),
+)
+def test_rank_metrics_with_ties_zeros_and_signs(scores, precision, shift, random):
+    y = np.array([0, 1, *(random.randint(0, 1) for _ in scores[2:])])
+    values = np.array(scores, precision)
+    values = values + precision(shift) if shift else values
+    judged = Judged(Target(Task("binary", ("a", "b")), y), values[:, None])
+    assert METRICS["auc"](judged) == pytest.approx(sk.roc_auc_score(y, values))
+    expected = sk.average_precision_score(y, values)
+    assert METRICS["average_precision"](judged) == pytest.approx(expected)
+
+
+@given(st.lists(st.tuples(st.text('a ,"\n\r\t名'), st.floats(allow_nan=False)), min_size=1))
+def test_written_tables_read_back_exactly(tmp_path_factory, rows):
+    path, (ids, values) = tmp_path_factory.getbasetemp() / "table.csv", zip(*rows, strict=True)
+    write_table(path, [pa.table([ids, values], names=["^id.*$", "y"])])
+    kinds = {"dtype": {"^id.*$": str}, "keep_default_na": False}
+    assert list(pd.read_csv(path, **kinds).itertuples(index=False)) == rows
+
+
+def test_workers_start_early_only_when_something_is_newer_than_the_last_run(work, monkeypatch):
+    def prepared(*arguments):
+        started = []
+        with monkeypatch.context() as patch:
+            patch.setattr(local.LocalPool, "prepare", lambda *_: started.append(1))
+            work.run(*arguments)
+        return bool(started)
+
+    work.data().run(models=THREE)
+    assert not prepared() and not prepared("--jobs", 1)
+    os.utime(work.output / "metrics.csv", (0, 0))
+    assert prepared() and work.fits == 0
