@@ -8,6 +8,7 @@ from typing import Any, TypedDict, Unpack
 
 import pandas as pd
 import pyarrow as pa
+from pyarrow import csv
 
 from ensemble_cli.config.project import ConfigSource, Options
 from ensemble_cli.errors import InputError
@@ -112,19 +113,28 @@ def _result(finished: Finished) -> Result:
             return _typed(pd.read_parquet(parquet))
         if not (path := finished.output / f"{name}.csv").exists():
             return None
-        exact = {"keep_default_na": False, "na_values": [""]}
-        return _typed(pd.read_csv(path, dtype=dict.fromkeys(texts, "str"), **exact))
+        return _typed(_read_csv(path, texts))
 
     submission = read(
         "submission", ids + (shape["form"]["columns"] if shape["wants_labels"] else [])
     )
     meta_train, meta_test = read("meta_train", ids + labels), read("meta_test", ids)
-    metrics, weights = read("metrics", []), read("weights", [])
+    metrics, weights = read("metrics", ["name"]), read("weights", ["ensemble", "member", "class"])
     submitted = record["submitted"]
     score = record["scores"].get(submitted)
     return Result(
         submission, metrics, meta_train, meta_test, weights, submitted, score, finished.output
     )
+
+
+def _read_csv(path: Path, texts: list[str]) -> pd.DataFrame:
+    kinds = csv.ConvertOptions(
+        column_types=dict.fromkeys(texts, pa.string()), null_values=[""], strings_can_be_null=True
+    )
+    blocks, quoted = csv.ReadOptions(block_size=16 << 20), csv.ParseOptions(newlines_in_values=True)
+    table = csv.read_csv(path, blocks, quoted, kinds)
+    blank_as_float = [f.with_type(pa.float64()) if f.type == pa.null() else f for f in table.schema]
+    return table.cast(pa.schema(blank_as_float)).to_pandas()
 
 
 def _typed(frame: pd.DataFrame) -> pd.DataFrame:

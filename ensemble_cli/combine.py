@@ -97,9 +97,10 @@ def geometric_mean(values: Array, weights: Array) -> Array:
 
 
 def correlations(centred: Array) -> Array:
-    """Between the rows, which have mean 0 and are scaled in place. A constant row gives 0."""
-    centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-300)
-    return centred @ centred.T
+    """Between the rows, which have mean 0. A constant row gives 0."""
+    products = centred @ centred.T
+    lengths = np.sqrt(products.diagonal())
+    return products / np.maximum(np.outer(lengths, lengths), 1e-300)
 
 
 def ranks(values: Array, ordered: Array) -> Array:

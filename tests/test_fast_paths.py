@@ -85,6 +85,29 @@ def test_written_tables_read_back_exactly(tmp_path_factory, rows):
     assert list(pd.read_csv(path, **kinds).itertuples(index=False)) == rows
 
 
+@pytest.mark.parametrize(
+    ("second", "expected"),
+    [
+        ("id,y\n007,0.25\n8,0.5\n", [0.1875, 0.375]),
+        ("id,y\n8,0.5\n007,0.25\n", [0.1875, 0.375]),
+        ("y,id\n0.25,007\n0.5,8\n", [0.1875, 0.375]),
+        ('id,y\n007,"0,25"\n\n8, 50%\n', [0.1875, 0.375]),
+        ("id,y\n007,0.25\n8,\n", "b.csv:3"),
+        ("id,y\n007,0.25\n8,inf\n", "b.csv:3"),
+        ("id,y\n007,0.25\n8,0,5\n", "b.csv:3"),
+        ("id,y\n007,0.25\n9,0.5\n", "lacks 1 id"),
+    ],
+)
+def test_only_a_true_twin_of_the_first_submission_skips_the_checks(work, second, expected):
+    (work.folder / "a.csv").write_text("id,y\n007,0.12500\n8,0.25000\n")
+    (work.folder / "b.csv").write_text(second)
+    if isinstance(expected, str):
+        assert expected in work.refused("blend", "a.csv", "b.csv")
+    else:
+        work.cli("blend", "a.csv", "b.csv")
+        assert (work.folder / "blend.csv").read_text() == "id,y\n007,{}\n8,{}\n".format(*expected)
+
+
 def test_workers_start_early_only_when_something_is_newer_than_the_last_run(work, monkeypatch):
     def prepared(*arguments):
         started = []

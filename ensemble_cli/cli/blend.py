@@ -1,6 +1,7 @@
 """`ensemble blend`, on a config or on finished submissions."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,7 @@ from typer import Argument, Option
 from ensemble_cli.cli import options as o
 from ensemble_cli.cli.run import perform
 from ensemble_cli.errors import InputError
+from ensemble_cli.parallel import usable_cores, within_cores
 
 
 def blend(
@@ -63,7 +65,10 @@ def blend(
     if len(files) > 1:
         if options != Options(jobs=jobs) or min_score is not None:
             raise InputError("Submissions take only --rule, --weights, --k, --sample and -o.")
-        _blend_files(files, rule, _numbers(weights), k, sample, out or Path("blend.csv"), as_json)
+        with within_cores(jobs):
+            _blend_files(
+                files, rule, _numbers(weights), k, sample, out or Path("blend.csv"), as_json
+            )
     elif (
         any(option is not None for option in (rule, weights, k, sample, out))
         or ".csv" in files[0].suffixes
@@ -93,6 +98,7 @@ def _blend_files(
     out: Path,
     as_json: bool,
 ) -> None:
+    os.environ.setdefault("POLARS_MAX_THREADS", str(usable_cores()))
     from ensemble_cli.cli import terminal
     from ensemble_cli.outputs.writing import write_result
     from ensemble_cli.workflow.finished_files import combine_files

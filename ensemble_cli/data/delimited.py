@@ -20,6 +20,7 @@ from ensemble_cli.data.layout import Layout, find_layout, is_remark
 from ensemble_cli.data.table import Table, checked_names, mask
 from ensemble_cli.errors import InputError, counted
 from ensemble_cli.limits import MAX_TABLE_BYTES
+from ensemble_cli.task import Array
 
 _HEAD_BYTES = 4 << 20
 _BLOCK_BYTES = 16 << 20
@@ -102,9 +103,10 @@ def _parse(body: _Body, layout: Layout, name: str) -> Iterator[Table]:
     try:
         for batch in _arrow_reader(body, layout, names, on_odd_row):
             rows = np.arange(done + 1, done + 1 + len(batch))
-            rows += (np.array(skipped) - np.arange(len(skipped))).searchsorted(rows, "right")
+            if skipped:
+                rows += (np.array(skipped) - np.arange(len(skipped))).searchsorted(rows, "right")
             done += len(batch)
-            yield _tidy(Table(name, pa.Table.from_batches([batch]), rows + layout.header_line))
+            yield _tidy(batch, name, rows + layout.header_line)
     except pa.ArrowInvalid as error:
         if ragged:
             row = ragged[0]
@@ -133,20 +135,23 @@ def _arrow_reader(body: _Body, layout: Layout, names: list[str], on_odd_row: Any
     )
 
 
-def _tidy(table: Table) -> Table:
+def _tidy(batch: pa.RecordBatch, name: str, lines: Array) -> Table:
     """Trims cells, and drops empty rows and the headers of files that were pasted together."""
-    # One call for all the cells, since a wide table has few rows in each block.
-    cells = pa.chunked_array(
-        [part for column in table.cells.columns for part in column.chunks], pa.large_string()
-    )
-    trimmed, rows = pc.utf8_trim_whitespace(cells), len(table)
-    columns = [trimmed.slice(place * rows, rows) for place in range(len(table.columns))]
-    empty, header = np.ones(len(table), dtype=bool), np.ones(len(table), dtype=bool)
-    for name, column in zip(table.columns, columns, strict=True):
+    columns, names = [_trimmed(column) for column in batch.columns], batch.schema.names
+    empty, header = np.ones(len(lines), dtype=bool), np.full(len(lines), len(names) > 1)
+    for title, column in zip(names, columns, strict=True):
         if not (empty.any() or header.any()):
             break
-        empty &= mask(pc.equal(column, ""))
-        header &= mask(pc.equal(column, name))
-    table = Table(table.name, pa.table(columns, names=table.columns), table.lines)
-    unwanted = empty | (header & (len(columns) > 1))
+        lengths = pc.binary_length(column).to_numpy()
+        empty &= lengths == 0
+        header &= lengths == len(title.encode())
+        if header.any():
+            header &= mask(pc.equal(column, title))
+    table, unwanted = Table(name, pa.table(columns, names=names), lines), empty | header
     return table.take(np.flatnonzero(~unwanted)) if unwanted.any() else table
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
+    """Most columns have only visible ASCII, which is far quicker to see than to trim."""
+    content = np.frombuffer(cells.buffers()[2], np.int8)
+    return cells if content.min(initial=127) > ord(" ") else pc.utf8_trim_whitespace(cells)

@@ -1,6 +1,5 @@
 """Finished submissions: lined up by id and class, with no config to say what they hold."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from ensemble_cli.data.sample import class_columns, refuse_only_ids, sample_rows
 from ensemble_cli.data.table import Table, matches
 from ensemble_cli.errors import InputError, some
 from ensemble_cli.limits import MAX_CLASSES
-from ensemble_cli.parallel import in_threads
+from ensemble_cli.parallel import beside, in_threads
 from ensemble_cli.task import Array
 
 _MOST_NUMBERED_CLASSES = 30
@@ -33,12 +32,16 @@ class Contents:
 
 def read_aligned(paths: list[Path]) -> list[Table]:
     """The files, each in the row order of the first."""
-    with ThreadPoolExecutor(1) as beside:
-        first = beside.submit(lambda: _slimmed(read_table(paths[0])))
-        rest = in_threads(
-            lambda path: _aligned(_slimmed(read_table(path)), first.result()), paths[1:]
-        )
-        return [first.result(), *rest]
+    with beside(lambda: _slimmed(read_table(paths[0]))) as reading:
+        from ensemble_cli.data.twins import TwinReader  # Polars loads meanwhile
+
+        first = reading()
+    twins = TwinReader(first, id_name) if (id_name := _id_of(first)) else None
+
+    def read(path: Path) -> Table:
+        return (twins and twins.read(path)) or _aligned(_slimmed(read_table(path)), first)
+
+    return [first, *in_threads(read, paths[1:])]
 
 
 def _slimmed(table: Table) -> Table:
@@ -167,7 +170,7 @@ def _numbers(table: Table, names: list[str], classes: list[str]) -> Array:
     columns, reader = _predicted(table), NumberReader(table)
     if len(names) > 1:
         columns = [columns[i] for i in np.argsort(_order_of(columns, classes, table.name))]
-    return np.column_stack([reader.required(column, "a prediction") for column in columns])
+    return reader.predictions(columns)
 
 
 def in_shape_of(

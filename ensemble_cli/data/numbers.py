@@ -92,6 +92,10 @@ class NumberReader:
             raise InputError(f"{place}, but {role} must be a number. Correct or remove the row.")
         return values
 
+    def predictions(self, columns: list[str]) -> Array:
+        values = [self.required(column, "a prediction") for column in columns]
+        return values[0][:, None] if len(values) == 1 else np.column_stack(values)
+
     def _read_decorated(self, column: str) -> Numbers:
         levels, index = distinct(self.table.text(column))
         point, comma = _both_readings(_without_unit(levels))

@@ -128,9 +128,7 @@ def read_values(table: Table, columns: list[str], task: Task) -> tuple[Array, Ou
             problem = f"{table.name} has the columns {some(table.columns, 8)}."
             raise InputError(f"{problem} It needs an id and one column of predictions{wanted}.")
         columns = [columns[index] for index in np.argsort(classes)]
-    numbers = NumberReader(table)
-    values = np.column_stack([numbers.required(column, "a prediction") for column in columns])
-    return _interpret(values, table.name, task)
+    return _interpret(NumberReader(table).predictions(columns), table.name, task)
 
 
 def _holds_labels(table: Table, column: str, task: Task) -> bool:

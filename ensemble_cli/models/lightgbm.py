@@ -40,7 +40,7 @@ class Booster(Learner):
         )
 
     def _split_table(self, rows: float) -> Any:
-        """None where the library is the quicker: for little work, or a model that no table holds."""
+        """None for little work, where the library is quicker, or a model that no table holds."""
         rounds = self.rounds or self.booster.current_iteration()
         work = rows * rounds * self.booster.num_model_per_iteration()
         if rows < _TABLE_ROWS or work < _TABLE_WORK:
