@@ -4,19 +4,27 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ensemble_cli.combine import softmax
+from ensemble_cli.combine import row_sums, softmax
 from ensemble_cli.task import Array, Target
 
 
-def log_loss_and_gradient(logits: Array, truth: Array, shares: Array) -> tuple[float, Array]:
-    """The mean log loss of `softmax(logits)`, and its gradient. `shares` sum to 1 over rows."""
+def log_loss_and_gradient(logits: Array, y: Array, shares: Array) -> tuple[float, Array]:
+    """The mean log loss of `softmax(logits)`, and its gradient, which overwrites `logits`.
+
+    `shares` sum to 1 over rows.
+    """
     if logits.shape[1] == 1:
-        normaliser = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
-    else:
-        top = logits.max(axis=1, keepdims=True)
-        normaliser = top + np.log(np.exp(logits - top).sum(axis=1, keepdims=True))
-    loss = shares @ (normaliser[:, 0] - np.einsum("rc,rc->r", truth, logits))
-    return float(loss), (np.exp(logits - normaliser) - truth) * shares[:, None]
+        odds, lesser = logits[:, 0], np.exp(-np.abs(logits[:, 0]))
+        loss = shares @ (np.maximum(odds, 0) + np.log1p(lesser) - y * odds)
+        odds[:] = (np.where(odds > 0, 1, lesser) / (1 + lesser) - y) * shares
+        return float(loss), logits
+    own = np.arange(len(y)), y
+    logits -= logits.max(axis=1, keepdims=True)
+    loss = -(shares @ logits[own])
+    totals = row_sums(np.exp(logits, out=logits))
+    logits *= shares[:, None] / totals
+    logits[own] -= shares
+    return float(loss + shares @ np.log(totals[:, 0])), logits
 
 
 def minimise(
@@ -30,13 +38,13 @@ def minimise(
 
 def learn_calibration(scores: Array, target: Target) -> Array:
     """The slope, then the offsets."""
-    truth, shares = target.as_prediction(), target.weights / target.weights.sum()
+    y, shares = target.y, target.weights / target.weights.sum()
     scale = scores.std() or 1.0
     # A weak pull to zero keeps separable scores and absent classes finite.
     pull = 0.1 / len(target)
 
     def objective(line: Array) -> tuple[float, Array]:
-        loss, slopes = log_loss_and_gradient(scores * (line[0] / scale) + line[1:], truth, shares)
+        loss, slopes = log_loss_and_gradient(scores * (line[0] / scale) + line[1:], y, shares)
         gradient = np.r_[(slopes * scores).sum() / scale, slopes.sum(axis=0)]
         return loss + pull * (line @ line) / 2, gradient + pull * line
 

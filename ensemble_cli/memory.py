@@ -2,12 +2,11 @@
 
 import ctypes
 import gc
-import os
 import platform
 from pathlib import Path
 
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def usable_memory() -> float:
@@ -26,7 +25,6 @@ def tune_own_process() -> None:
     # glibc hands every large array back to the kernel, and faulting in the next one is a quarter
     # of the time of a blend.
     if platform.libc_ver()[0] == "glibc":
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)

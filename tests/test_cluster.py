@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import Future
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from catboost.utils import get_gpu_device_count
@@ -17,7 +18,7 @@ import ensemble_cli
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.models import specs
 from ensemble_cli.task import Task
-from ensemble_cli.training import cluster, fitting, local
+from ensemble_cli.training import cluster, fitting, local, scheduler
 from ensemble_cli.training.job import Job
 from ensemble_cli.training.pool import Demand
 
@@ -186,6 +187,27 @@ def test_the_last_job_waits_for_both_cores_if_it_then_ends_sooner(pool, other_ne
     assert (pool.start(None, job, last) is None) == waits
     other.set_result(None)
     assert pool.start(None, job, last).job.threads == (2 if waits else 1)
+
+
+def test_a_model_whose_worker_died_runs_half_as_many_fits_at_once(work, monkeypatch):
+    running, crowds = [], []
+
+    def start(self, workload, job, demand):
+        future = Future()
+        running.append((future, lambda: fitting.run_job(workload, job, Path())))
+        return future
+
+    def finish_one(futures, *_):
+        crowds.append(len(futures))
+        future, run = running.pop(0)
+        future.set_exception(MemoryError()) if len(crowds) == 1 else future.set_result(run())
+        return SimpleNamespace(done=[future])
+
+    monkeypatch.setattr(local.LocalPool, "start", start)
+    monkeypatch.setattr(local.LocalPool, "has_room", lambda _: len(running) < 4)
+    monkeypatch.setattr(scheduler, "wait", finish_one)
+    work.data().run("--folds", 12, models={"r": "ridge"})
+    assert crowds[0] == 4 and max(crowds[3:]) == 2 and len(crowds) == 13
 
 
 def test_short_memory_lowers_parallelism(pool):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from helpers import THREE
+from helpers import THREE, table
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
@@ -17,6 +17,7 @@ from ensemble_cli.models import lightgbm
 from ensemble_cli.outputs.writing import write_table
 from ensemble_cli.task import Target, Task
 from ensemble_cli.training import local
+from ensemble_cli.training.sharing import mapped, share
 
 
 def awkward_rows(count, seed):
@@ -106,6 +107,14 @@ def test_only_a_true_twin_of_the_first_submission_skips_the_checks(work, second,
     else:
         work.cli("blend", "a.csv", "b.csv")
         assert (work.folder / "blend.csv").read_text() == "id,y\n007,{}\n8,{}\n".format(*expected)
+
+
+def test_shared_columns_are_mapped_and_not_copied(tmp_path):
+    frame = table(rows=2000, messy=True).astype({"colour": "category"})
+    share(frame, tmp_path)
+    pd.testing.assert_frame_equal(mapped(tmp_path), frame)
+    only_dates = frame["when"].nbytes + 4000
+    assert (tmp_path / "value").stat().st_size < only_dates < frame["words"].nbytes
 
 
 def test_workers_start_early_only_when_something_is_newer_than_the_last_run(work, monkeypatch):

@@ -9,7 +9,8 @@ _ROWS = 50_000
 
 
 def likely_codes(features: pd.DataFrame) -> list[str]:
-    numbers = features.head(_ROWS).select_dtypes("floating")
+    first = features.head(20).select_dtypes("floating")
+    numbers = features[first.columns[~(first % 1 > 0).any()]].head(_ROWS)
     return [str(name) for name, column in numbers.items() if _is_code(str(name), column.dropna())]
 
 

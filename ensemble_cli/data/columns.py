@@ -132,7 +132,7 @@ class ColumnReader:
             raise InputError(f"{problem} {hint}")
 
     def _checked_numbers(self, name: str, numbers: Numbers) -> Array:
-        huge = np.abs(numbers.values) > _FLOAT32_MAX
+        huge = (numbers.values > _FLOAT32_MAX) | (numbers.values < -_FLOAT32_MAX)
         self._note_missing(name, numbers.words, "not a number")
         self._note_missing(name, huge, "infinite or too large")
         return np.where(huge, np.nan, numbers.values) if huge.any() else numbers.values

@@ -7,12 +7,14 @@ from ensemble_cli.data.dataset import Workload
 from ensemble_cli.task import Array
 
 _EXPLAINED = 0.97
-_CELLS = 20_000
+_OUTCOMES = 20_000
+_CELLS = 2_000_000
 
 
 def giveaways(workload: Workload) -> list[str]:
     target = workload.target
-    count = min(len(target), max(_CELLS // target.task.width, 2000))
+    most = min(_OUTCOMES // target.task.width, _CELLS // max(workload.features.shape[1], 1))
+    count = min(len(target), max(most, 2000))
     rows = np.random.default_rng(0).choice(len(target), count, replace=False)
     truth = target.take(rows).as_prediction()
     if target.task.is_regression:  # on ranks, so that a few large values do not decide
@@ -24,10 +26,14 @@ def giveaways(workload: Workload) -> list[str]:
 
 
 def _levels(column: pd.Series) -> Array:
-    if column.dtype.kind in "fM" and column.nunique() > 20:
-        bins = int(np.clip(len(column) // 20, 5, 100))
-        column = np.ceil(column.rank(pct=True) * bins)
-    return pd.factorize(column)[0] + 1
+    if column.dtype.kind not in "fM":
+        return pd.factorize(column)[0] + 1
+    _, levels, sizes = np.unique(column.to_numpy(), return_inverse=True, return_counts=True)
+    if len(sizes) <= 20:
+        return levels
+    bins, gaps = int(np.clip(len(column) // 20, 5, 100)), column.isna().to_numpy()
+    shares = (sizes.cumsum() - (sizes - 1) / 2) / (len(column) - gaps.sum())
+    return np.where(gaps, 0, np.ceil(shares * bins).astype(int)[levels])
 
 
 def _explained(levels: Array, truth: Array) -> float:

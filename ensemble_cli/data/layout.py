@@ -12,6 +12,7 @@ from ensemble_cli.errors import InputError
 
 _SEPARATORS = ",;\t|"
 _ROWS_TO_LOOK_AT = 200
+_ENOUGH_TEXT = 1_000_000
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")
 
 csv.field_size_limit(1 << 30)
@@ -40,7 +41,8 @@ class Layout:
 
 
 def find_layout(head: str, name: str) -> Layout:
-    head = head[: _end_of_line(head, 20 * _ROWS_TO_LOOK_AT)]
+    lines = min(max(head.count("\n", 0, _ENOUGH_TEXT), 60), 20 * _ROWS_TO_LOOK_AT)
+    head = head[: _end_of_line(head, lines)]
     readings = {separator: _rows(head, separator) for separator in _SEPARATORS}
     separator = max(readings, key=lambda separator: _regularity(readings[separator]))
     if not (rows := readings[separator]):

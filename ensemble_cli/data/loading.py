@@ -30,6 +30,7 @@ from ensemble_cli.data.table import Table, text_digest
 from ensemble_cli.errors import InputError, SettingError, counted, some
 from ensemble_cli.events import Listener
 from ensemble_cli.files import digest
+from ensemble_cli.parallel import in_threads
 from ensemble_cli.task import Array, Target, Task, TaskKind
 
 
@@ -56,10 +57,13 @@ def find_id(train: Table, test: Table | None, sample: Table | None, target: str)
 class _Loader:
     def __init__(self, project: Project, listener: Listener) -> None:
         self.project, self.spec, self.listener = project, project.config.data, listener
-        self.file = self._read(self.spec.train, "train")
-        self.sample, self.test = (
-            None if (source := getattr(self.spec, key)) is None else self._read(source, key)
-            for key in ("sample_submission", "test")
+        given = [
+            k for k in ("train", "sample_submission", "test") if getattr(self.spec, k) is not None
+        ]
+        tables = in_threads(lambda key: self._read(getattr(self.spec, key), key), given)
+        self.file = tables[0]
+        self.sample, self.test = map(
+            dict(zip(given, tables, strict=True)).get, ("sample_submission", "test")
         )
         self.sample = without_row_numbers(self.sample) if self.sample else None
         self.target = self._column(self.spec.target, "data", "target")
@@ -242,4 +246,4 @@ def _file_fingerprint(table: Table) -> str:
             return digest(cells.to_numpy()) if is_number else ""
         return text_digest(table.text(name))
 
-    return digest(table.columns, [of_column(name) for name in table.columns])
+    return digest(table.columns, in_threads(of_column, table.columns))

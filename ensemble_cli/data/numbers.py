@@ -23,6 +23,7 @@ _MISSING_CELLS = pa.array(
 _EXPONENT = r"(e[-+]?\d+)?"
 _WITH_POINT = rf"[-+]?(((\d+|[1-9]\d{{0,2}}(,\d\d\d?)*,\d{{3}})(\.\d*)?|\.\d+){_EXPONENT}|inf)"
 _WITH_COMMA = rf"[-+]?((\d+|[1-9]\d{{0,2}}(\.\d{{3}})+)(,\d+)?|,\d+){_EXPONENT}"
+_NO_PROSE = r"([^a-df-z]|true|false|inf(inity)?)*"
 _WITH_UNIT = r"^(?P<number>[-+]?[\d.,]*\d)(?P<unit> [\pL°][\pL/²³.]*|[\pL°][\pL/²³]+)$"
 _DECORATION = {
     "^'|[$€£¥₹] ?| ?[€£%]$": "",
@@ -73,16 +74,15 @@ class NumberReader:
 
     def _read_plain(self, text: pa.Array) -> Array | None:
         """The quick way, for a column with nothing but plain numbers and gaps."""
-        head = text[:100]
-        gaps = is_missing(head)
-        if self._usual_mark == "," or not _castable(head.filter(~gaps)):
+        if self._usual_mark == ",":
             return None
-        values = None if gaps.any() else _cast(text)
-        return (
-            _cast(pc.if_else(pc.is_in(text, _MISSING_CELLS), None, text))
-            if values is None
-            else values
-        )
+        # A cast that fails still goes through every cell, and slowly, so the first are tried first.
+        for prepared in (lambda cells: cells, _without_gaps):
+            if _cast(prepared(text[:100])) is None:
+                continue
+            if (values := _cast(prepared(text))) is not None:
+                return values
+        return None
 
     def required(self, column: str, role: str) -> Array:
         """A column in which every cell must be a finite number."""
@@ -129,8 +129,8 @@ def _cast(cells: pa.Array) -> Array | None:
         return None
 
 
-def _castable(cells: pa.Array) -> bool:
-    return bool(matches(cells.drop_null(), r"[-+]?([\d.]+(e[-+]?\d+)?|inf)").all())
+def _without_gaps(text: pa.Array) -> pa.Array:
+    return pc.if_else(pc.is_in(text, _MISSING_CELLS), None, text)
 
 
 def _without_unit(levels: pa.Array) -> pa.Array:
@@ -152,6 +152,12 @@ def _mark_shown(point: Array, comma: Array) -> str | None:
 
 def _both_readings(text: pa.Array) -> tuple[Array, Array]:
     """Each cell's value if the decimal mark is a point, and if it is a comma; else NaN."""
+    readings, possible = np.full((2, len(text)), np.nan), matches(text, _NO_PROSE)
+    readings[:, possible] = _read_both_ways(text.filter(possible))
+    return readings[0], readings[1]
+
+
+def _read_both_ways(text: pa.Array) -> tuple[Array, Array]:
     scale = np.where(mask(pc.ends_with(text, "%")), 100, 1)
     if not matches(text, r"[-+\d.,e]*").all():
         if (full_width := matches(text, ".*[\uff10-\uff19].*")).any():

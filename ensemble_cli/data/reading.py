@@ -26,7 +26,9 @@ _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
 def read_table(source: Any, name: str | None = None) -> Table:
-    """`source` is a path or a DataFrame; `name` is what messages call it."""
+    """`source` is a path, a DataFrame or one that has been read; `name` is for messages."""
+    if isinstance(source, Table):
+        return source
     parts = list(read_parts(source, name))
     cells = pa.concat_tables([part.cells for part in parts])
     table = Table(parts[0].name, cells, np.concatenate([part.lines for part in parts]))

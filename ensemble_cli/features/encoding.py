@@ -4,6 +4,8 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ensemble_cli.data.numbers import MISSING
 from ensemble_cli.task import Array
@@ -36,13 +38,20 @@ class Codes:
             return np.array(frame, dtype=float, order="F")
         matrix = np.empty((len(frame), len(self.names)), order="F")
         numbers = np.delete(np.arange(frame.shape[1]), [*self.recodes, *self.texts])
-        matrix[:, numbers] = frame.iloc[:, numbers]
+        matrix[:, numbers] = frame.iloc[:, numbers].to_numpy(float)
         for place, recode in self.recodes.items():
             matrix[:, place] = recode[frame.iloc[:, place].array.codes]
         for words, place in enumerate(self.texts, frame.shape[1]):
-            text = frame.iloc[:, place].str
-            matrix[:, place], matrix[:, words] = text.len(), text.count(r"\S+")
+            matrix[:, place], matrix[:, words] = _lengths(pa.array(frame.iloc[:, place]))
         return matrix
+
+
+def _lengths(texts: pa.Array) -> tuple[Array, Array]:
+    """In characters and in words."""
+    trimmed = pc.ascii_trim_whitespace(texts)
+    pieces = pc.list_value_length(pc.ascii_split_whitespace(trimmed))
+    words = pc.if_else(pc.equal(trimmed, ""), 0, pieces)
+    return np.asarray(pc.utf8_length(texts)), np.asarray(words)
 
 
 def _recoding(levels: pd.Categorical) -> Array:
@@ -73,8 +82,9 @@ class Filled:
 def _medians(matrix: Array) -> Array:
     # Test rows may have gaps where the training rows have none; a sample serves for those.
     step = 1 if np.isnan(matrix).any() else len(matrix) // 20_000 + 1
-    filled = (column[~np.isnan(column)] for column in matrix[::step].T)
-    return np.array([np.median(column) if len(column) else 0.0 for column in filled])
+    ordered, columns = np.sort(matrix[::step].T), np.arange(matrix.shape[1])  # gaps sort last
+    counts = (~np.isnan(ordered)).sum(axis=1)
+    return np.nan_to_num((ordered[columns, (counts - 1) // 2] + ordered[columns, counts // 2]) / 2)
 
 
 class Scaled:
@@ -88,11 +98,8 @@ class Scaled:
         self.names = [names[place] for place in self.numbers]
         if not raw:
             self._learn_scales(matrix[:, self.numbers], np.isin(self.names, unscaled))
-        most = _ONE_HOT_CELLS // max(len(frame) * len(self.codes.recodes), 1)
-        self.levels = {
-            place: _common(matrix[:, place], int(np.clip(most, 4, _MOST_LEVELS)))
-            for place in self.codes.recodes
-        }
+        most = most_levels(len(frame), len(self.codes.recodes))
+        self.levels = {place: _common(matrix[:, place], most) for place in self.codes.recodes}
         for place, levels in self.levels.items():
             spelt = dict(zip(self.codes.recodes[place], frame.dtypes.iloc[place].categories))  # noqa: B905
             self.names += [f"{names[place]}={spelt.get(level, '')}" for level in levels]
@@ -118,6 +125,11 @@ class Scaled:
         for place, levels in self.levels.items():
             blocks.append(np.nan_to_num(matrix[:, [place]], nan=-1) == levels)
         return np.hstack(blocks) if len(blocks) > 1 else numbers
+
+
+def most_levels(rows: int, categories: int) -> int:
+    """How many of each category's levels get a column."""
+    return int(np.clip(_ONE_HOT_CELLS // max(rows * categories, 1), 4, _MOST_LEVELS))
 
 
 def _common(codes: Array, most: int) -> Array:

@@ -51,9 +51,10 @@ def xgboost(size: Size, params: Params) -> float:
 
 def catboost(size: Size, params: Params) -> float:
     depth, columns = min(number(params, 6, "depth", "max_depth"), 16), size.columns
-    columns += size.categories * (2 if params.get("max_ctr_complexity") == 1 else 8)
+    counters = (2 if params.get("max_ctr_complexity") == 1 else 8) * max(size.width // 2, 1)
+    columns += size.categories * counters
     tree = size.rows * (columns + 20) * depth * 6e-10 + 2**depth * columns * 8e-7
-    return _trees(size, params, 1000, 0.05) * tree * (1 + size.width) / 2
+    return size.cells * 1e-7 + _trees(size, params, 1000, 0.05) * tree * (1 + size.width) / 2
 
 
 def tree(size: Size, params: Params) -> float:

@@ -64,15 +64,14 @@ def learn_log_pool(lesson: Lesson) -> State:
     for member in logs:
         member[:] = _logs(member, smoothing)
     count, shape = len(logs), logs.shape[1:]
-    flat, truth, shares = logs.reshape(count, -1), lesson.target.as_prediction(), lesson.shares
-    pull = 1 / len(truth)  # keeps the offset of a rare or absent class finite
+    flat, y, shares = logs.reshape(count, -1), lesson.target.y, lesson.shares
+    pull = 1 / len(y)  # keeps the offset of a rare or absent class finite
 
     def objective(unknowns: Array) -> tuple[float, Array]:
         weights, offsets = unknowns[:count].astype(flat.dtype), unknowns[count:]
-        loss, slopes = log_loss_and_gradient(
-            (weights @ flat).reshape(shape) + offsets, truth, shares
-        )
-        by_offset = (slopes.sum(axis=0) + pull * offsets) * lesson.spec.smooth
+        pooled = (weights @ flat).reshape(shape) + offsets
+        loss, slopes = log_loss_and_gradient(pooled, y, shares)
+        by_offset = (np.einsum("rc->c", slopes) + pull * offsets) * lesson.spec.smooth
         by_weight = flat @ slopes.astype(flat.dtype, copy=False).ravel()
         return loss + pull * (offsets @ offsets) / 2, np.r_[by_weight, by_offset]
 

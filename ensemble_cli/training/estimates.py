@@ -1,4 +1,4 @@
-"""How long a model's fits will take, and how much memory they need."""
+"""How long a model's fits will take."""
 
 import statistics
 from collections import defaultdict
@@ -38,11 +38,3 @@ class Estimates:
 
     def _keys(self, plan: Plan) -> tuple[object, ...]:
         return (plan.name, plan.ingredients["its settings"]), type_of(plan.spec.type), None
-
-    def memory(self, plan: Plan) -> float:
-        size = plan.size
-        columns = size.columns + 40 * len(plan.recipes)
-        if type_of(plan.spec.type).encoding == "scaled":
-            columns += 30 * size.categories
-        nodes = 2000 * (1 + size.width) if type_of(plan.spec.type).module == "forest" else 0
-        return min(size.rows, plan.spec.max_rows or size.rows) * (columns * 30 + nodes + 100)

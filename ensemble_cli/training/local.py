@@ -10,12 +10,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import joblib
-
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.memory import usable_memory
 from ensemble_cli.training.pool import Demand
 from ensemble_cli.training.process import Worker
+from ensemble_cli.training.sharing import share
 from ensemble_cli.training.worker import import_for, run_shared_job
 
 if TYPE_CHECKING:  # workers start before pandas is imported
@@ -77,8 +76,8 @@ class LocalPool:
         ):
             return None
         side_by_side = max(min(demand.waiting, int(spare / memory)), 1)
-        share = max((cores - demand.reserved) // side_by_side, 1)
-        threads = demand.threads or min(share, demand.useful_threads)
+        fair = max((cores - demand.reserved) // side_by_side, 1)
+        threads = demand.threads or min(fair, demand.useful_threads)
         job = replace(job, threads=threads, gpu=gpus[0] if job.wants_gpu else None)
         chosen = self._idle()
         chosen.threads, chosen.memory, chosen.gpu = threads, memory, job.gpu
@@ -99,9 +98,9 @@ class LocalPool:
     def _share(self, workload: "Workload") -> Path:
         if self.shared is None or self.shared[0] is not workload:
             if self.shared:
-                shutil.rmtree(self.shared[1].parent, ignore_errors=True)
-            path = Path(tempfile.mkdtemp(dir=self.scratch), "workload")
-            joblib.dump(replace(workload), path)  # a copy, without the cached values
+                shutil.rmtree(self.shared[1], ignore_errors=True)
+            path = Path(tempfile.mkdtemp(dir=self.scratch))
+            share(replace(workload), path)  # a copy, without the cached values
             self.shared = workload, path
         return self.shared[1]
 

@@ -14,6 +14,7 @@ from ensemble_cli.models.costs import Size
 from ensemble_cli.store.fits import Store, cut_key
 from ensemble_cli.store.members import Member, Part
 from ensemble_cli.training import keys
+from ensemble_cli.training.footprint import footprint
 from ensemble_cli.training.job import Job, Result
 
 _REFIT_ROUNDS = 1.1  # more rows support more rounds
@@ -140,6 +141,10 @@ class Plan:
         rows = max(len(workload.target) * max(count - 1, 1) // count, 1)
         categories = sum(kind.name == "category" for kind in kinds)
         return Size(rows, len(kinds), categories, workload.target.task.width, False)
+
+    @cached_property
+    def memory(self) -> float:
+        return footprint(self.spec, self.size, self.setting.workload, self.columns)
 
     def feature_key(self, slot: Slot) -> str | None:
         if not self.recipes or not all(isinstance(step, str) for step in self.recipes):

@@ -25,8 +25,6 @@ class Worker:
     def __init__(self, scratch: Path) -> None:
         one_thread = ("OMP", "OPENBLAS", "MKL", "NUMBA")
         environment = os.environ | {f"{library}_NUM_THREADS": "1" for library in one_thread}
-        # Huge pages make boosting on a large table a tenth quicker.
-        environment.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
         environment["PYTHONPATH"] = os.pathsep.join(str(Path(p).absolute()) for p in sys.path)
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", worker.__name__, scratch],

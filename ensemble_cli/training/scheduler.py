@@ -47,6 +47,7 @@ class Scheduler:
         self.waiting: list[Plan] = []  # models whose fits are not queued yet
         self.queue: list[Assignment] = []
         self.running: dict[Future[Result], Assignment] = {}
+        self.most_at_once: dict[Plan, int] = {}  # for models whose worker has died
         self.began, self.reported = time.monotonic(), 0.0
 
     def run(self, plans: list[Plan]) -> None:
@@ -74,7 +75,8 @@ class Scheduler:
 
     def _start_what_fits(self) -> None:
         while self.pool.has_room():
-            ready = [fit for fit in self.queue if fit.slot.need in ("fit", "test")]
+            held = {p for p, most in self.most_at_once.items() if self._in_progress(p) >= most}
+            ready = [f for f in self.queue if f.slot.need in ("fit", "test") and f.plan not in held]
             first = {fit.plan.wants_gpu: fit for fit in reversed(ready)}
             # GPU jobs go first, since there are few GPUs to keep busy.
             candidates = (first[on_gpu] for on_gpu in (True, False) if on_gpu in first)
@@ -84,6 +86,9 @@ class Scheduler:
                 return
             self._admit()
 
+    def _in_progress(self, plan: Plan) -> int:
+        return sum(fit.plan is plan for fit in self.running.values())
+
     def _job(self, fit: Assignment) -> Job:
         return fit.plan.job(fit.slot, self.wanted[fit.plan.feature_key(fit.slot)] > 1)
 
@@ -91,7 +96,7 @@ class Scheduler:
         plan, fixed = fit.plan, [other.plan.threads for other in ready]
         return Demand(
             plan.threads,
-            self.estimates.memory(plan),
+            plan.memory,
             waiting=fixed.count(None) + len(self.waiting),
             reserved=sum(filter(None, fixed)),
             useful_threads=plan.size.cells // _CELLS_PER_THREAD + 1,
@@ -125,6 +130,7 @@ class Scheduler:
             if fit.alone:
                 self._fail(fit, str(error) or "it ran out of memory")
             else:
+                self.most_at_once[fit.plan] = self._in_progress(fit.plan) // 2 + 1
                 self._retry(replace(fit, alone=True), "a worker died; trying that fold again alone")
         except JobError as error:
             self._fail(fit, str(error))

@@ -12,13 +12,15 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 import cloudpickle
-import joblib
 
 from ensemble_cli.memory import tune_own_process
+from ensemble_cli.training.sharing import mapped
 
 if TYPE_CHECKING:  # the parent names these functions before it has imported pandas
     from ensemble_cli.config.schema import ModelSpec
     from ensemble_cli.training.job import Job, Result
+
+_mapped = lru_cache(maxsize=1)(mapped)
 
 
 def import_for(models: list["ModelSpec"]) -> None:
@@ -30,13 +32,7 @@ def import_for(models: list["ModelSpec"]) -> None:
 def run_shared_job(workload: Path, job: "Job") -> "Result":
     from ensemble_cli.training.fitting import run_job
 
-    return run_job(_mapped(workload), job, workload.parent)
-
-
-@lru_cache(maxsize=1)
-def _mapped(path: Path) -> Any:
-    """Mapped, not read, so that all workers share one copy of the data."""
-    return joblib.load(path, mmap_mode="r")
+    return run_job(_mapped(workload), job, workload)
 
 
 def _listen(requests: IO[bytes], calls: "queue.Queue[bytes]", scratch: str) -> None:

@@ -11,6 +11,7 @@ from ensemble_cli.blending.crossfit import Blend, Blender
 from ensemble_cli.blending.lineup import Ensemble, default_lineup, narrowed
 from ensemble_cli.errors import RunError, some
 from ensemble_cli.predictions import Predictions
+from ensemble_cli.rules import stacking
 from ensemble_cli.workflow import timing, verdict
 from ensemble_cli.workflow.session import Session
 from ensemble_cli.workflow.team import Team
@@ -19,6 +20,7 @@ from ensemble_cli.workflow.train import OutOfTimeError
 _FIRST_WHEN_SHORT_OF_TIME = ("hill_climb", "log_pool", "linear", "mean", "stacking")
 _DEFAULT_STACK_CELLS = 40_000_000
 _DEFAULT_STACK_COLUMNS = 600
+_DEFAULT_STACK_PRODUCTS = 400_000_000  # rows times weights; only many classes come to so much
 
 
 @dataclass
@@ -101,13 +103,21 @@ def _lineup(session: Session, team: Team, comparison: Comparison) -> list[Ensemb
     ]
     finished = {name: team.candidates[name] for name in trusted or team.predictions}
     lineup = default_lineup(finished, session.task, session.metric)
-    # The default stack stays affordable at any size by taking only the best members.
+    # The default stack stays affordable at any size with only the best members, and some rows.
     most = min(_DEFAULT_STACK_CELLS // session.cells, _DEFAULT_STACK_COLUMNS // session.task.width)
     rank = {scores.predictions.name: place for place, scores in enumerate(comparison.ranked())}
 
     def trimmed(ensemble: Ensemble) -> Ensemble:
         best = sorted(ensemble.members, key=lambda name: rank.get(name, len(rank)))[: max(most, 2)]
-        return replace(ensemble, members=[name for name in ensemble.members if name in best])
+        rows, spec = _DEFAULT_STACK_PRODUCTS // (len(best) * session.task.width**2), ensemble.spec
+        if rows < len(comparison.target):
+            meta = stacking.meta_spec(spec, session.task, []).model_copy(
+                update={"max_rows": max(rows, 1000)}
+            )
+            spec = spec.model_copy(update={"meta": meta})
+        return replace(
+            ensemble, spec=spec, members=[name for name in ensemble.members if name in best]
+        )
 
     return [trimmed(e) if e.spec.rule == "stacking" else e for e in lineup]
 

@@ -19,6 +19,7 @@ from ensemble_cli.data.table import Table, loose
 from ensemble_cli.errors import InputError, SettingError, some
 from ensemble_cli.events import Listener, printable
 from ensemble_cli.files import write_text
+from ensemble_cli.parallel import in_threads
 from ensemble_cli.workflow.session import Session
 
 _USUAL_TARGETS = ("target", "label", "y", "class", "outcome")
@@ -41,20 +42,21 @@ def init(
     if config.exists():
         raise InputError(f"{config} exists, and is never overwritten. Name another with -o.")
     files = find_files(place)
-    train, test, sample = (
-        read_table(p) if p else None for p in (files.train, files.test, files.sample)
+    train, test, sample = in_threads(
+        lambda path: read_table(path) if path else None, (files.train, files.test, files.sample)
     )
     assert train is not None
     if sample and not test:
         files, sample = Files(files.train, None, None), None
     sample = without_row_numbers(sample) if sample else None
     guessed = _target(train, test, sample, target)
-    data = _paths(files, Path.cwd()) | {"target": guessed.value}
+    data = _paths(files, config.absolute().parent) | {"target": guessed.value}
     if id_name := find_id(train, test, sample, guessed.value):
         data["id"] = id_name
+    tables = {"train": train, "test": test, "sample_submission": sample}
     try:
         session = Session.open(
-            load_project({"data": data, "metric": metric, "task": task}), listener, 0
+            load_project({"data": data | tables, "metric": metric, "task": task}), listener, 0
         )
     except SettingError as error:
         raise InputError(str(error).replace("`task: regression`", "--task regression")) from None
@@ -63,7 +65,6 @@ def init(
     listener.say(f"The target is {guessed.value}: {guessed.why}.")
     listener.say(f"The metric is {likely.value}: {likely.why}.")
     advice = _advice(session, listener)
-    data |= _paths(files, config.absolute().parent)
     write_text(config, _text(data, guessed, session.task.kind, likely, advice))
 
 
@@ -119,11 +120,12 @@ def _target(train: Table, test: Table | None, sample: Table | None, given: str |
 
 
 def _has_values(table: Table, name: str) -> bool:
-    column = table.find(name)
-    return (
-        column is not None
-        and set(table.text(column).unique()[:3].to_pylist()) - {"", "?", "NA"} != set()
-    )
+    if (column := table.find(name)) is None:
+        return False
+    first, blanks = table.cells[column][0].as_py(), ("", "?", "NA", None)
+    if first not in blanks:
+        return True
+    return any(cell not in blanks for cell in table.text(column).unique()[:4].to_pylist())
 
 
 def _metric(session: Session, sample: Table | None) -> Guess:

@@ -18,7 +18,7 @@ from ensemble_cli.data.table import Table
 from ensemble_cli.errors import InputError, some
 from ensemble_cli.events import Listener
 from ensemble_cli.outputs.submissions import Format
-from ensemble_cli.parallel import in_threads
+from ensemble_cli.parallel import streamed
 from ensemble_cli.rules import cuts, stacking
 from ensemble_cli.store.fits import Store
 from ensemble_cli.store.history import History, Run
@@ -28,6 +28,7 @@ from ensemble_cli.workflow.loaded import Frames, load_parts
 from ensemble_cli.workflow.record import plain
 
 _BATCH_ROWS = 100_000
+_BATCH_CELLS = 10_000_000  # of the members' predictions
 
 
 def predict(
@@ -112,10 +113,10 @@ class Predictor:
 
     def batches(self, parts: Iterator[Table]) -> Iterator[tuple[pa.Array, bool, Array, Array]]:
         """The ids, whether the file has its own, the values and the labels."""
-        done = 0
+        done, step = 0, min(_BATCH_ROWS, _BATCH_CELLS // (len(self.models) * self.task.width) + 1)
         for part in parts:
-            for start in range(0, len(part), _BATCH_ROWS):
-                table = part.part(slice(start, start + _BATCH_ROWS))
+            for start in range(0, len(part), step):
+                table = part.part(slice(start, start + step))
                 column = table.find(self.record["test_id"]) or table.find(self.format.form.id)
                 ids = table.text(column) if column else row_numbers(done + np.arange(len(table)))
                 with threadpool_limits(1):
@@ -141,7 +142,7 @@ class Predictor:
 
     def _from_models(self, inputs: dict[str, Any]) -> dict[str, Array]:
         jobs = [(name, part, model) for name in inputs for part, model in self.models[name]]
-        made = in_threads(lambda job: job[1].share * job[2].predict(inputs[job[0]], 1), jobs)
+        made = streamed(lambda job: job[1].share * job[2].predict(inputs[job[0]], 1), jobs)
         totals: dict[str, Array] = {}
         for (name, _, _), values in zip(jobs, made, strict=True):
             totals[name] = values + totals.get(name, 0)

@@ -1,0 +1,43 @@
+"""The bytes that one fit needs at its peak, on the high side of what was measured."""
+
+import pandas as pd
+
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.data.dataset import Workload
+from ensemble_cli.features.encoding import most_levels
+from ensemble_cli.models import specs, type_of
+from ensemble_cli.models.costs import Size, number
+
+_PER_ROW = 200
+_PER_CELL = 45  # the fold's rows, their encoding, and the library's own copies
+_PER_FLAG = 30
+_PER_CLASS = 30
+_PER_CATBOOST_COUNTER = 80
+_RECIPE_COLUMNS = 40
+
+
+def footprint(spec: ModelSpec, size: Size, workload: Workload, columns: list[str]) -> float:
+    core, kinds = specs.innermost(spec), workload.features.dtypes[columns]
+    rows = min(size.rows, spec.max_rows or size.rows)
+    per_row = _PER_ROW + _PER_CLASS * size.width
+    per_row += _PER_CELL * (size.columns + _RECIPE_COLUMNS * len(specs.recipes(spec)))
+    if type_of(core.type).encoding == "scaled":
+        levels = (len(kind.categories) for kind in kinds if isinstance(kind, pd.CategoricalDtype))
+        per_row += _PER_FLAG * sum(min(n, most_levels(rows, size.categories)) for n in levels)
+    if core.type == "catboost":
+        per_row += _PER_CATBOOST_COUNTER * size.categories * size.width
+    predicted = (
+        len(workload.target) - size.rows + (0 if workload.test is None else len(workload.test))
+    )
+    return per_row * (rows + predicted / 2) + rows * _trees_per_row(core, size)
+
+
+def _trees_per_row(spec: ModelSpec, size: Size) -> float:
+    """A deep tree has a split and a leaf for most rows, and is copied when it is stored."""
+    if type_of(spec.type).module != "forest":
+        return 0
+    trees, leaf = (
+        number(spec.params, 100, "n_estimators"),
+        number(spec.params, 1, "min_samples_leaf"),
+    )
+    return (trees + 10) * (25 + 12 * size.width) / max(leaf, 1)
