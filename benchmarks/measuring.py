@@ -1,6 +1,7 @@
 """Timing whole processes, and the seeded tables that they run on."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,11 @@ from pyarrow import csv
 ENSEMBLE = [sys.executable, "-P", "-m", "ensemble_cli"]
 
 
+def api(call: str) -> list[str]:
+    """A whole process that makes one call of the Python API."""
+    return [sys.executable, "-P", "-c", f"import ensemble_cli; ensemble_cli.{call}"]
+
+
 @dataclass
 class Measured:
     seconds: float
@@ -31,6 +37,7 @@ class Measured:
 def measure(folder: Path, *command: object) -> Measured:
     """Memory is the peak over the process and its children, with shared pages counted once."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        os.sync()  # or the last command's files are written out in this one's time
         started, peak = time.monotonic(), 0.0
         process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=out, stderr=err)
         while process.poll() is None:
@@ -43,6 +50,12 @@ def measure(folder: Path, *command: object) -> Measured:
         if process.returncode:
             sys.exit(err.read())
         return Measured(seconds, peak / 1e6, out.read())
+
+
+def median_in_turns(folder: Path, *commands: list) -> list[Measured]:
+    """For short commands: seven runs of each, taking turns so that drift meets them alike."""
+    turns = [[measure(folder, *command) for command in commands] for _ in range(7)]
+    return [sorted(runs, key=lambda one: one.seconds)[3] for runs in zip(*turns, strict=True)]
 
 
 def _memory(pid: int) -> float:

@@ -4,6 +4,7 @@ Run nothing else meanwhile. The hill climb's peer needs --autogluon, a Python th
 """
 
 import argparse
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -14,7 +15,9 @@ import pandas as pd
 from measuring import (
     ENSEMBLE,
     Measured,
+    api,
     measure,
+    median_in_turns,
     write_config,
     write_csv,
     write_members,
@@ -31,8 +34,20 @@ def compare(work: str, ours: Measured, peer: str, theirs: Measured) -> None:
     print(f"{work}: {ours} | {peer}: {theirs} | {theirs.seconds / ours.seconds:.2f}x")
 
 
-def boosters(folder: Path, rows: int, trees: int) -> None:
+def synthetic_boosters(folder: Path, rows: int, trees: int) -> None:
     write_table(folder, rows)
+    boosters(folder, rows, trees)
+
+
+def own_boosters(folder: Path, table: Path) -> None:
+    frame = pd.read_csv(table).rename_axis("id").reset_index()
+    test = frame.sample(frac=0.2, random_state=0)
+    write_csv(frame.drop(test.index), folder / "train.csv")
+    write_csv(test.drop(columns="y"), folder / "test.csv")
+    boosters(folder, len(frame) - len(test), 400)
+
+
+def boosters(folder: Path, rows: int, trees: int) -> None:
     params = {"params": {"n_estimators": trees, "learning_rate": 0.05}}
     models = {name: {"type": name, **params} for name in ("lightgbm", "xgboost", "catboost")}
     write_config(folder, models=models, ensembles={"stack": "stacking"}, submit="stack")
@@ -49,11 +64,13 @@ def boosters(folder: Path, rows: int, trees: int) -> None:
     limit = fits.sum() / joblib.cpu_count()
     print(f"  {ours.seconds / limit:.2f} of the limit; predictions differ by {gaps}")
     compare("  the same run again", measure(folder, *ENSEMBLE, "run"), "fold loop", loop)
-    if rows >= 1_000_000:
-        predicting = measure(folder, *ENSEMBLE, "predict", "train.csv")
-        compare(
-            "  predict", predicting, "model loop", measure(folder, *BY_HAND, "predict", "train.csv")
-        )
+    theirs = measure(folder, *BY_HAND, "predict", "train.csv")
+    compare("  predict", measure(folder, *ENSEMBLE, "predict", "train.csv"), "model loop", theirs)
+    compare(
+        "  predict in Python", measure(folder, *api("predict('train.csv')")), "model loop", theirs
+    )
+    shutil.rmtree(folder / "runs")
+    compare("  run in Python", measure(folder, *api("run()")), "fold loop", loop)
 
 
 def hill_climb(folder: Path, metric: str, classes: int, autogluon: str | None) -> None:
@@ -65,9 +82,10 @@ def hill_climb(folder: Path, metric: str, classes: int, autogluon: str | None) -
         "metric": metric,
     }
     ours = {}
-    for meta_format in ("csv", "parquet"):
+    for meta_format in ("parquet", "csv"):
         write_config(folder, **settings, meta_format=meta_format, output=meta_format)
         ours[f"hill climb, {task} {metric}, {meta_format}"] = measure(folder, *ENSEMBLE, "blend")
+    ours["  in Python, csv"] = measure(folder, *api("blend(output='api')"))
     if not autogluon:
         print(*(f"{work}: {one}" for work, one in ours.items()), sep="\n")
         return
@@ -102,44 +120,48 @@ def submissions(folder: Path) -> None:
     for seed, name in enumerate(names):
         values = np.random.default_rng(seed).random(1_000_000)
         write_csv(pd.DataFrame({"id": range(len(values)), "y": values}), folder / name)
-    ours = measure(folder, *ENSEMBLE, "blend", *names)
-    compare(
-        "10 submissions of 1,000,000 rows", ours, "pandas", measure(folder, *BY_HAND, "average")
-    )
+    ours, theirs = median_in_turns(folder, [*ENSEMBLE, "blend", *names], [*BY_HAND, "average"])
+    compare("10 submissions of 1,000,000 rows", ours, "pandas", theirs)
+
+
+def many_models(folder: Path) -> None:
+    write_table(folder, 20_000)
+    for count in (4, 40):
+        seeds = ({"n_estimators": 20, "random_state": seed} for seed in range(count))
+        models = {f"m{i}": {"type": "extra_trees", "params": p} for i, p in enumerate(seeds)}
+        write_config(folder, models=models, store=f"store{count}", output=str(count))
+        print(f"{count} forests: {measure(folder, *ENSEMBLE, 'oof')}")
 
 
 def start_up(folder: Path) -> None:
-    def quickest(*command: object) -> Measured:
-        return min((measure(folder, *command) for _ in range(7)), key=lambda one: one.seconds)
-
     (folder / "bad.yaml").write_text("dta: 1")
-    pandas = quickest(sys.executable, "-c", "import pandas")
     for command in ("--help", "list", "run bad.yaml"):
-        compare(
-            command,
-            quickest("sh", "-c", f'"$@" {command}; true', "sh", *ENSEMBLE),
-            "import pandas",
-            pandas,
-        )
+        any_status = ["sh", "-c", f'"$@" {command}; true', "sh", *ENSEMBLE]
+        ours, pandas = median_in_turns(folder, any_status, [sys.executable, "-c", "import pandas"])
+        compare(command, ours, "import pandas", pandas)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help="default: all")
     parser.add_argument("--autogluon")
+    parser.add_argument("--table", type=Path, help="adds the case `own`: numbers, and 0 or 1 in y")
     arguments = parser.parse_args()
     cases = {
         "start": start_up,
-        "small": lambda folder: boosters(folder, 5_000, 400),
-        "medium": lambda folder: boosters(folder, 100_000, 400),
-        "large": lambda folder: boosters(folder, 1_000_000, 100),
+        "small": lambda folder: synthetic_boosters(folder, 5_000, 400),
+        "medium": lambda folder: synthetic_boosters(folder, 100_000, 400),
+        "large": lambda folder: synthetic_boosters(folder, 1_000_000, 100),
         "auc": lambda folder: hill_climb(folder, "auc", 2, arguments.autogluon),
         "logloss": lambda folder: hill_climb(folder, "logloss", 2, arguments.autogluon),
         "classes": lambda folder: hill_climb(folder, "logloss", 7, arguments.autogluon),
         "rmse": lambda folder: hill_climb(folder, "rmse", 0, arguments.autogluon),
         "members": many_members,
+        "models": many_models,
         "submissions": submissions,
     }
+    if arguments.table:
+        cases["own"] = lambda folder: own_boosters(folder, arguments.table)
     for name in arguments.cases or cases:
         with tempfile.TemporaryDirectory() as folder:
             cases[name](Path(folder))

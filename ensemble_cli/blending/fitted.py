@@ -16,6 +16,7 @@ from ensemble_cli.store.members import Member
 from ensemble_cli.task import Array
 
 _BATCH_CELLS = 1_000_000
+_LEAST_OF_EACH = 16_000  # with fewer values a member, most of the time goes on calls
 _RANKED_BATCH_CELLS = 50_000_000  # ranking is quick only for many rows at once
 
 
@@ -31,7 +32,7 @@ def apply_rule(
         state = {"weights": state["weights"][used]}
     count = len(values[0] if rows is None else rows)
     cells = _RANKED_BATCH_CELLS if "ordered" in state else _BATCH_CELLS
-    step = cells // (len(values) * values[0].shape[1]) + 1
+    step = max(cells // len(values), _LEAST_OF_EACH) // values[0].shape[1] + 1
     batches = (slice(start, start + step) for start in range(0, count, step))
 
     def applied(batch: slice) -> Array:

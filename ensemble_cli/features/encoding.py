@@ -35,7 +35,7 @@ class Codes:
 
     def __call__(self, frame: pd.DataFrame) -> Array:
         if not (self.recodes or self.texts):
-            return np.array(frame, dtype=float, order="F")
+            return np.asarray(frame, dtype=float, order="F")  # may be a read-only view
         matrix = np.empty((len(frame), len(self.names)), order="F")
         numbers = np.delete(np.arange(frame.shape[1]), [*self.recodes, *self.texts])
         matrix[:, numbers] = frame.iloc[:, numbers].to_numpy(float)
@@ -72,19 +72,20 @@ class Filled:
     def __init__(self, frame: pd.DataFrame) -> None:
         self.codes = Codes(frame)
         self.names, self.categorical = self.codes.names, self.codes.categorical
-        self.medians = _medians(self.codes(frame))
+        matrix = self.codes(frame)
+        has_gaps = bool(np.isnan(matrix).any())
+        self.medians = np.array([_median(column, has_gaps) for column in matrix.T])
 
     def __call__(self, frame: pd.DataFrame) -> Array:
         matrix = self.codes(frame)
         return np.where(np.isnan(matrix), self.medians, matrix)
 
 
-def _medians(matrix: Array) -> Array:
+def _median(column: Array, has_gaps: bool) -> float:
     # Test rows may have gaps where the training rows have none; a sample serves for those.
-    step = 1 if np.isnan(matrix).any() else len(matrix) // 20_000 + 1
-    ordered, columns = np.sort(matrix[::step].T), np.arange(matrix.shape[1])  # gaps sort last
-    counts = (~np.isnan(ordered)).sum(axis=1)
-    return np.nan_to_num((ordered[columns, (counts - 1) // 2] + ordered[columns, counts // 2]) / 2)
+    ordered = np.sort(column[:: 1 if has_gaps else len(column) // 20_000 + 1])
+    count = ordered.searchsorted(np.nan)  # gaps sort last
+    return float(ordered[(count - 1) // 2] + ordered[count // 2]) / 2 if count else 0.0
 
 
 class Scaled:
@@ -97,7 +98,10 @@ class Scaled:
         self.numbers = [place for place in range(len(names)) if place not in self.codes.recodes]
         self.names = [names[place] for place in self.numbers]
         if not raw:
-            self._learn_scales(matrix[:, self.numbers], np.isin(self.names, unscaled))
+            self._learn_scales(
+                matrix[:, self.numbers] if self.codes.recodes else matrix,
+                np.isin(self.names, unscaled),
+            )
         most = most_levels(len(frame), len(self.codes.recodes))
         self.levels = {place: _common(matrix[:, place], most) for place in self.codes.recodes}
         for place, levels in self.levels.items():
@@ -105,26 +109,36 @@ class Scaled:
             self.names += [f"{names[place]}={spelt.get(level, '')}" for level in levels]
 
     def _learn_scales(self, numbers: Array, unscaled: Array) -> None:
-        self.medians, gaps = _medians(numbers), np.isnan(numbers)
-        self.flagged = np.flatnonzero(gaps.any(axis=0))
+        """Column by column, which stays in the cache and copies nothing large."""
+        count = numbers.shape[1]
+        self.medians, self.centre, self.spread = np.zeros(count), np.zeros(count), np.ones(count)
+        self.flagged = np.flatnonzero(np.isnan(numbers.sum(axis=0)))
         self.names += [f"{self.names[place]} (missing)" for place in self.flagged]
-        np.copyto(numbers, self.medians, where=gaps)
-        self.centre, spread = np.where(unscaled, 0, numbers.mean(axis=0)), numbers.std(axis=0)
-        self.spread = np.where(unscaled | (spread <= 1e-12 * np.abs(self.centre)), 1, spread)
+        for place in np.flatnonzero(~unscaled):
+            column = numbers[:, place]
+            self.medians[place] = median = _median(column, len(self.flagged) > 0)
+            column = np.where(np.isnan(column), median, column)
+            self.centre[place], spread = column.mean(), column.std()
+            self.spread[place] = 1 if spread <= 1e-12 * abs(self.centre[place]) else spread
 
     def __call__(self, frame: pd.DataFrame) -> Array:
         matrix = self.codes(frame)
-        numbers = matrix[:, self.numbers] if self.levels else matrix
-        blocks = [numbers]
+        encoded = np.zeros((len(frame), len(self.names)), order="C" if self.levels else "F")
+        numbers, done = encoded[:, : len(self.numbers)], len(self.numbers)
+        numbers[:] = matrix[:, self.numbers] if self.levels else matrix
         if not self.raw:
             gaps = np.isnan(numbers)
             np.copyto(numbers, self.medians, where=gaps)
             numbers -= self.centre
             numbers /= self.spread
-            blocks += [gaps[:, self.flagged]] if len(self.flagged) else []
+            encoded[:, done : done + len(self.flagged)] = gaps[:, self.flagged]
+            done += len(self.flagged)
         for place, levels in self.levels.items():
-            blocks.append(np.nan_to_num(matrix[:, [place]], nan=-1) == levels)
-        return np.hstack(blocks) if len(blocks) > 1 else numbers
+            codes = np.nan_to_num(matrix[:, place], nan=-1)
+            found = levels.searchsorted(codes).clip(max=len(levels) - 1)
+            encoded[np.arange(len(codes)), done + found] = levels[found] == codes
+            done += len(levels)
+        return encoded
 
 
 def most_levels(rows: int, categories: int) -> int:

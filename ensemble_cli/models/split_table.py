@@ -65,6 +65,7 @@ class SplitTable:
 
     def predict(self, x: Array) -> Array:
         scores, columns = np.zeros((self.width, len(x))), np.ascontiguousarray(x.T, dtype=float)
+        columns.flags.writeable = False  # or numba would compile once for each kind
         _add_trees(columns, self.splits, self.starts, self.leaves, self.category_bits, scores)
         if not self.is_regression:
             _to_probabilities(scores)

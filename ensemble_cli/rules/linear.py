@@ -15,6 +15,8 @@ _SMOOTHING = 1e-3  # a forest's exact zeros would otherwise veto a class
 def gram(lesson: Lesson, of_errors: bool) -> Array:
     """Weighted inner products of the members (or their errors), with the truth as the last."""
     count, truth = len(lesson.members), lesson.target.as_prediction()
+    if of_errors:  # no large sums cancel, so the members' own precision is enough
+        truth = truth.astype(np.result_type(*lesson.members))
     roots = np.sqrt(lesson.target.weights)[:, None]
     step = _BLOCK_CELLS // (count * truth.shape[1]) + 1
     products = np.zeros((count + 1,) * 2)
