@@ -78,7 +78,7 @@ def through_the_command_line(folder: Path, task: str) -> pd.Series:
     commands = {
         "init": ["--task", task, "-o", "guess.yaml"],
         "run": ["--output", "cli", "--set", "store=cli_store"],
-        "predict": ["test.csv"],
+        "predict": ["test.csv", "--set", "store=cli_store"],
     }
     measured = {c: measure(folder, *ENSEMBLE, c, *options) for c, options in commands.items()}
     seconds = {f"ensemble {command}": one.seconds for command, one in measured.items()}

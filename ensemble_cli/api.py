@@ -14,7 +14,8 @@ from ensemble_cli.config.project import ConfigSource, Options
 from ensemble_cli.errors import InputError
 from ensemble_cli.events import Listener, PlainListener
 from ensemble_cli.outputs.numbers import as_score
-from ensemble_cli.workflow.commands import Command, Finished, execute
+from ensemble_cli.workflow.commands import execute
+from ensemble_cli.workflow.outcome import Command, Finished
 
 FilePath = str | os.PathLike[str]
 
@@ -115,9 +116,10 @@ def _result(finished: Finished) -> Result:
             return None
         return _typed(_read_csv(path, texts))
 
-    submission = read(
-        "submission", ids + (shape["form"]["columns"] if shape["wants_labels"] else [])
-    )
+    form = shape["form"]
+    forces_labels = record["task"]["kind"] == "multiclass" and form["from_sample"]
+    has_labels = (shape["wants_labels"] or forces_labels) and not form["classes"]
+    submission = read("submission", ids + (form["columns"] if has_labels else []))
     meta_train, meta_test = read("meta_train", ids + labels), read("meta_test", ids)
     metrics, weights = read("metrics", ["name"]), read("weights", ["ensemble", "member", "class"])
     submitted = record["submitted"]

@@ -248,6 +248,12 @@ def test_a_gpu_scores_like_the_cpu(work):
     assert (work.metrics["score"] - on_cpu).abs().max() < 0.01
 
 
+def test_settings_that_draw_thread_by_thread_get_one():
+    for name, params in (("lightgbm", {"boosting": "goss"}), ("xgboost", {"booster": "gblinear"})):
+        assert specs.fixed_threads(ModelSpec(type=name, params=params), Task("binary")) == 1
+        assert specs.fixed_threads(ModelSpec(type=name), Task("binary")) is None
+
+
 @pytest.mark.parametrize(
     ("kind", "params", "threads"),
     [

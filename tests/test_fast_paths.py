@@ -1,6 +1,8 @@
 """Each shortcut taken for speed gives what the plain way gives."""
 
 import os
+import subprocess
+import sys
 
 import lightgbm as lgb
 import numpy as np
@@ -12,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
+from ensemble_cli.features.encoding import Codes
 from ensemble_cli.metrics import METRICS, Judged
 from ensemble_cli.models import lightgbm
 from ensemble_cli.outputs.writing import write_table
@@ -107,6 +110,32 @@ def test_only_a_true_twin_of_the_first_submission_skips_the_checks(work, second,
     else:
         work.cli("blend", "a.csv", "b.csv")
         assert (work.folder / "blend.csv").read_text() == "id,y\n007,{}\n8,{}\n".format(*expected)
+
+
+def test_submissions_with_ids_that_polars_cannot_hold(work):
+    ids = pd.date_range("2024-01-01", periods=3, tz="+05:30")
+    for name in "ab":
+        pd.DataFrame({"id": ids, "y": [0.125, 0.25, 0.5]}).to_parquet(f"{name}.parquet")
+    work.cli("blend", "a.parquet", "b.parquet")
+    assert pd.read_csv("blend.csv")["y"].tolist() == [0.125, 0.25, 0.5]
+
+
+@given(st.lists(st.text("ab \t\n\u00a0\u3000"), min_size=1))
+def test_words_are_counted_as_python_splits_them(texts):
+    frame = pd.DataFrame({"text": [*texts, None]}, dtype="str")
+    expected = [*([len(text), len(text.split())] for text in texts), [np.nan, np.nan]]
+    np.testing.assert_array_equal(Codes(frame)(frame), expected)
+
+
+def test_ctrl_c_still_ends_a_blocking_call_once_polars_is_loaded():
+    script = (
+        "import os, signal, threading, ensemble_cli.polars_import;"
+        "main = threading.get_ident();"
+        "threading.Timer(0.2, signal.pthread_kill, (main, signal.SIGINT)).start();"
+        "os.read(os.pipe()[0], 1)"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert b"KeyboardInterrupt" in ended.stderr
 
 
 def test_shared_columns_are_mapped_and_not_copied(tmp_path):

@@ -9,7 +9,7 @@ from ensemble_cli.cli import terminal
 from ensemble_cli.errors import RunError
 from ensemble_cli.events import duration
 from ensemble_cli.outputs.numbers import as_gain, as_score
-from ensemble_cli.workflow.commands import Finished
+from ensemble_cli.workflow.outcome import Finished
 
 _MOST_MODELS = 25
 _WORDS = ("name", "kind", "metric")

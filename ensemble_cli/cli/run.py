@@ -8,7 +8,7 @@ from ensemble_cli.cli import options as o
 
 if TYPE_CHECKING:
     from ensemble_cli.config.project import Options
-    from ensemble_cli.workflow.commands import Command
+    from ensemble_cli.workflow.outcome import Command
 
 
 def perform(

@@ -57,14 +57,11 @@ def find_id(train: Table, test: Table | None, sample: Table | None, target: str)
 class _Loader:
     def __init__(self, project: Project, listener: Listener) -> None:
         self.project, self.spec, self.listener = project, project.config.data, listener
-        given = [
-            k for k in ("train", "sample_submission", "test") if getattr(self.spec, k) is not None
-        ]
-        tables = in_threads(lambda key: self._read(getattr(self.spec, key), key), given)
-        self.file = tables[0]
-        self.sample, self.test = map(
-            dict(zip(given, tables, strict=True)).get, ("sample_submission", "test")
+        file, self.sample, self.test = in_threads(
+            self._given, ("train", "sample_submission", "test")
         )
+        assert file is not None
+        self.file = file
         self.sample = without_row_numbers(self.sample) if self.sample else None
         self.target = self._column(self.spec.target, "data", "target")
         self.id = self._id()
@@ -89,6 +86,9 @@ class _Loader:
             self._submission_rows(form, test, test_side) if test and test_side else None,
             _file_fingerprint(test) if test else None,
         )
+
+    def _given(self, key: str) -> Table | None:
+        return None if (source := getattr(self.spec, key)) is None else self._read(source, key)
 
     def _read(self, source: Any, key: str) -> Table:
         if isinstance(source, str):

@@ -7,20 +7,20 @@ such a file needs none of the checks that take most of the time of reading one.
 from dataclasses import replace
 from pathlib import Path
 
-import polars as pl
 import pyarrow as pa
 
 from ensemble_cli.data.table import Table
+from ensemble_cli.polars_import import pl
 
 
 class TwinReader:
     def __init__(self, original: Table, id_name: str) -> None:
         self.original, self.id_name = original, id_name
-        self.ids = pl.Series(id_name, original.cells[id_name])
         self.numbers = [name for name in original.columns if name != id_name]
         self.applies = pa.types.is_large_string(original.cells[id_name].type) and all(
             original.cells[name].type == pa.float64() for name in self.numbers
         )
+        self.ids = pl.Series(id_name, original.cells[id_name] if self.applies else [])
 
     def read(self, path: Path) -> Table | None:
         """None if the file is no twin."""

@@ -48,8 +48,8 @@ class Codes:
 
 def _lengths(texts: pa.Array) -> tuple[Array, Array]:
     """In characters and in words."""
-    trimmed = pc.ascii_trim_whitespace(texts)
-    pieces = pc.list_value_length(pc.ascii_split_whitespace(trimmed))
+    trimmed = pc.utf8_trim_whitespace(texts)
+    pieces = pc.list_value_length(pc.utf8_split_whitespace(trimmed))
     words = pc.if_else(pc.equal(trimmed, ""), 0, pieces)
     return np.asarray(pc.utf8_length(texts)), np.asarray(words)
 
@@ -109,7 +109,7 @@ class Scaled:
             self.names += [f"{names[place]}={spelt.get(level, '')}" for level in levels]
 
     def _learn_scales(self, numbers: Array, unscaled: Array) -> None:
-        """Column by column, which stays in the cache and copies nothing large."""
+        """Column by column, which copies nothing large. Unscaled columns never have gaps."""
         count = numbers.shape[1]
         self.medians, self.centre, self.spread = np.zeros(count), np.zeros(count), np.ones(count)
         self.flagged = np.flatnonzero(np.isnan(numbers.sum(axis=0)))

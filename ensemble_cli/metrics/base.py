@@ -39,9 +39,7 @@ class Metric:
 
     def __call__(self, judged: Judged, weights: Array | None = None) -> float:
         weights = judged.target.weights if weights is None else weights
-        return (
-            float(self.function(judged, weights)) if weights[:1].any() or weights.any() else np.nan
-        )
+        return float(self.function(judged, weights)) if weights.any() else np.nan
 
     def score(self, predictions: Predictions, target: Target) -> float:
         """Blank when the predictions are not of a kind that this metric can judge."""

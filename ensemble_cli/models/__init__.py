@@ -26,7 +26,7 @@ class ModelType:
     tasks: tuple[TaskKind, ...] = ALL_TASKS
     stops_early: bool = False
     interruptible: bool = False  # a time limit can stop it and still get a model
-    threaded: bool = False  # uses threads, and gives the same result with any number
+    threaded: bool = False  # the same result on any number of threads; see `fixed_threads`
     combines: bool = False  # takes `rule`
     gpu: bool = False
     scales_target: bool = False

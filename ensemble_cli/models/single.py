@@ -24,6 +24,7 @@ TRANSFORMS: dict[str | None, tuple[Any, Any]] = {
 }
 _INNER_SHARE = 0.15
 _WATCHED_ROWS = 20_000
+_BATCH_CELLS = 20_000_000  # one-hot columns can make rows a hundred times wider
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,10 @@ class Single:
         return self.learner.rounds
 
     def predict(self, frame: pd.DataFrame, threads: int) -> Array:
-        return self.outcomes.outer(self.learner.predict(self.encoder(frame), threads))
+        step = _BATCH_CELLS // max(len(self.encoder.names), 1) + 1
+        batches = (frame.iloc[start : start + step] for start in range(0, len(frame), step))
+        made = [self.learner.predict(self.encoder(batch), threads) for batch in batches]
+        return self.outcomes.outer(np.concatenate(made))
 
     def details(self, with_coefficients: bool) -> dict[str, Any]:
         names = [shown(name) for name in self.encoder.names]

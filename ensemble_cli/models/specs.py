@@ -15,6 +15,14 @@ from ensemble_cli.task import Task
 SEED_NAMES = ("random_state", "seed", "random_seed")
 _THREADS = ("n_jobs", "nthread", "nthreads", "num_thread", "num_threads", "thread_count")
 _CHATTER = ("verbose", "verbosity", "silent", "logging_level", "allow_writing_files")
+# With these, LightGBM and XGBoost draw or add up thread by thread.
+_ONE_THREAD_ONLY = {
+    **dict.fromkeys(("data_sample_strategy", "boosting", "boosting_type", "boost"), "goss"),
+    "use_quantized_grad": True,
+    "force_row_wise": True,
+    "linear_tree": True,
+    "booster": "gblinear",
+}
 _PATIENCE = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "od_wait")
 
 
@@ -86,6 +94,8 @@ def fixed_threads(spec: ModelSpec, task: Task) -> int | None:
     core = innermost(spec)
     if core.type == "catboost":
         return core.params.get("thread_count", 1 if _backtracks(core.params, task) else None)
+    if any(core.params.get(name) == value for name, value in _ONE_THREAD_ONLY.items()):
+        return 1
     return None if type_of(core.type).threaded or "n_jobs" in core.params else 1
 
 

@@ -22,10 +22,15 @@ def reserved_names(dataset: Dataset) -> list[str]:
 def meta_train(dataset: Dataset, members: list[Predictions]) -> Iterator[pa.Table]:
     target, count = dataset.workload.target, len(dataset.train.ids)
     folds, y = dataset.workload.folds.labels[0, :count], target.y[:count]
-    truth = pa.array(y) if target.task.is_regression else pa.array(target.task.classes).take(y)
+    truth = _as_written(y) if target.task.is_regression else pa.array(target.task.classes).take(y)
     leading = pa.table([dataset.train.ids, folds, truth], names=reserved_names(dataset))
     values = {member.name: member.oof for member in members}
     return _parts(leading, values, target.task, folds != UNSCORED)
+
+
+def _as_written(values: Array) -> pa.Array:
+    are_whole = (values == np.floor(values)).all() and np.abs(values).max() < 2**53
+    return pa.array(values.astype(np.int64) if are_whole else values)
 
 
 def meta_test(dataset: Dataset, members: list[Predictions]) -> Iterator[pa.Table]:

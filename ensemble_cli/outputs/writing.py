@@ -67,7 +67,7 @@ def _batches(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 def _as_csv(batch: pa.Table, separator: str) -> memoryview:
     """Polars spells numbers over twice as fast as Arrow. Given one batch, it uses one core."""
-    import polars as pl
+    from ensemble_cli.polars_import import pl
 
     text, numbered = io.BytesIO(), batch.rename_columns(list(map(str, range(batch.num_columns))))
     pl.DataFrame(numbered).write_csv(

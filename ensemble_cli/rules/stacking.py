@@ -8,7 +8,7 @@ from ensemble_cli.task import Array, Task
 
 
 def meta_spec(spec: EnsembleSpec, task: Task, columns: list[str]) -> ModelSpec:
-    """The meta-learner, with the recipes that `passthrough` names. It always learns on all rows."""
+    """The meta-learner, with the recipes that `passthrough` names. It is refitted by default."""
     meta = spec.meta or ModelSpec(type="ridge" if task.is_regression else "logistic")
     listed = spec.passthrough if isinstance(spec.passthrough, list) else []
     features = [*(name for name in listed if name not in columns), *meta.features]

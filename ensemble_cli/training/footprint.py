@@ -14,6 +14,7 @@ _PER_FLAG = 30
 _PER_CLASS = 30
 _PER_CATBOOST_COUNTER = 80
 _RECIPE_COLUMNS = 40
+_NEW_CATEGORIES = {"crosses": 30, "categories": 12}
 
 
 def footprint(spec: ModelSpec, size: Size, workload: Workload, columns: list[str]) -> float:
@@ -22,8 +23,10 @@ def footprint(spec: ModelSpec, size: Size, workload: Workload, columns: list[str
     per_row = _PER_ROW + _PER_CLASS * size.width
     per_row += _PER_CELL * (size.columns + _RECIPE_COLUMNS * len(specs.recipes(spec)))
     if type_of(core.type).encoding == "scaled":
-        levels = (len(kind.categories) for kind in kinds if isinstance(kind, pd.CategoricalDtype))
-        per_row += _PER_FLAG * sum(min(n, most_levels(rows, size.categories)) for n in levels)
+        levels = [len(kind.categories) for kind in kinds if isinstance(kind, pd.CategoricalDtype)]
+        levels += [rows] * sum(_NEW_CATEGORIES.get(str(name), 0) for name in spec.features)
+        most = most_levels(rows, len(levels))
+        per_row += _PER_FLAG * sum(min(count, most) for count in levels)
     if core.type == "catboost":
         per_row += _PER_CATBOOST_COUNTER * size.categories * size.width
     predicted = (

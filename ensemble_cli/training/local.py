@@ -57,7 +57,8 @@ class LocalPool:
         wanted = min(jobs, self.slots, max(int(usable_memory() / _WORKER_BYTES / 2), 1))
         while len(self.workers) < wanted:
             self.workers.append(Worker(self.scratch))
-            self.workers[-1].submit(import_for, models)
+        for worker in self.workers:
+            worker.submit(import_for, models)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self._idle().submit(function, *arguments).result()

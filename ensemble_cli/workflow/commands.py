@@ -3,24 +3,13 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal
 
 from ensemble_cli.config.project import ConfigSource, Options, load_project
 from ensemble_cli.errors import RunError
 from ensemble_cli.events import Listener
 from ensemble_cli.parallel import within_cores
+from ensemble_cli.workflow.outcome import Command, Finished
 from ensemble_cli.workflow.workers import Workers
-
-Command = Literal["run", "oof", "blend"]
-
-
-@dataclass(frozen=True)
-class Finished:
-    output: Path
-    number: int
-    record: dict[str, Any]
 
 
 def execute(

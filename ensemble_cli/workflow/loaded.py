@@ -41,23 +41,18 @@ def load_parts(member: Member, store: Store) -> list[tuple[Part, Any]]:
 
 @dataclass
 class Frames:
-    """A table's columns, each read once, the way that each model's training file was."""
+    """A table as each model's training file was read, shared by models with the same columns."""
 
     table: Table
     decimal: str | None
     listener: Listener
-    _read: dict[Column, pd.Series] = field(default_factory=dict)
+    _read: dict[tuple[Column, ...], pd.DataFrame] = field(default_factory=dict)
 
     def of(self, member: Member, columns: list[dict[str, Any]]) -> pd.DataFrame:
         """`columns` is the run's reading; a member from an earlier run brings its own."""
         known = {c["name"]: Column(**c) for c in member.details.get("columns", columns)}
-        wanted = [known[name] for name in member.columns]
-        unread = [column for column in wanted if column not in self._read]
-        frame = ColumnReader(self.table, self.decimal, self.listener).follow(
-            unread, "the training file"
-        )
-        self._read |= {column: frame[column.name] for column in unread}
-        index = pd.RangeIndex(len(self.table))
-        return pd.DataFrame(
-            {column.name: self._read[column] for column in wanted}, index, copy=False
-        )
+        wanted = tuple(known[name] for name in member.columns)
+        if wanted not in self._read:
+            reader = ColumnReader(self.table, self.decimal, self.listener)
+            self._read[wanted] = reader.follow(list(wanted), "the training file")
+        return self._read[wanted]

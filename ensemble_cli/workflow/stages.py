@@ -9,8 +9,8 @@ from ensemble_cli.files import write_json
 from ensemble_cli.store.history import RECORD, read_record
 from ensemble_cli.workflow import publish, record
 from ensemble_cli.workflow.blend import blend_all, compare_models
-from ensemble_cli.workflow.commands import Command, Finished
 from ensemble_cli.workflow.members import assemble
+from ensemble_cli.workflow.outcome import Command, Finished
 from ensemble_cli.workflow.session import Session
 from ensemble_cli.workflow.team import Team
 from ensemble_cli.workflow.workers import Workers

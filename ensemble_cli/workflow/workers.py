@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ensemble_cli.config.project import Options, Project
+from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.models import UNTRAINED_TYPES
 from ensemble_cli.parallel import usable_cores
 
@@ -29,10 +30,12 @@ class Workers:
     def start_if_likely_needed(self) -> None:
         """So that they import their libraries while the data is read. A guess costs only time."""
         config = self.project.config
-        models = [m for m in config.models.values() if str(m.type) not in UNTRAINED_TYPES]
-        has_portfolio = config.portfolio != "none" and (config.portfolio or not config.models)
-        if self.project.options.scheduler is None and (models or has_portfolio) and self._is_new():
-            self.pool.prepare(models, config.folds.count * max(len(models), 1))
+        types = [str(model.type) for model in config.models.values()]
+        if config.portfolio != "none" and (config.portfolio or not types):
+            types.append("lightgbm")  # every portfolio begins with it
+        models = [ModelSpec(type=name) for name in types if name not in UNTRAINED_TYPES]
+        if models and self.project.options.scheduler is None and self._is_new():
+            self.pool.prepare(models, config.folds.count * len(models))
 
     def _is_new(self) -> bool:
         """Whether options, or edits since the last run, may have changed what is to be trained."""

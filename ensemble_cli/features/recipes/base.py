@@ -49,7 +49,8 @@ class Recipe(ABC):
 
 def visible(frame: pd.DataFrame) -> pd.DataFrame:
     """Without the crosses that a later recipe encoded: raw, their many levels only overfit."""
-    return frame.drop(columns=[name for name in frame if name.startswith(HIDDEN)])
+    hidden = frame.columns.astype("str").str.startswith(HIDDEN)
+    return frame.loc[:, ~hidden] if hidden.any() else frame
 
 
 def plain(name: str) -> str:

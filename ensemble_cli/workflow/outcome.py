@@ -1,0 +1,14 @@
+"""The three commands that share one workflow, and what they return."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+Command = Literal["run", "oof", "blend"]
+
+
+@dataclass(frozen=True)
+class Finished:
+    output: Path
+    number: int
+    record: dict[str, Any]
