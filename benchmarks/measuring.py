@@ -52,10 +52,16 @@ def measure(folder: Path, *command: object) -> Measured:
         return Measured(seconds, peak / 1e6, out.read())
 
 
-def median_in_turns(folder: Path, *commands: list) -> list[Measured]:
-    """For short commands: seven runs of each, taking turns so that drift meets them alike."""
-    turns = [[measure(folder, *command) for command in commands] for _ in range(7)]
-    return [sorted(runs, key=lambda one: one.seconds)[3] for runs in zip(*turns, strict=True)]
+def median_in_turns(folder: Path, turns: int, *commands: list) -> list[Measured]:
+    """The commands take turns, so that a machine's changes of pace meet them alike."""
+    rounds = [[measure(folder, *command) for command in commands] for _ in range(turns)]
+    by_command = (sorted(runs, key=lambda one: one.seconds) for runs in zip(*rounds, strict=True))
+    return [runs[turns // 2] for runs in by_command]
+
+
+def afresh(command: list) -> list:
+    """With no store, and no outputs."""
+    return ["sh", "-c", 'rm -rf runs && exec "$@"', "sh", *command]
 
 
 def _memory(pid: int) -> float:

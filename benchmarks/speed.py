@@ -4,7 +4,7 @@ Run nothing else meanwhile. The hill climb's peer needs --autogluon, a Python th
 """
 
 import argparse
-import shutil
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -15,6 +15,7 @@ import pandas as pd
 from measuring import (
     ENSEMBLE,
     Measured,
+    afresh,
     api,
     measure,
     median_in_turns,
@@ -27,11 +28,12 @@ from sklearn.metrics import roc_auc_score
 
 PEERS = Path(__file__).resolve().parent / "peers"
 BY_HAND = [sys.executable, PEERS / "by_hand.py"]
+TURNS = 3
 FILES = {"m": {"type": "files", "oof": "oof_*.npy", "test": "test_*.npy"}}
 
 
 def compare(work: str, ours: Measured, peer: str, theirs: Measured) -> None:
-    print(f"{work}: {ours} | {peer}: {theirs} | {theirs.seconds / ours.seconds:.2f}x")
+    print(f"{work}: {ours} | {peer}: {theirs} | {theirs.seconds / ours.seconds:.2f}x", flush=True)
 
 
 def synthetic_boosters(folder: Path, rows: int, trees: int) -> None:
@@ -52,53 +54,56 @@ def boosters(folder: Path, rows: int, trees: int) -> None:
     models = {name: {"type": name, **params} for name in ("lightgbm", "xgboost", "catboost")}
     write_config(folder, models=models, ensembles={"stack": "stacking"}, submit="stack")
     work = f"3 boosters of {trees} trees, {rows:,} rows"
-    ours, loop = measure(folder, *ENSEMBLE, "run"), measure(folder, *BY_HAND, "loop")
+    stacking = ([*BY_HAND, "stacking", jobs] for jobs in {1, joblib.cpu_count()})
+    commands = afresh([*ENSEMBLE, "run", "--json"]), [*BY_HAND, "loop"], *stacking
+    ours, loop, *stacks = median_in_turns(folder, TURNS, *commands)
     compare(work, ours, "fold loop", loop)
-    stacks = [measure(folder, *BY_HAND, "stacking", jobs) for jobs in {1, joblib.cpu_count()}]
     compare(work, ours, "StackingClassifier", min(stacks, key=lambda one: one.seconds))
-    fits = pd.read_csv(folder / "runs/config/metrics.csv", index_col="name")["seconds"][
-        list(models)
-    ]
+    fits = sum(
+        row["seconds"] for row in json.loads(ours.output)["metrics"] if row["kind"] == "model"
+    )
     oof = pd.read_csv(folder / "runs/config/meta_train.csv")[list(models)]
     gaps = (oof - np.load(folder / "peer_oof.npy")).abs().max().round(6).to_dict()
-    limit = fits.sum() / joblib.cpu_count()
+    limit = fits / joblib.cpu_count()
     print(f"  {ours.seconds / limit:.2f} of the limit; predictions differ by {gaps}")
+    after_training(folder, loop)
+
+
+def after_training(folder: Path, loop: Measured) -> None:
     compare("  the same run again", measure(folder, *ENSEMBLE, "run"), "fold loop", loop)
     theirs = measure(folder, *BY_HAND, "predict", "train.csv")
     compare("  predict", measure(folder, *ENSEMBLE, "predict", "train.csv"), "model loop", theirs)
-    compare(
-        "  predict in Python", measure(folder, *api("predict('train.csv')")), "model loop", theirs
-    )
-    shutil.rmtree(folder / "runs")
-    compare("  run in Python", measure(folder, *api("run()")), "fold loop", loop)
+    in_python = measure(folder, *api("predict('train.csv')"))
+    compare("  predict in Python", in_python, "model loop", theirs)
+    compare("  run in Python", measure(folder, *afresh(api("run()"))), "fold loop", loop)
 
 
-def hill_climb(folder: Path, metric: str, classes: int, autogluon: str | None) -> None:
+def hill_climb(folder: Path, metric: str, classes: int, autogluon: str | None, turns: int) -> None:
     write_members(folder, 100, 300_000, classes)
     task = {0: "regression", 2: "binary"}.get(classes, "multiclass")
-    settings = {
-        "models": FILES,
-        "ensembles": {"h": {"rule": "hill_climb", "steps": 25}},
-        "metric": metric,
+    ensembles = {"h": {"rule": "hill_climb", "steps": 25}}
+    write_config(folder, models=FILES, ensembles=ensembles, metric=metric)
+    commands = {
+        "in Python": afresh(api("blend()")),
+        "with Parquet": afresh([*ENSEMBLE, "blend", "--set", "meta_format=parquet"]),
+        "with CSV": afresh([*ENSEMBLE, "blend"]),
     }
-    ours = {}
-    for meta_format in ("parquet", "csv"):
-        write_config(folder, **settings, meta_format=meta_format, output=meta_format)
-        ours[f"hill climb, {task} {metric}, {meta_format}"] = measure(folder, *ENSEMBLE, "blend")
-    ours["  in Python, csv"] = measure(folder, *api("blend(output='api')"))
-    if not autogluon:
-        print(*(f"{work}: {one}" for work, one in ours.items()), sep="\n")
-        return
-    theirs = measure(folder, autogluon, PEERS / "autogluon_select.py", task, metric)
-    for work, one in ours.items():
-        compare(work, one, "EnsembleSelection", theirs)
-    score = pd.read_csv(folder / "csv/metrics.csv", index_col="name")["score"]["h"]
-    print(f"  cross-fitted {score:.5f}; the peer's, in-sample, {float(theirs.output):.5f}")
-    if metric == "auc":
-        weights, meta = (
-            pd.read_csv(folder / "csv/weights.csv"),
-            pd.read_parquet(folder / "parquet/meta_train.parquet"),
+    peers = [[autogluon, PEERS / "autogluon_select.py", task, metric]] if autogluon else []
+    measured = median_in_turns(folder, turns, *commands.values(), *peers)
+    for how, ours in zip(commands, measured, strict=False):
+        work = f"hill climb, {task} {metric}, {how}"
+        compare(work, ours, "EnsembleSelection", measured[-1]) if peers else print(
+            f"{work}: {ours}"
         )
+    if peers:
+        compare_scores(folder / "runs/config", metric, float(measured[-1].output))
+
+
+def compare_scores(output: Path, metric: str, theirs: float) -> None:
+    score = pd.read_csv(output / "metrics.csv", index_col="name")["score"]["h"]
+    print(f"  cross-fitted {score:.5f}; the peer's, in-sample, {theirs:.5f}")
+    if metric == "auc":
+        weights, meta = (pd.read_csv(output / f"{name}.csv") for name in ("weights", "meta_train"))
         blend = meta[weights["member"]] @ weights["weight"].to_numpy()
         print(f"  ours in-sample {roc_auc_score(meta['y'], blend):.5f}")
 
@@ -120,7 +125,7 @@ def submissions(folder: Path) -> None:
     for seed, name in enumerate(names):
         values = np.random.default_rng(seed).random(1_000_000)
         write_csv(pd.DataFrame({"id": range(len(values)), "y": values}), folder / name)
-    ours, theirs = median_in_turns(folder, [*ENSEMBLE, "blend", *names], [*BY_HAND, "average"])
+    ours, theirs = median_in_turns(folder, 7, [*ENSEMBLE, "blend", *names], [*BY_HAND, "average"])
     compare("10 submissions of 1,000,000 rows", ours, "pandas", theirs)
 
 
@@ -137,7 +142,9 @@ def start_up(folder: Path) -> None:
     (folder / "bad.yaml").write_text("dta: 1")
     for command in ("--help", "list", "run bad.yaml"):
         any_status = ["sh", "-c", f'"$@" {command}; true', "sh", *ENSEMBLE]
-        ours, pandas = median_in_turns(folder, any_status, [sys.executable, "-c", "import pandas"])
+        ours, pandas = median_in_turns(
+            folder, 7, any_status, [sys.executable, "-c", "import pandas"]
+        )
         compare(command, ours, "import pandas", pandas)
 
 
@@ -152,10 +159,10 @@ def main() -> None:
         "small": lambda folder: synthetic_boosters(folder, 5_000, 400),
         "medium": lambda folder: synthetic_boosters(folder, 100_000, 400),
         "large": lambda folder: synthetic_boosters(folder, 1_000_000, 100),
-        "auc": lambda folder: hill_climb(folder, "auc", 2, arguments.autogluon),
-        "logloss": lambda folder: hill_climb(folder, "logloss", 2, arguments.autogluon),
-        "classes": lambda folder: hill_climb(folder, "logloss", 7, arguments.autogluon),
-        "rmse": lambda folder: hill_climb(folder, "rmse", 0, arguments.autogluon),
+        "auc": lambda folder: hill_climb(folder, "auc", 2, arguments.autogluon, 1),
+        "logloss": lambda folder: hill_climb(folder, "logloss", 2, arguments.autogluon, TURNS),
+        "classes": lambda folder: hill_climb(folder, "logloss", 7, arguments.autogluon, 1),
+        "rmse": lambda folder: hill_climb(folder, "rmse", 0, arguments.autogluon, TURNS),
         "members": many_members,
         "models": many_models,
         "submissions": submissions,

@@ -13,6 +13,12 @@ from ensemble_cli.data.table import Table
 from ensemble_cli.polars_import import pl
 
 
+def _comparable(ids: pl.Series) -> pl.Series:
+    """Whole numbers are read twice as fast as text, and if they rise, no two can be confused."""
+    numbers = ids.cast(pl.Int64, strict=False)
+    return numbers if not numbers.has_nulls() and (numbers.diff() > 0).all() else ids
+
+
 class TwinReader:
     def __init__(self, original: Table, id_name: str) -> None:
         self.original, self.id_name = original, id_name
@@ -20,13 +26,13 @@ class TwinReader:
         self.applies = pa.types.is_large_string(original.cells[id_name].type) and all(
             original.cells[name].type == pa.float64() for name in self.numbers
         )
-        self.ids = pl.Series(id_name, original.cells[id_name] if self.applies else [])
+        self.ids = _comparable(pl.Series(id_name, original.cells[id_name] if self.applies else []))
 
     def read(self, path: Path) -> Table | None:
         """None if the file is no twin."""
         if not self.applies or path.suffix.lower() != ".csv" or not self._has_the_header(path):
             return None
-        kinds = dict.fromkeys(self.original.columns, pl.Float64()) | {self.id_name: pl.String()}
+        kinds = dict.fromkeys(self.original.columns, pl.Float64()) | {self.id_name: self.ids.dtype}
         try:
             with path.open("rb") as file:
                 frame = pl.read_csv(file, schema=kinds)
