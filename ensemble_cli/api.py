@@ -1,14 +1,13 @@
 """The Python API, for notebooks and scripts."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 import pandas as pd
 import pyarrow as pa
-from pyarrow import csv
 
 from ensemble_cli.config.project import ConfigSource, Options
 from ensemble_cli.errors import InputError
@@ -84,8 +83,7 @@ def predict(
     from ensemble_cli.workflow import predict as workflow
 
     options = Options(output=os.fspath(output) if output else None)
-    table = pa.concat_tables(workflow.predict(new, config, options, _listener(quiet)))
-    return _typed(table.to_pandas())
+    return _frame(workflow.predict(new, config, options, _listener(quiet)))
 
 
 def _listener(quiet: bool) -> Listener:
@@ -105,38 +103,36 @@ def _execute(command: Command, config: ConfigSource, given: Mapping[str, Any]) -
 
 
 def _result(finished: Finished) -> Result:
-    record, shape = finished.record, finished.record["submission"]
-    ids = [name for name in (record["test_id"], shape["form"]["id"]) if name]
-    labels = [shape["target"]] if record["task"]["classes"] else []
-
-    def read(name: str, texts: list[str]) -> Any:
-        if (parquet := finished.output / f"{name}.parquet").exists():
-            return _typed(pd.read_parquet(parquet))
-        if not (path := finished.output / f"{name}.csv").exists():
-            return None
-        return _typed(_read_csv(path, texts))
-
-    form = shape["form"]
-    forces_labels = record["task"]["kind"] == "multiclass" and form["from_sample"]
-    has_labels = (shape["wants_labels"] or forces_labels) and not form["classes"]
-    submission = read("submission", ids + (form["columns"] if has_labels else []))
-    meta_train, meta_test = read("meta_train", ids + labels), read("meta_test", ids)
-    metrics, weights = read("metrics", ["name"]), read("weights", ["ensemble", "member", "class"])
-    submitted = record["submitted"]
-    score = record["scores"].get(submitted)
+    record, output = finished.record, finished.output
+    meta = {name: _frame(parts) for name, parts in finished.meta_features().items()}
     return Result(
-        submission, metrics, meta_train, meta_test, weights, submitted, score, finished.output
+        _read(output / "submission.csv", _texts_of_submission(record)),
+        _read(output / "metrics.csv", ["name"]),
+        meta["meta_train"].astype({"fold": "int64"}),
+        meta.get("meta_test"),
+        _read(output / "weights.csv", ["ensemble", "member", "class"]),
+        record["submitted"],
+        record["scores"].get(record["submitted"]),
+        output,
     )
 
 
-def _read_csv(path: Path, texts: list[str]) -> pd.DataFrame:
-    kinds = csv.ConvertOptions(
-        column_types=dict.fromkeys(texts, pa.string()), null_values=[""], strings_can_be_null=True
-    )
-    blocks, quoted = csv.ReadOptions(block_size=16 << 20), csv.ParseOptions(newlines_in_values=True)
-    table = csv.read_csv(path, blocks, quoted, kinds)
-    blank_as_float = [f.with_type(pa.float64()) if f.type == pa.null() else f for f in table.schema]
-    return table.cast(pa.schema(blank_as_float)).to_pandas()
+def _texts_of_submission(record: dict[str, Any]) -> list[str]:
+    form, wants_labels = record["submission"]["form"], record["submission"]["wants_labels"]
+    forces_labels = record["task"]["kind"] == "multiclass" and form["from_sample"]
+    labels = form["columns"] if (wants_labels or forces_labels) and not form["classes"] else []
+    return [name for name in (form["id"], *labels) if name]
+
+
+def _read(path: Path, texts: list[str]) -> Any:
+    if not path.exists():
+        return None
+    exact = {"keep_default_na": False, "na_values": [""]}
+    return _typed(pd.read_csv(path, dtype=dict.fromkeys(texts, "str"), **exact))
+
+
+def _frame(parts: Iterable[pa.Table]) -> pd.DataFrame:
+    return _typed(pa.concat_tables(parts).to_pandas())
 
 
 def _typed(frame: pd.DataFrame) -> pd.DataFrame:

@@ -19,7 +19,12 @@ def reserved_names(dataset: Dataset) -> list[str]:
     return [first, "fold", f"{target}_" if target in (first, "fold") else target]
 
 
-def meta_train(dataset: Dataset, members: list[Predictions]) -> Iterator[pa.Table]:
+def tables(dataset: Dataset, members: list[Predictions]) -> dict[str, Iterator[pa.Table]]:
+    on_test = {"meta_test": _test(dataset, members)} if dataset.test else {}
+    return {"meta_train": _train(dataset, members)} | on_test
+
+
+def _train(dataset: Dataset, members: list[Predictions]) -> Iterator[pa.Table]:
     target, count = dataset.workload.target, len(dataset.train.ids)
     folds, y = dataset.workload.folds.labels[0, :count], target.y[:count]
     truth = _as_written(y) if target.task.is_regression else pa.array(target.task.classes).take(y)
@@ -33,7 +38,7 @@ def _as_written(values: Array) -> pa.Array:
     return pa.array(values.astype(np.int64) if are_whole else values)
 
 
-def meta_test(dataset: Dataset, members: list[Predictions]) -> Iterator[pa.Table]:
+def _test(dataset: Dataset, members: list[Predictions]) -> Iterator[pa.Table]:
     assert dataset.test is not None
     leading = pa.table({dataset.test.id_name or "row": dataset.test.ids})
     values = {member.name: member.test for member in members if member.test is not None}

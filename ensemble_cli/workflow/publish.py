@@ -54,11 +54,8 @@ def write_all(
 
 
 def _write_meta_features(session: Session, team: Team) -> None:
-    dataset, members = session.dataset, list(team.predictions.values())
-    suffix, draft = session.project.config.meta_format, session.output.draft
-    write_table(draft(f"meta_train.{suffix}"), meta.meta_train(dataset, members))
-    if dataset.test:
-        write_table(draft(f"meta_test.{suffix}"), meta.meta_test(dataset, members))
+    for name, parts in meta.tables(session.dataset, list(team.predictions.values())).items():
+        write_table(session.output.draft(f"{name}.{session.project.config.meta_format}"), parts)
 
 
 def _write_diversity(session: Session, result: Blended) -> None:

@@ -1,11 +1,13 @@
 """What `run`, `oof` and `blend` do, in order: read, train, blend, write."""
 
+from functools import partial
 from typing import Any
 
 from ensemble_cli.config.project import Project
 from ensemble_cli.errors import RunError, counted
 from ensemble_cli.events import Listener
 from ensemble_cli.files import write_json
+from ensemble_cli.outputs import meta
 from ensemble_cli.store.history import RECORD, read_record
 from ensemble_cli.workflow import publish, record
 from ensemble_cli.workflow.blend import blend_all, compare_models
@@ -38,6 +40,7 @@ def perform(
 
 def _finish(session: Session, team: Team, command: Command) -> Finished:
     output, identities = session.output, record.identities(session, team, command != "oof")
+    features = partial(meta.tables, session.dataset, list(team.predictions.values()))
     unchanged = output.current("all", identities.get("all", ""))
     if unchanged and (earlier := read_record(output.path)) and _can_still_predict(session, earlier):
         session.listener.say("Nothing has changed, so the outputs stand as they are.")
@@ -47,7 +50,7 @@ def _finish(session: Session, team: Team, command: Command) -> Finished:
             "seconds": session.timings,
         }
         write_json(output.draft(RECORD), written)
-        return Finished(output.path, output.publish(unchanged, identities), written)
+        return Finished(output.path, output.publish(unchanged, identities), written, features)
     kept = output.current("meta", identities["meta"])
     output.clear(keep=kept)
     result = compare_models(session, team)
@@ -62,7 +65,7 @@ def _finish(session: Session, team: Team, command: Command) -> Finished:
     )
     if result.failures:
         raise RunError("\n".join([*result.failures, f"The other results are in {output.path}."]))
-    return Finished(output.path, number, written)
+    return Finished(output.path, number, written, features)
 
 
 def _can_still_predict(session: Session, earlier: dict[str, Any]) -> bool:
