@@ -4,7 +4,6 @@ Run nothing else meanwhile. The hill climb's peer needs --autogluon, a Python th
 """
 
 import argparse
-import json
 import sys
 import tempfile
 from pathlib import Path
@@ -25,6 +24,9 @@ from measuring import (
     write_table,
 )
 from sklearn.metrics import roc_auc_score
+
+from ensemble_cli.store.fits import Store
+from ensemble_cli.store.history import read_record
 
 PEERS = Path(__file__).resolve().parent / "peers"
 BY_HAND = [sys.executable, PEERS / "by_hand.py"]
@@ -55,18 +57,25 @@ def boosters(folder: Path, rows: int, trees: int) -> None:
     write_config(folder, models=models, ensembles={"stack": "stacking"}, submit="stack")
     work = f"3 boosters of {trees} trees, {rows:,} rows"
     stacking = ([*BY_HAND, "stacking", jobs] for jobs in {1, joblib.cpu_count()})
-    commands = afresh([*ENSEMBLE, "run", "--json"]), [*BY_HAND, "loop"], *stacking
+    commands = afresh([*ENSEMBLE, "run"]), [*BY_HAND, "loop"], *stacking
     ours, loop, *stacks = median_in_turns(folder, TURNS, *commands)
     compare(work, ours, "fold loop", loop)
     compare(work, ours, "StackingClassifier", min(stacks, key=lambda one: one.seconds))
-    fits = sum(
-        row["seconds"] for row in json.loads(ours.output)["metrics"] if row["kind"] == "model"
-    )
     oof = pd.read_csv(folder / "runs/config/meta_train.csv")[list(models)]
     gaps = (oof - np.load(folder / "peer_oof.npy")).abs().max().round(6).to_dict()
-    limit = fits / joblib.cpu_count()
-    print(f"  {ours.seconds / limit:.2f} of the limit; predictions differ by {gaps}")
+    print(f"  predictions differ by {gaps}")
+    against_the_limit(folder)
     after_training(folder, loop)
+
+
+def against_the_limit(folder: Path) -> None:
+    """The limit is the fits' single-thread time over the cores. The last fit may get several
+    threads, so a model's median fit stands for each of its folds."""
+    ours, store = measure(folder, *afresh([*ENSEMBLE, "run"])), Store(folder / "runs/store")
+    members = read_record(folder / "runs/config")["members"]
+    fits = [[store.entry(part["key"]).about["seconds"] for part in m["parts"]] for m in members]
+    limit = sum(np.median(own) * len(own) for own in fits) / joblib.cpu_count()
+    print(f"  {ours.seconds:.1f} s, which is {ours.seconds / limit:.2f} of the limit")
 
 
 def after_training(folder: Path, loop: Measured) -> None:

@@ -21,6 +21,7 @@ from ensemble_cli.task import Task
 from ensemble_cli.training import cluster, fitting, local, scheduler
 from ensemble_cli.training.job import Job
 from ensemble_cli.training.pool import Demand
+from ensemble_cli.workflow import blend, workers
 
 MODELS = THREE | {
     "own": "faulty.Faulty",
@@ -246,6 +247,22 @@ def test_a_gpu_scores_like_the_cpu(work):
     on_cpu = work.metrics["score"]
     work.run("--device", "cuda")
     assert (work.metrics["score"] - on_cpu).abs().max() < 0.01
+
+
+def test_idle_cores_beside_a_one_thread_catboost_are_pointed_out(work, monkeypatch):
+    monkeypatch.setattr(workers, "usable_cores", lambda: 64)
+    models = {"c": {"type": "catboost", "params": {"iterations": 2}}}
+    assert "`thread_count: 12`" in work.data(rows=13_000).run(models=models).err
+
+
+def test_the_default_stack_of_many_classes_learns_from_a_sample(work, monkeypatch):
+    monkeypatch.setattr(blend, "_DEFAULT_STACK_PRODUCTS", 1200 * 3 * 3**2)
+    work.data(task="multiclass", rows=2000).run(models=THREE)
+    assert {job.spec.max_rows for job in work.jobs if job.columns[0][0] == "<"} == {1200}
+    work.cli("run", work.output / "resolved.yaml", "--output", "again")
+    assert (work.folder / "again/submissions/stacking.csv").read_text() == work.text(
+        "submissions/stacking.csv"
+    )
 
 
 def test_settings_that_draw_thread_by_thread_get_one():

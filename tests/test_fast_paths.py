@@ -17,6 +17,7 @@ from sklearn import metrics as sk
 from ensemble_cli.features.encoding import Codes
 from ensemble_cli.metrics import METRICS, Judged
 from ensemble_cli.models import lightgbm
+from ensemble_cli.outputs.report import member_charts
 from ensemble_cli.outputs.writing import write_table
 from ensemble_cli.task import Target, Task
 from ensemble_cli.training import local
@@ -136,6 +137,12 @@ def test_ctrl_c_still_ends_a_blocking_call_once_polars_is_loaded():
     )
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
     assert b"KeyboardInterrupt" in ended.stderr
+
+
+def test_the_correlation_chart_keeps_families_together():
+    family = np.array([0, 1, 2, 0, 1, 2, 1, 0])
+    order = member_charts._clustered(np.where(family[:, None] == family, 0.9, 0.5))
+    assert sorted(order) == list(range(8)) and np.count_nonzero(np.diff(family[order])) == 2
 
 
 def test_shared_columns_are_mapped_and_not_copied(tmp_path):

@@ -19,5 +19,4 @@ def _load(session: Session) -> None:
         hill_climb.warm_up(session.metric)
     if declared is None or rules & {"linear", "log_pool"}:
         importlib.import_module("scipy.optimize")
-    for module in ("ensemble_cli.outputs.report", "scipy.cluster.hierarchy"):
-        importlib.import_module(module)
+    importlib.import_module("ensemble_cli.outputs.report")

@@ -83,6 +83,15 @@ class Trainer:
             seconds = sum(self.estimates.seconds(p) * len(p.pending) for p in pending) / slots
             work = f"{counted(len(pending), 'model')} ({counted(fits, 'fit')}, {slots} at a time)"
             say(f"Training {work}; this should take about {duration(seconds + 2)}.")
+            self._point_out_idle_cores(pending, fits)
+
+    def _point_out_idle_cores(self, pending: list[Plan], fits: int) -> None:
+        if (spare := self.session.pool.slots // fits) < 2:
+            return
+        for plan in pending:
+            if plan.spec.type == "catboost" and plan.threads == 1 and plan.size.rows > 10_000:
+                advice = f"`thread_count: {spare}` in its params would use the idle cores"
+                self.session.listener.say(f"{plan.name} gets one thread for each fit; {advice}.")
 
     def _why(self, plan: Plan, before: Member | None) -> str | None:
         if not plan.needs_training:

@@ -118,10 +118,14 @@ def climb(found: Findings) -> Chart | None:
 
 
 def _clustered(matrix: Array) -> Array:
-    from scipy.cluster.hierarchy import leaves_list, linkage
-
-    distances = (1 - matrix[np.triu_indices(len(matrix), 1)]).clip(min=0)
-    return leaves_list(linkage(distances, "average"))
+    """Next is the member most like any so far. That keeps single-linkage clusters together,
+    in less time than importing SciPy's clustering takes."""
+    order, likeness = [matrix.sum(axis=1).argmin()], np.full(len(matrix), -np.inf)
+    while len(order) < len(matrix):
+        likeness = np.maximum(likeness, matrix[order[-1]])
+        likeness[order] = -np.inf
+        order.append(likeness.argmax())
+    return np.array(order)
 
 
 def correlations(found: Findings) -> Chart | None:
