@@ -103,23 +103,20 @@ def _lineup(session: Session, team: Team, comparison: Comparison) -> list[Ensemb
     ]
     finished = {name: team.candidates[name] for name in trusted or team.predictions}
     lineup = default_lineup(finished, session.task, session.metric)
-    # The default stack stays affordable at any size with only the best members, and some rows.
-    most = min(_DEFAULT_STACK_CELLS // session.cells, _DEFAULT_STACK_COLUMNS // session.task.width)
+    return [_affordable(e, session, comparison) if e.spec.rule == "stacking" else e for e in lineup]
+
+
+def _affordable(stack: Ensemble, session: Session, comparison: Comparison) -> Ensemble:
+    """The default stack at any size: with only the best members, and on a sample of the rows."""
+    width, spec = session.task.width, stack.spec
+    most = max(min(_DEFAULT_STACK_CELLS // session.cells, _DEFAULT_STACK_COLUMNS // width), 2)
     rank = {scores.predictions.name: place for place, scores in enumerate(comparison.ranked())}
-
-    def trimmed(ensemble: Ensemble) -> Ensemble:
-        best = sorted(ensemble.members, key=lambda name: rank.get(name, len(rank)))[: max(most, 2)]
-        rows, spec = _DEFAULT_STACK_PRODUCTS // (len(best) * session.task.width**2), ensemble.spec
-        if rows < len(comparison.target):
-            meta = stacking.meta_spec(spec, session.task, []).model_copy(
-                update={"max_rows": max(rows, 1000)}
-            )
-            spec = spec.model_copy(update={"meta": meta})
-        return replace(
-            ensemble, spec=spec, members=[name for name in ensemble.members if name in best]
-        )
-
-    return [trimmed(e) if e.spec.rule == "stacking" else e for e in lineup]
+    best = sorted(stack.members, key=lambda name: rank.get(name, len(rank)))[:most]
+    rows = max(_DEFAULT_STACK_PRODUCTS // (len(best) * width**2), 1000)
+    if rows < len(comparison.target):
+        meta = stacking.meta_spec(spec, session.task, []).model_copy(update={"max_rows": rows})
+        spec = spec.model_copy(update={"meta": meta})
+    return replace(stack, spec=spec, members=[name for name in stack.members if name in best])
 
 
 def _in_build_order(lineup: list[Ensemble], session: Session) -> list[Ensemble]:
