@@ -106,4 +106,6 @@ def _fitting_share(plan: Plan) -> float:
     """The part of a job's time that can go to fitting; predicting and saving take the rest."""
     workload, rows = plan.setting.workload, plan.size.rows
     predicted = len(workload.target) - rows + (0 if workload.test is None else len(workload.test))
-    return 1 / (1.1 + 0.4 * predicted / min(rows, plan.spec.max_rows or rows))
+    # A predicted row against a fitted one. LightGBM has a quicker way to predict many.
+    cost = 0.2 if plan.spec.type == "lightgbm" and predicted > 100_000 else 0.4
+    return 1 / (1.1 + cost * predicted / min(rows, plan.spec.max_rows or rows))
