@@ -101,9 +101,10 @@ def hill_climb(folder: Path, metric: str, classes: int, autogluon: str | None, t
     measured = median_in_turns(folder, turns, *commands.values(), *peers)
     for how, ours in zip(commands, measured, strict=False):
         work = f"hill climb, {task} {metric}, {how}"
-        compare(work, ours, "EnsembleSelection", measured[-1]) if peers else print(
-            f"{work}: {ours}"
-        )
+        if peers:
+            compare(work, ours, "EnsembleSelection", measured[-1])
+        else:
+            print(f"{work}: {ours}")
     if peers:
         compare_scores(folder / "runs/config", metric, float(measured[-1].output))
 

@@ -13,6 +13,7 @@ from ensemble_cli.config.project import ConfigSource, Options
 from ensemble_cli.errors import InputError
 from ensemble_cli.events import Listener, PlainListener
 from ensemble_cli.outputs.numbers import as_score
+from ensemble_cli.outputs.submissions import Format
 from ensemble_cli.workflow.commands import execute
 from ensemble_cli.workflow.outcome import Command, Finished
 
@@ -106,7 +107,7 @@ def _result(finished: Finished) -> Result:
     record, output = finished.record, finished.output
     meta = {name: _frame(parts) for name, parts in finished.meta_features().items()}
     return Result(
-        _read(output / "submission.csv", _texts_of_submission(record)),
+        _read(output / "submission.csv", _texts_of_submission(Format.restore(record))),
         _read(output / "metrics.csv", ["name"]),
         meta["meta_train"].astype({"fold": "int64"}),
         meta.get("meta_test"),
@@ -117,11 +118,10 @@ def _result(finished: Finished) -> Result:
     )
 
 
-def _texts_of_submission(record: dict[str, Any]) -> list[str]:
-    form, wants_labels = record["submission"]["form"], record["submission"]["wants_labels"]
-    forces_labels = record["task"]["kind"] == "multiclass" and form["from_sample"]
-    labels = form["columns"] if (wants_labels or forces_labels) and not form["classes"] else []
-    return [name for name in (form["id"], *labels) if name]
+def _texts_of_submission(shape: Format) -> list[str]:
+    has_labels = shape.wants_labels or shape.forces_labels or shape.top
+    labels = shape.form.columns if has_labels and not shape.form.classes else []
+    return [name for name in (shape.form.id, *labels) if name]
 
 
 def _read(path: Path, texts: list[str]) -> Any:

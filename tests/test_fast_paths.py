@@ -163,5 +163,7 @@ def test_workers_start_early_only_when_something_is_newer_than_the_last_run(work
 
     work.data().run(models=THREE)
     assert not prepared() and not prepared("--jobs", 1)
-    os.utime(work.output / "metrics.csv", (0, 0))
+    for name in ("metrics.csv", "run.json"):
+        os.utime(work.output / name, (0, 0))
     assert prepared() and work.fits == 0
+    assert not prepared()

@@ -11,7 +11,6 @@ from typer import Argument, Option
 from ensemble_cli.cli import options as o
 from ensemble_cli.cli.run import perform
 from ensemble_cli.errors import InputError
-from ensemble_cli.parallel import usable_cores, within_cores
 
 
 def blend(
@@ -57,6 +56,7 @@ def blend(
       ensemble blend a.csv b.csv c.csv --weights 2,1,1 -o blend.csv
     """
     from ensemble_cli.config.project import Options
+    from ensemble_cli.parallel import usable_cores, within_cores
 
     files = files or [o.DEFAULT_CONFIG]
     options = Options(
@@ -66,6 +66,7 @@ def blend(
         if options != Options(jobs=jobs) or min_score is not None:
             raise InputError("Submissions take only --rule, --weights, --k, --sample and -o.")
         with within_cores(jobs):
+            os.environ.setdefault("POLARS_MAX_THREADS", str(usable_cores()))
             _blend_files(
                 files, rule, _numbers(weights), k, sample, out or Path("blend.csv"), as_json
             )
@@ -98,7 +99,6 @@ def _blend_files(
     out: Path,
     as_json: bool,
 ) -> None:
-    os.environ.setdefault("POLARS_MAX_THREADS", str(usable_cores()))
     from ensemble_cli.cli import terminal
     from ensemble_cli.outputs.writing import write_result
     from ensemble_cli.workflow.finished_files import combine_files

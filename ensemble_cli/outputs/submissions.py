@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,13 @@ class Format:
     wants_labels: bool = False
     top: int = 0  # map@K lists this many labels
     non_negative: bool = False
+
+    @classmethod
+    def restore(cls, record: dict[str, Any]) -> "Format":
+        """From a run's record."""
+        shape, task = record["submission"], record["task"]
+        task = Task(task["kind"], tuple(task["classes"]))
+        return cls(**shape | {"form": Form(**shape["form"]), "task": task})
 
     def for_labels(self) -> "Format":
         """An id and a label, for a vote whose result cannot fill a column for each class."""

@@ -22,9 +22,6 @@ class Ballots:
     values: Array
     thresholds: Array
 
-    def __len__(self) -> int:
-        return len(self.values)
-
     @property
     def votes(self) -> Array:
         return decide(self.values, self.thresholds[:, None])

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.data.dataset import Workload
 from ensemble_cli.features.encoding import most_levels
+from ensemble_cli.features.recipes.levels import Categories, Crosses
 from ensemble_cli.models import specs, type_of
 from ensemble_cli.models.costs import Size, number
 
@@ -14,12 +14,11 @@ _PER_FLAG = 30
 _PER_CLASS = 30
 _PER_CATBOOST_COUNTER = 80
 _RECIPE_COLUMNS = 40
-_NEW_CATEGORIES = {"crosses": 30, "categories": 12}
+_NEW_CATEGORIES = {"crosses": Crosses.MOST, "categories": Categories.MOST}
 
 
-def footprint(spec: ModelSpec, size: Size, workload: Workload, columns: list[str]) -> float:
-    core, kinds = specs.innermost(spec), workload.features.dtypes[columns]
-    rows = min(size.rows, spec.max_rows or size.rows)
+def footprint(spec: ModelSpec, size: Size, kinds: pd.Series, rows: int, predicted: int) -> float:
+    core = specs.innermost(spec)
     per_row = _PER_ROW + _PER_CLASS * size.width
     per_row += _PER_CELL * (size.columns + _RECIPE_COLUMNS * len(specs.recipes(spec)))
     if type_of(core.type).encoding == "scaled":
@@ -29,9 +28,6 @@ def footprint(spec: ModelSpec, size: Size, workload: Workload, columns: list[str
         per_row += _PER_FLAG * sum(min(count, most) for count in levels)
     if core.type == "catboost":
         per_row += _PER_CATBOOST_COUNTER * size.categories * size.width
-    predicted = (
-        len(workload.target) - size.rows + (0 if workload.test is None else len(workload.test))
-    )
     return per_row * (rows + predicted / 2) + rows * _trees_per_row(core, size)
 
 

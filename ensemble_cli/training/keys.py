@@ -80,4 +80,4 @@ def _is_plain(value: Any) -> bool:
 def _pickled(value: Any) -> str:
     """joblib's hash is the same in every session, but knows classes only by name."""
     whole = cloudpickle.dumps(value)
-    return digest(cloudpickle.dumps(value)) if b"cloudpickle" in whole else str(joblib.hash(value))
+    return digest(whole) if b"cloudpickle" in whole else str(joblib.hash(value))

@@ -142,9 +142,21 @@ class Plan:
         categories = sum(kind.name == "category" for kind in kinds)
         return Size(rows, len(kinds), categories, workload.target.task.width, False)
 
+    @property
+    def fitted_rows(self) -> int:
+        return min(self.size.rows, self.spec.max_rows or self.size.rows)
+
+    @property
+    def predicted_rows(self) -> int:
+        """Those that one fit holds out, and the test rows."""
+        workload = self.setting.workload
+        on_test = 0 if workload.test is None else len(workload.test)
+        return len(workload.target) - self.size.rows + on_test
+
     @cached_property
     def memory(self) -> float:
-        return footprint(self.spec, self.size, self.setting.workload, self.columns)
+        kinds = self.setting.workload.features.dtypes[self.columns]
+        return footprint(self.spec, self.size, kinds, self.fitted_rows, self.predicted_rows)
 
     def feature_key(self, slot: Slot) -> str | None:
         if not self.recipes or not all(isinstance(step, str) for step in self.recipes):

@@ -53,7 +53,7 @@ class TimedScheduler(Scheduler):
     def _start_anyway(self, plan: Plan, expected: float) -> None:
         """On a sample if need be, whose size is a power of two so that a rerun finds it stored."""
         allowance = _SOLE_SHARE * self._allowance(plan, sharing=1)
-        rows = min(plan.size.rows, plan.spec.max_rows or plan.size.rows)
+        rows = plan.fitted_rows
         affordable = max(rows * allowance / (expected * _USEFUL_PART), _FEWEST_ROWS)
         if affordable < rows / 2 and plan not in self.deferred:
             self._defer(plan)  # the sample may show that there is time for all the rows
@@ -104,8 +104,6 @@ def _is_worth_starting(plan: Plan, expected: float, allowance: float) -> bool:
 
 def _fitting_share(plan: Plan) -> float:
     """The part of a job's time that can go to fitting; predicting and saving take the rest."""
-    workload, rows = plan.setting.workload, plan.size.rows
-    predicted = len(workload.target) - rows + (0 if workload.test is None else len(workload.test))
     # A predicted row against a fitted one. LightGBM has a quicker way to predict many.
-    cost = 0.2 if plan.spec.type == "lightgbm" and predicted > 100_000 else 0.4
-    return 1 / (1.1 + cost * predicted / min(rows, plan.spec.max_rows or rows))
+    cost = 0.2 if plan.spec.type == "lightgbm" and plan.predicted_rows > 100_000 else 0.4
+    return 1 / (1.1 + cost * plan.predicted_rows / plan.fitted_rows)

@@ -106,10 +106,9 @@ def _remarks(rule: str, contents: Contents) -> list[str]:
     if rule == "rank_mean":
         return ["The result holds ranks from 0 to 1. That suits AUC, but not a regression."]
     spreads = [np.abs(values).mean() for values in contents.values]
-    unlike = max(spreads) > 5 * min(spreads)
-    return [
-        "The files are on very different scales. Check that they predict the same thing."
-    ] * int(unlike)
+    if max(spreads) > 5 * min(spreads):
+        return ["The files are on very different scales. Check that they predict the same thing."]
+    return []
 
 
 def _agreement(contents: Contents) -> tuple[str, Array]:

@@ -13,7 +13,7 @@ from ensemble_cli.blending.fitted import Fitted, apply_rule, calibrate
 from ensemble_cli.config.project import ConfigSource, Options, Project
 from ensemble_cli.data.ids import row_numbers
 from ensemble_cli.data.reading import read_parts, read_table
-from ensemble_cli.data.sample import Form, Rows, sample_rows
+from ensemble_cli.data.sample import Rows, sample_rows
 from ensemble_cli.data.table import Table
 from ensemble_cli.errors import InputError, some
 from ensemble_cli.events import Listener
@@ -22,7 +22,7 @@ from ensemble_cli.parallel import streamed
 from ensemble_cli.rules import cuts, stacking
 from ensemble_cli.store.fits import Store
 from ensemble_cli.store.history import History, Run
-from ensemble_cli.task import Array, Task
+from ensemble_cli.task import Array
 from ensemble_cli.workflow import takeover
 from ensemble_cli.workflow.loaded import Frames, load_parts
 from ensemble_cli.workflow.record import plain
@@ -88,7 +88,8 @@ def _sample_for(new: Any, project: Project) -> Table | None:
 class Predictor:
     def __init__(self, run: Run, store: Store, project: Project, listener: Listener) -> None:
         self.record, self.project, self.listener = run.record, project, listener
-        self.task = Task(run.record["task"]["kind"], tuple(run.record["task"]["classes"]))
+        self.format = Format.restore(run.record)
+        self.task = self.format.task
         self.levels = _levels(run)
         submitted, names = run.record["submitted"], {level.ensemble.name for level in self.levels}
         needed = (
@@ -102,8 +103,6 @@ class Predictor:
         self.members = [member for name, member in run.members.items() if name in needed]
         metas = [level.meta for level in self.levels if level.meta]
         self.models = {member.name: load_parts(member, store) for member in (*self.members, *metas)}
-        shape = run.record["submission"]
-        self.format = Format(**shape | {"form": Form(**shape["form"]), "task": self.task})
         if (
             self.levels
             and self.levels[-1].ensemble.output == "label"

@@ -8,6 +8,7 @@ from ensemble_cli.config.project import Options, Project
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.models import UNTRAINED_TYPES
 from ensemble_cli.parallel import usable_cores
+from ensemble_cli.store.history import RECORD
 
 if TYPE_CHECKING:
     from ensemble_cli.training.pool import Pool
@@ -42,7 +43,7 @@ class Workers:
         project, options = self.project, self.project.options
         if options != Options(jobs=options.jobs, output=options.output):
             return True
-        if not (last := project.output / "metrics.csv").is_file():
+        if not (last := project.output / RECORD).is_file():
             return True
         files = (file for file in (project.file, *project.inputs) if file and file.is_file())
         return any(file.stat().st_mtime > last.stat().st_mtime for file in files)

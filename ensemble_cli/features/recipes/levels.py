@@ -157,13 +157,15 @@ class Crosses(Recipe):
 class Categories(Recipe):
     """A category beside each number whose exact value tells more than its size does."""
 
+    MOST = 12
+
     def learn(self, frame: pd.DataFrame, target: Target) -> Columns:
         screen = Screen(frame, target)
         names = repeated_numbers(frame)
         screen.explain_columns(screen.strongest(list(base.number_columns(frame)), 24))
         surprises = {name: _surprise(screen, name) for name in names}
         chosen = sorted((n for n in names if surprises[n] > 3), key=lambda n: -surprises[n])
-        self.levels = {name: Levels(values_of(frame[name])) for name in chosen[:12]}
+        self.levels = {name: Levels(values_of(frame[name])) for name in chosen[: self.MOST]}
         return self.generate(frame)
 
     def generate(self, frame: pd.DataFrame) -> Columns:
