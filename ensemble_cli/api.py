@@ -1,6 +1,7 @@
 """The Python API, for notebooks and scripts."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ import pyarrow as pa
 from ensemble_cli.config.project import ConfigSource, Options
 from ensemble_cli.errors import InputError
 from ensemble_cli.events import Listener, PlainListener
+from ensemble_cli.outputs.formulas import restored
 from ensemble_cli.outputs.numbers import as_score
 from ensemble_cli.outputs.submissions import Format
 from ensemble_cli.workflow.commands import execute
@@ -107,28 +109,36 @@ def _result(finished: Finished) -> Result:
     record, output = finished.record, finished.output
     meta = {name: _frame(parts) for name, parts in finished.meta_features().items()}
     return Result(
-        _read(output / "submission.csv", _texts_of_submission(Format.restore(record))),
-        _read(output / "metrics.csv", ["name"]),
+        _read_submission(output / "submission.csv", Format.restore(record)),
+        _read_names(output / "metrics.csv", ["name"]),
         meta["meta_train"].astype({"fold": "int64"}),
         meta.get("meta_test"),
-        _read(output / "weights.csv", ["ensemble", "member", "class"]),
+        _read_names(output / "weights.csv", ["ensemble", "member", "class"]),
         record["submitted"],
         record["scores"].get(record["submitted"]),
         output,
     )
 
 
-def _texts_of_submission(shape: Format) -> list[str]:
+def _read_submission(path: Path, shape: Format) -> Any:
     has_labels = shape.wants_labels or shape.forces_labels or shape.top
     labels = shape.form.columns if has_labels and not shape.form.classes else []
-    return [name for name in (shape.form.id, *labels) if name]
+    texts = [name for name in (shape.form.id, *labels) if name]
+    return _read(path, defaultdict(lambda: "float64", dict.fromkeys(texts, "str")))
 
 
-def _read(path: Path, texts: list[str]) -> Any:
+def _read(path: Path, kinds: Mapping[str, str]) -> Any:
     if not path.exists():
         return None
     exact = {"keep_default_na": False, "na_values": [""]}
-    return _typed(pd.read_csv(path, dtype=dict.fromkeys(texts, "str"), **exact))
+    return _typed(pd.read_csv(path, dtype=kinds, **exact))
+
+
+def _read_names(path: Path, names: list[str]) -> Any:
+    if (frame := _read(path, dict.fromkeys(names, "str"))) is not None:
+        for name in frame.select_dtypes("str"):
+            frame[name] = frame[name].map(restored, na_action="ignore").astype("str")
+    return frame
 
 
 def _frame(parts: Iterable[pa.Table]) -> pd.DataFrame:

@@ -103,18 +103,6 @@ def correlations(centred: Array) -> Array:
     return products / np.maximum(np.outer(lengths, lengths), 1e-300)
 
 
-def ranks(values: Array, ordered: Array) -> Array:
-    """The share of `ordered` that lies below each value, with equal ones counting half."""
-    order = values.argsort()  # searching in sorted order is several times faster
-    wanted = values[order]
-    twice = 2 * (below := ordered.searchsorted(wanted))
-    tied = np.flatnonzero(ordered.take(below, mode="clip") == wanted)
-    twice[tied] = below[tied] + ordered.searchsorted(wanted[tied], "right")
-    shares = np.empty(len(values))
-    shares[order] = twice / (2 * len(ordered))
-    return shares
-
-
 def k_of_n(votes: Array, weights: Array, k: float) -> Array:
     """Positive where at least `k` members vote positive. `votes` is (members, rows)."""
     return weighted_sum(votes, weights * len(weights) / weights.sum()) >= k - _TIE

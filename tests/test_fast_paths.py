@@ -1,8 +1,6 @@
 """Each shortcut taken for speed gives what the plain way gives."""
 
 import os
-import subprocess
-import sys
 
 import lightgbm as lgb
 import numpy as np
@@ -103,7 +101,7 @@ def test_written_tables_read_back_exactly(tmp_path_factory, rows):
         ("id,y\n007,0.25\n9,0.5\n", "lacks 1 id"),
     ],
 )
-def test_only_a_true_twin_of_the_first_submission_skips_the_checks(work, second, expected):
+def test_submissions_of_plain_fractions_get_every_check(work, second, expected):
     (work.folder / "a.csv").write_text("id,y\n007,0.12500\n8,0.25000\n")
     (work.folder / "b.csv").write_text(second)
     if isinstance(expected, str):
@@ -113,7 +111,7 @@ def test_only_a_true_twin_of_the_first_submission_skips_the_checks(work, second,
         assert (work.folder / "blend.csv").read_text() == "id,y\n007,{}\n8,{}\n".format(*expected)
 
 
-def test_submissions_with_ids_that_polars_cannot_hold(work):
+def test_submissions_with_times_as_ids(work):
     ids = pd.date_range("2024-01-01", periods=3, tz="+05:30")
     for name in "ab":
         pd.DataFrame({"id": ids, "y": [0.125, 0.25, 0.5]}).to_parquet(f"{name}.parquet")
@@ -126,17 +124,6 @@ def test_words_are_counted_as_python_splits_them(texts):
     frame = pd.DataFrame({"text": [*texts, None]}, dtype="str")
     expected = [*([len(text), len(text.split())] for text in texts), [np.nan, np.nan]]
     np.testing.assert_array_equal(Codes(frame)(frame), expected)
-
-
-def test_ctrl_c_still_ends_a_blocking_call_once_polars_is_loaded():
-    script = (
-        "import os, signal, threading, ensemble_cli.polars_import;"
-        "main = threading.get_ident();"
-        "threading.Timer(0.2, signal.pthread_kill, (main, signal.SIGINT)).start();"
-        "os.read(os.pipe()[0], 1)"
-    )
-    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
-    assert b"KeyboardInterrupt" in ended.stderr
 
 
 def test_the_correlation_chart_keeps_families_together():

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from catboost import CatBoostClassifier
-from helpers import NUMBERS, TASKS, THREE
+from helpers import NUMBERS, TASKS, THREE, table
 from lightgbm import LGBMClassifier
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -209,3 +209,18 @@ def test_a_failing_meta_learner_spares_the_other_results(work):
     work.data().config(models=THREE, ensembles={"s": broken, "m": "mean"})
     assert "meta-learner of s failed" in work.cli("run", status=1).err
     assert "m" in work.metrics.index
+
+
+def test_names_never_open_as_formulas_but_ids_and_labels_stay_exact(work):
+    frame = table("multiclass").replace({"y": {"low": "=1+1", "mid": "-1"}})
+    frame["id"] = "@" + frame["id"].astype(str)
+    models = {"=cmd|x": "logistic", "'+b": "ridge"}
+    summary = json.loads(work.data(frame).run("--json", models=models, metric="accuracy").out)
+    assert {row["name"] for row in summary["metrics"]} > set(models)
+    for name in ("metrics", "weights", "diversity", "correlations"):
+        cells = work.read(name, header=None, dtype=str).stack().dropna()
+        words = cells[pd.to_numeric(cells, errors="coerce").isna()]
+        assert "'=cmd|x" in set(words) and not words.str.match("[-=+@]").any()
+    submission = work.read("submission", dtype=str)
+    assert submission["id"].equals(work.test["id"].reset_index(drop=True))
+    assert set(submission["y"]) == {"=1+1", "-1", "top"}

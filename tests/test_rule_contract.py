@@ -24,6 +24,7 @@ from ensemble_cli.config.schema import EnsembleSpec
 from ensemble_cli.metrics import METRICS
 from ensemble_cli.rules import RULES, cuts
 from ensemble_cli.rules.base import Lesson
+from ensemble_cli.store import upgrades
 from ensemble_cli.task import Target, Task
 
 CASES = [(name, task) for name, rule in RULES.items() for task in rule.tasks]
@@ -120,6 +121,24 @@ def test_averages_equal_their_definitions(values):
     np.testing.assert_allclose(
         blend("rank_mean", values), (rankdata(values, axis=1).mean(axis=0) - 0.5) / 7
     )
+
+
+def test_ranks_do_not_depend_on_the_test_file(work):
+    work.data().run(models=THREE, ensembles={"e": "rank_mean"}, submit="e")
+    score, submission = work.metrics["score"]["e"], work.read("submission")
+    ranks = rankdata(work.read("meta_train")[list(THREE)], axis=0).mean(axis=1)
+    assert score == pytest.approx(roc_auc_score(work.train["y"], ranks), abs=1e-3)
+    work.test = work.test[:2]
+    work.save().run()
+    assert work.metrics["score"]["e"] == score
+    pd.testing.assert_frame_equal(work.read("submission"), submission[:2])
+
+
+def test_ranks_that_the_first_release_stored_keep_their_steps():
+    stored = {"ordered": np.array([[[0.1, 0.3, 0.3, 0.9]]]), "weights": np.ones(1)}
+    values = np.array([0, 0.1, 0.2, 0.3, 0.3 + 1e-9, 0.8, 0.9, 1])[:, None]
+    ranks = apply_rule("rank_mean", upgrades.rule_state(stored), [values], np.full(1, 0.5))
+    np.testing.assert_allclose(ranks[:, 0] * 8, [0, 1, 2, 4, 4, 6, 7, 8])
 
 
 def test_multiclass_votes_by_hand():

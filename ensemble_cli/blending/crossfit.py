@@ -71,7 +71,7 @@ class Blender:
     def _learn(self, fitted: Fitted, members: list[Predictions]) -> tuple[State, list[State]]:
         spec, values = fitted.ensemble.spec, [member.oof for member in members]
         rule = RULES[spec.rule]
-        fixed = rule.fixed([m.oof if m.test is None else m.test for m in members])
+        fixed = rule.fixed(values)
         unlearnt = rule.unlearnt(spec, len(members)) | fixed
         if not rule.learns(spec):
             return unlearnt, [unlearnt] * len(self.pairs)

@@ -31,7 +31,7 @@ def apply_rule(
         values, thresholds = [values[i] for i in used], thresholds[used]
         state = {"weights": state["weights"][used]}
     count = len(values[0] if rows is None else rows)
-    cells = _RANKED_BATCH_CELLS if "ordered" in state else _BATCH_CELLS
+    cells = _RANKED_BATCH_CELLS if "knots" in state else _BATCH_CELLS
     step = max(cells // len(values), _LEAST_OF_EACH) // values[0].shape[1] + 1
     batches = (slice(start, start + step) for start in range(0, count, step))
 

@@ -1,7 +1,6 @@
 """`ensemble blend`, on a config or on finished submissions."""
 
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -56,7 +55,7 @@ def blend(
       ensemble blend a.csv b.csv c.csv --weights 2,1,1 -o blend.csv
     """
     from ensemble_cli.config.project import Options
-    from ensemble_cli.parallel import usable_cores, within_cores
+    from ensemble_cli.parallel import within_cores
 
     files = files or [o.DEFAULT_CONFIG]
     options = Options(
@@ -66,7 +65,6 @@ def blend(
         if options != Options(jobs=jobs) or min_score is not None:
             raise InputError("Submissions take only --rule, --weights, --k, --sample and -o.")
         with within_cores(jobs):
-            os.environ.setdefault("POLARS_MAX_THREADS", str(usable_cores()))
             _blend_files(
                 files, rule, _numbers(weights), k, sample, out or Path("blend.csv"), as_json
             )

@@ -8,6 +8,7 @@ from typing import Any
 from ensemble_cli.cli import terminal
 from ensemble_cli.errors import RunError
 from ensemble_cli.events import duration
+from ensemble_cli.outputs.formulas import restored
 from ensemble_cli.outputs.numbers import as_gain, as_score
 from ensemble_cli.workflow.outcome import Finished
 
@@ -26,7 +27,9 @@ def _rows(finished: Finished) -> list[dict[str, Any]]:
 
 
 def _value(key: str, cell: str) -> Any:
-    return cell if key in _WORDS else cell == "True" if key == "submitted" else float(cell or "nan")
+    if key in _WORDS:
+        return restored(cell)
+    return cell == "True" if key == "submitted" else float(cell or "nan")
 
 
 def _headline(rows: list[dict[str, Any]]) -> dict[str, Any]:

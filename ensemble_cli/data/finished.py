@@ -17,7 +17,7 @@ from ensemble_cli.data.sample import class_columns, refuse_only_ids, sample_rows
 from ensemble_cli.data.table import Table, matches
 from ensemble_cli.errors import InputError, some
 from ensemble_cli.limits import MAX_CLASSES
-from ensemble_cli.parallel import beside, in_threads
+from ensemble_cli.parallel import in_threads
 from ensemble_cli.task import Array
 
 _MOST_NUMBERED_CLASSES = 30
@@ -32,16 +32,8 @@ class Contents:
 
 def read_aligned(paths: list[Path]) -> list[Table]:
     """The files, each in the row order of the first."""
-    with beside(lambda: _slimmed(read_table(paths[0]))) as reading:
-        from ensemble_cli.data.twins import TwinReader  # Polars loads meanwhile
-
-        first = reading()
-    twins = TwinReader(first, id_name) if (id_name := _id_of(first)) else None
-
-    def read(path: Path) -> Table:
-        return (twins and twins.read(path)) or _aligned(_slimmed(read_table(path)), first)
-
-    return [first, *in_threads(read, paths[1:])]
+    tables = in_threads(lambda path: _slimmed(read_table(path)), paths)
+    return [tables[0], *in_threads(lambda table: _aligned(table, tables[0]), tables[1:])]
 
 
 def _slimmed(table: Table) -> Table:

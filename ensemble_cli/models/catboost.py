@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from catboost.core import is_maximizable_metric
 
-import ensemble_cli.polars_import  # noqa: F401  (CatBoost imports Polars)
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.models.base import (
     Context,

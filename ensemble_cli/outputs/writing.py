@@ -9,10 +9,12 @@ from typing import IO
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ensemble_cli.data.reading import PARQUET
 from ensemble_cli.errors import InputError, RunError
 from ensemble_cli.files import atomic
+from ensemble_cli.outputs.formulas import defused
 from ensemble_cli.parallel import streamed
 
 _BATCH_CELLS = 1_000_000
@@ -35,8 +37,10 @@ def write_table(path: Path, parts: Iterable[pa.Table]) -> None:
 
 
 def write_frame(path: Path, frame: pd.DataFrame) -> None:
+    """A table for people to read."""
+    cells = frame.apply(lambda column: column if column.dtype.kind != "O" else column.map(defused))
     with atomic(path) as file:
-        frame.to_csv(file, index=False, lineterminator="\n")
+        cells.rename(columns=defused).to_csv(file, index=False, lineterminator="\n")
 
 
 def _write_parquet(file: IO[bytes], schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
@@ -65,15 +69,23 @@ def _batches(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
         yield from (part.slice(start, step) for start in range(0, len(part), step))
 
 
-def _as_csv(batch: pa.Table, separator: str) -> memoryview:
-    """Polars spells numbers over twice as fast as Arrow. Given one batch, it uses one core."""
-    from ensemble_cli.polars_import import pl
+def _as_csv(batch: pa.Table, separator: str) -> pa.Buffer:
+    """Arrow's own writer quotes all text or none, and graders compare ids letter for letter."""
+    columns = [_as_cells(column.combine_chunks(), separator) for column in batch.columns]
+    columns[-1] = pc.binary_join_element_wise(columns[-1], "", "\n")
+    lines = pc.binary_join_element_wise(*columns, separator)
+    return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]
 
-    text, numbered = io.BytesIO(), batch.rename_columns(list(map(str, range(batch.num_columns))))
-    pl.DataFrame(numbered).write_csv(
-        text, include_header=False, separator=separator, batch_size=len(batch)
-    )
-    return text.getbuffer()
+
+def _as_cells(column: pa.Array, separator: str) -> pa.Array:
+    cells = column.cast(pa.string()).fill_null("")
+    if pa.types.is_floating(column.type):
+        return cells
+    special = pc.match_substring_regex(cells, f'["\r\n{separator}]')
+    if not pc.any(special).as_py():
+        return cells
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+    return pc.if_else(special, quoted, cells)
 
 
 def write_result(path: Path, parts: Iterable[pa.Table], inputs: Iterable[Path | None]) -> None:

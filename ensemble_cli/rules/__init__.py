@@ -43,7 +43,7 @@ RULES: dict[str, Rule] = {
         _WEIGHTS,
         validation_weights=_BY_LOSSES,
         takes_scores=True,
-        fixed=averaging.rank_references,
+        fixed=averaging.rank_curves,
     ),
     "majority": Rule(
         "The class with most votes",

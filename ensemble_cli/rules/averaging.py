@@ -4,8 +4,11 @@ import numpy as np
 
 from ensemble_cli import combine
 from ensemble_cli.metrics import METRICS, Judged
+from ensemble_cli.parallel import in_threads
 from ensemble_cli.rules.base import Ballots, Lesson, State
 from ensemble_cli.task import Array
+
+_MOST_KNOTS = 30_000
 
 
 def mean(ballots: Ballots, state: State) -> Array:
@@ -22,22 +25,32 @@ def geometric_mean(ballots: Ballots, state: State) -> Array:
     return combine.geometric_mean(ballots.values, state["weights"])
 
 
-def rank_references(references: list[Array]) -> State:
-    """Each member's test predictions, sorted: (members, width, rows)."""
-    ordered = np.stack([reference.T for reference in references])
-    ordered.sort(axis=2)
-    return {"ordered": ordered}
+def rank_curves(members: list[Array]) -> State:
+    """From value to rank, through `knots` and their `ranks`: both (members, width, knots).
+
+    Equal values share their middle rank, as in `scipy.stats.rankdata`.
+    """
+    rows = len(members[0])
+    kept = np.linspace(0, rows - 1, min(rows, _MOST_KNOTS)).round().astype(int)
+
+    def curves(member: Array) -> list[tuple[Array, Array]]:
+        return [
+            (knots := c[kept], (c.searchsorted(knots) + c.searchsorted(knots, "right")) / 2 / rows)
+            for c in np.sort(member.T, axis=1)
+        ]
+
+    both = np.array(in_threads(curves, members))
+    return {"knots": both[:, :, 0], "ranks": both[:, :, 1]}
 
 
 def rank_mean(ballots: Ballots, state: State) -> Array:
-    ranks = np.zeros(ballots.values.shape[1:])
-    for values, ordered, weight in zip(
-        ballots.values, state["ordered"], state["weights"], strict=True
-    ):
-        for column in range(values.shape[1] if weight else 0):
-            own = values[:, column].astype(ordered.dtype, copy=False)
-            ranks[:, column] += weight * combine.ranks(own, ordered[column])
-    return ranks / state["weights"].sum()
+    total = np.zeros(ballots.values.shape[1:])
+    for member in np.flatnonzero(state["weights"]):
+        for column, values in enumerate(ballots.values[member].T):
+            curve = state["knots"][member, column], state["ranks"][member, column]
+            order = values.argsort()  # searching in sorted order is several times faster
+            total[order, column] += state["weights"][member] * np.interp(values[order], *curve)
+    return total / state["weights"].sum()
 
 
 def weights_from_losses(lesson: Lesson) -> Array:

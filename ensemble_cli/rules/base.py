@@ -79,7 +79,7 @@ class Rule:
     learn: Callable[[Lesson], State] | None = None
     validation_weights: Callable[[Lesson], Array] | None = None
     takes_scores: bool = False
-    fixed: Callable[[list[Array]], State] = field(default=lambda references: {})
+    fixed: Callable[[list[Array]], State] = field(default=lambda members: {})
 
     def learns(self, spec: EnsembleSpec) -> bool:
         return self.learn is not None or self.apply is None or spec.weights == "validation"

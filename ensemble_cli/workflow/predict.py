@@ -20,11 +20,13 @@ from ensemble_cli.events import Listener
 from ensemble_cli.outputs.submissions import Format
 from ensemble_cli.parallel import streamed
 from ensemble_cli.rules import cuts, stacking
+from ensemble_cli.store import upgrades
 from ensemble_cli.store.fits import Store
 from ensemble_cli.store.history import History, Run
 from ensemble_cli.task import Array
 from ensemble_cli.workflow import takeover
-from ensemble_cli.workflow.loaded import Frames, load_parts
+from ensemble_cli.workflow.frames import Frames
+from ensemble_cli.workflow.loaded import load_parts
 from ensemble_cli.workflow.record import plain
 
 _BATCH_ROWS = 100_000
@@ -182,6 +184,6 @@ def _levels(run: Run) -> list[Fitted]:
                 state = {
                     k.partition(".")[2]: arrays[k] for k in arrays if k.startswith(f"{place}.")
                 }
-                levels.insert(0, Fitted.restore(about, state))
+                levels.insert(0, Fitted.restore(about, upgrades.rule_state(state)))
                 needed.update(_used(levels[0]))
     return levels

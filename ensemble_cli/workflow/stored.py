@@ -10,7 +10,8 @@ from ensemble_cli.folds import UNSCORED, Folds
 from ensemble_cli.predictions import Predictions, model_output
 from ensemble_cli.store.history import History, Run
 from ensemble_cli.store.members import Member
-from ensemble_cli.workflow.loaded import Frames, load_parts
+from ensemble_cli.workflow.frames import Frames
+from ensemble_cli.workflow.loaded import load_parts
 from ensemble_cli.workflow.session import Session
 
 
