@@ -3,20 +3,39 @@
 import ctypes
 import gc
 import platform
+from collections.abc import Iterator
 from pathlib import Path
 
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_OWN_GROUPS = Path("/proc/self/cgroup")
+_GROUPS = Path("/sys/fs/cgroup")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def usable_memory() -> float:
     import psutil
 
-    free = psutil.virtual_memory().available
-    limit = _CGROUP_LIMIT.read_text().strip() if _CGROUP_LIMIT.is_file() else ""
-    if limit.isdigit():
-        free = min(free, int(limit) - psutil.Process().memory_info().rss)
-    return 0.85 * free
+    free, held = psutil.virtual_memory().available, psutil.Process().memory_info().rss
+    limits = (int(text) for file in _limit_files() if (text := _read(file)).isdigit())
+    return 0.85 * min([free, *(limit - held for limit in limits)])
+
+
+def _limit_files() -> Iterator[Path]:
+    """Of the process's control group and every one above it, under cgroup v2 and v1.
+
+    A container may be told its path on the host, while its own group is mounted as the root.
+    """
+    entries = (line.split(":", 2) for line in _read(_OWN_GROUPS).splitlines())
+    own = {name: path for _, names, path in entries for name in names.split(",")}
+    for controller, name in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
+        group = Path(own.get(controller, "").lstrip("/"))
+        yield from (_GROUPS / controller / folder / name for folder in (group, *group.parents))
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.read_text().strip()
+    except OSError:
+        return ""
 
 
 def tune_own_process() -> None:

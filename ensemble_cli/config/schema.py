@@ -124,6 +124,9 @@ class ModelSpec(Section):
     seeds: Annotated[int, Field(ge=1, le=1000)] = 1
     refit: bool | None = Field(default=None, description="One more fit, on all rows.")
     target_transform: Literal["log1p", "log", "sqrt"] | None = None
+    extrapolation: Annotated[float, Field(ge=0)] | None = Field(
+        default=None, description="Regression: how far past the training range, in its widths."
+    )
     threshold: Share | None = Field(default=None, description="Binary: votes positive above this.")
     device: Literal["cpu", "cuda"] | None = None
     max_rows: Annotated[int, Field(ge=10)] | None = Field(

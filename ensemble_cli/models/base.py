@@ -9,7 +9,7 @@ from typing import Any
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.data.levels import positions
 from ensemble_cli.errors import SettingError, suggestion
-from ensemble_cli.models.stopping import Stopper
+from ensemble_cli.models.stopping import Loss, Stopper
 from ensemble_cli.task import Array, Target, Task
 
 
@@ -59,7 +59,7 @@ class Fit:
     watched: list[tuple[Array, Target]] = field(default_factory=list)
     stopper: Stopper | None = None
 
-    def stop_after(self, done: int, total: float, losses: Iterable[float] = ()) -> bool:
+    def stop_after(self, done: int, total: float, losses: Iterable[Loss] = ()) -> bool:
         """Called after each round, with the loss on each watched set."""
         if self.stopper and self.stopper.has_ended(list(losses)):
             return True

@@ -75,6 +75,7 @@ def _check_options(spec: ModelSpec, kind: ModelType, target: Target) -> None:
             "frame is for your own estimators.",
         ),
         ("target_transform", not regression, "is for regression."),
+        ("extrapolation", not regression, "is for regression."),
         ("target_transform", target.y.min() <= floor, f"cannot take the value {target.y.min():g}."),
     ):
         if getattr(spec, key) and is_wrong:

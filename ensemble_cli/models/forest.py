@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
 
 from ensemble_cli.combine import narrow
+from ensemble_cli.compiling import compiled
 from ensemble_cli.models import scikit
 from ensemble_cli.models.base import Fit, Learner
 from ensemble_cli.models.parts import combine_parts
@@ -52,7 +52,7 @@ class Tree:
         return self.leaves[reached]
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _descend(
     x: Array, feature: Array, threshold: Array, children: Array, missing_right: Array, out: Array
 ) -> None:

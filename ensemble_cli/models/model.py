@@ -18,6 +18,8 @@ from ensemble_cli.models.parts import combine_parts
 from ensemble_cli.models.single import Rows, Single, fit_single
 from ensemble_cli.task import Array, Task
 
+_INHERITED = ("target_transform", "extrapolation")  # from a bag, by its base
+
 
 @dataclass
 class Model:
@@ -52,9 +54,8 @@ def fit_estimator(
     if spec.base is None:
         return fit_single(spec, train, held_out, context)
     draws, random = Draws.of(spec), np.random.default_rng(context.seed)
-    base = spec.base.model_copy(
-        update={"target_transform": spec.base.target_transform or spec.target_transform}
-    )
+    inherited = [key for key in _INHERITED if getattr(spec.base, key) is None]
+    base = spec.base.model_copy(update={key: getattr(spec, key) for key in inherited})
     if base.columns:
         train = replace(train, frame=train.frame[base.columns])
     parts: list[tuple[Model, Any]] = []

@@ -1,6 +1,6 @@
 """One learner with its encoding, target scale, class order and honest early stopping."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,10 @@ from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.features import FRAME, RAW
 from ensemble_cli.features.encoding import AsFrame, Encoder, fit_encoder
 from ensemble_cli.features.steps import shown
-from ensemble_cli.models import type_of
+from ensemble_cli.features.units import Units
+from ensemble_cli.models import OWN_ESTIMATOR, specs, type_of
 from ensemble_cli.models.base import Context, Fit, Learner, Pace
+from ensemble_cli.models.bounds import Bounds, CellBounds
 from ensemble_cli.models.stopping import Stopper
 from ensemble_cli.task import Array, Target, Task
 
@@ -22,6 +24,7 @@ TRANSFORMS: dict[str | None, tuple[Any, Any]] = {
     "log": (np.log, np.exp),
     "sqrt": (np.sqrt, np.square),
 }
+_EXTRAPOLATION = 5.0  # leaves room for a trend, while 9999 for a year is far outside
 _INNER_SHARE = 0.15
 _WATCHED_ROWS = 20_000
 _BATCH_CELLS = 20_000_000  # one-hot columns can make rows a hundred times wider
@@ -45,16 +48,18 @@ class Outcomes:
     transform: str | None = None
     centre: float = 0.0
     spread: float = 1.0
+    floor: float = -np.inf  # on the transformed scale
+    bounds: Bounds | None = None
 
     @classmethod
     def learn(cls, target: Target, spec: ModelSpec) -> "Outcomes":
         if not target.task.is_regression:
             return cls(target.task, np.flatnonzero(np.bincount(target.y)))
-        outcomes = cls(target.task, np.arange(0), spec.target_transform)
-        if not type_of(spec.type).scales_target or RAW in spec.features:
-            return outcomes
-        y = outcomes.inner(target).y
-        return replace(outcomes, centre=y.mean(), spread=y.std() or 1.0)
+        transform = spec.target_transform
+        units = _units(TRANSFORMS[transform][0](target.y), spec)
+        floor = 0 if transform == "sqrt" else -np.inf  # squaring would turn a low value high
+        bounds = Bounds.of(target.y, _extrapolation(spec))
+        return cls(target.task, np.arange(0), transform, units.centre, units.spread, floor, bounds)
 
     def inner(self, target: Target) -> Target:
         if self.task.is_regression:
@@ -70,7 +75,7 @@ class Outcomes:
     def outer(self, predicted: Array) -> Array:
         predicted = np.asarray(predicted, dtype=float).reshape(len(predicted), -1)
         if self.task.is_regression:
-            return TRANSFORMS[self.transform][1](predicted * self.spread + self.centre)
+            return self._values(predicted)
         fills_classes = max(predicted.shape[1], 2) == max(len(self.present), 2)
         if not fills_classes or predicted.min() < -1e-6 or predicted.max() > 1 + 1e-6:
             raise ValueError("it gave no probability for each class; use an objective for classes")
@@ -79,6 +84,38 @@ class Outcomes:
         aligned = np.zeros((len(predicted), len(self.task.classes)))
         aligned[:, self.present] = per_class(predicted.clip(0, 1)) if len(self.present) > 1 else 1
         return narrow(rescaled(aligned))
+
+    def _values(self, predicted: Array) -> Array:
+        if predicted.shape[1] > 1:
+            raise ValueError("it gave several values for each row; use an objective that gives one")
+        transformed = np.maximum(predicted * self.spread + self.centre, self.floor)
+        with np.errstate(over="ignore"):
+            values = TRANSFORMS[self.transform][1](transformed)
+        return self.bounds(values) if self.bounds else values
+
+
+def _extrapolation(spec: ModelSpec) -> float:
+    return _EXTRAPOLATION if spec.extrapolation is None else spec.extrapolation
+
+
+def _units(y: Array, spec: ModelSpec) -> Units:
+    kind = type_of(spec.type)
+    if kind.scales_target and RAW not in spec.features:
+        return Units(y.mean(), y.std() or 1.0)
+    return Units() if kind is OWN_ESTIMATOR else Units.of(y)  # its code may count on the units
+
+
+@dataclass(frozen=True)
+class MemberUnits:
+    """A meta-learner's inputs are as extreme in size as its target, and are brought along."""
+
+    columns: tuple[str, ...] = ()
+    units: Units = field(default_factory=Units)
+
+    def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if self.units == Units():
+            return frame
+        return frame.assign(**{n: self.units(frame[n]) for n in self.columns if n in frame})
 
 
 @dataclass
@@ -96,6 +133,11 @@ class Single:
     encoder: Encoder
     learner: Learner
     outcomes: Outcomes
+    cell_bounds: CellBounds | None = None
+    members: MemberUnits = MemberUnits()
+
+    def encode(self, frame: pd.DataFrame) -> Any:
+        return self.encoder(self.members(self.cell_bounds(frame) if self.cell_bounds else frame))
 
     @property
     def rounds(self) -> int | None:
@@ -104,7 +146,7 @@ class Single:
     def predict(self, frame: pd.DataFrame, threads: int) -> Array:
         step = _BATCH_CELLS // max(len(self.encoder.names), 1) + 1
         batches = (frame.iloc[start : start + step] for start in range(0, len(frame), step))
-        made = [self.learner.predict(self.encoder(batch), threads) for batch in batches]
+        made = [self.learner.predict(self.encode(batch), threads) for batch in batches]
         return self.outcomes.outer(np.concatenate(made))
 
     def details(self, with_coefficients: bool) -> dict[str, Any]:
@@ -114,6 +156,7 @@ class Single:
             top = np.argsort(-importance)[:30]
             details["importance"] = {names[i]: float(importance[i] / importance.sum()) for i in top}
         if with_coefficients and (lines := self.learner.coefficients()) is not None:
+            lines = self._in_own_units(lines)
             classes = [self.outcomes.task.classes[index] for index in self.outcomes.present]
             details["coefficients"] = {
                 label: dict(zip([*names, "(intercept)"], line, strict=True))
@@ -123,16 +166,19 @@ class Single:
             }
         return details
 
+    def _in_own_units(self, lines: Array) -> Array:
+        lines, units = lines * self.outcomes.spread, self.members.units
+        members = np.flatnonzero(np.isin(self.encoder.names, self.members.columns))
+        lines[:, members] /= units.spread
+        lines[:, -1] += self.outcomes.centre - units.centre * lines[:, members].sum(axis=1)
+        return lines
+
 
 def fit_single(
     spec: ModelSpec, train: Rows, held_out: Rows | None, context: Context
 ) -> tuple[Single, Array | None]:
     """The model, and its predictions for the held-out rows."""
-    encoder, outcomes = _encoder(spec, train.frame, context), Outcomes.learn(train.target, spec)
-    fit = Fit(
-        spec, encoder(train.frame), encoder.categorical, outcomes.inner(train.target), context
-    )
-    model = Single(encoder, Constant(np.zeros(1)), outcomes)
+    model, fit = _untrained(spec, train, context)
     if _leaves_nothing_to_learn(fit):
         model.learner = Constant(np.average(fit.target.as_prediction(), 0, fit.target.weights))
     elif spec.early_stopping is None or held_out is None:
@@ -140,10 +186,22 @@ def fit_single(
     elif context.in_time_order or not (halves := held_out.target.random_parts(2)).any():
         model.learner = _stop_inside(fit)
     else:
-        x, target = encoder(held_out.frame), outcomes.inner(held_out.target)
+        x, target = model.encode(held_out.frame), model.outcomes.inner(held_out.target)
         model.learner, predicted = _stop_on_halves(fit, x, target, halves)
-        return model, outcomes.outer(predicted)
+        return model, model.outcomes.outer(predicted)
     return model, model.predict(held_out.frame, context.threads) if held_out else None
+
+
+def _untrained(spec: ModelSpec, train: Rows, context: Context) -> tuple[Single, Fit]:
+    target, members, cell_bounds = train.target, MemberUnits(), None
+    if target.task.is_regression and specs.extrapolates(spec):
+        cell_bounds = CellBounds(train.frame, _extrapolation(spec))
+    if target.task.is_regression and context.unscaled and type_of(spec.type) is not OWN_ESTIMATOR:
+        members = MemberUnits(context.unscaled, Units.of(target.y))
+    frame, outcomes = members(train.frame), Outcomes.learn(target, spec)
+    encoder = _encoder(spec, frame, context)
+    fit = Fit(spec, encoder(frame), encoder.categorical, outcomes.inner(target), context)
+    return Single(encoder, Constant(np.zeros(1)), outcomes, cell_bounds, members), fit
 
 
 def _encoder(spec: ModelSpec, frame: pd.DataFrame, context: Context) -> Encoder:

@@ -15,12 +15,13 @@ from ensemble_cli.task import Task
 SEED_NAMES = ("random_state", "seed", "random_seed")
 _THREADS = ("n_jobs", "nthread", "nthreads", "num_thread", "num_threads", "thread_count")
 _CHATTER = ("verbose", "verbosity", "silent", "logging_level", "allow_writing_files")
+_LINEAR_TREE = ("linear_tree", "linear_trees")
 # With these, LightGBM and XGBoost draw or add up thread by thread.
 _ONE_THREAD_ONLY = {
     **dict.fromkeys(("data_sample_strategy", "boosting", "boosting_type", "boost"), "goss"),
     "use_quantized_grad": True,
     "force_row_wise": True,
-    "linear_tree": True,
+    **dict.fromkeys(_LINEAR_TREE, True),
     "booster": "gblinear",
 }
 _PATIENCE = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "od_wait")
@@ -109,6 +110,12 @@ def _backtracks(params: dict[str, Any], task: Task) -> bool:
     loss = take(dict(params), ["loss_function", "objective"])
     takes_one_step = loss in ("RMSE", "MultiClass") or (loss is None and task.kind != "binary")
     return not takes_one_step or "leaf_estimation_method" in params
+
+
+def extrapolates(spec: ModelSpec) -> bool:
+    """Whether predictions go on changing past a column's training range. A tree's do not."""
+    has_lines = spec.params.get("booster") == "gblinear" or take(dict(spec.params), _LINEAR_TREE)
+    return type_of(spec.type).encoding == "scaled" or bool(has_lines)
 
 
 def stops_early(spec: ModelSpec) -> bool:

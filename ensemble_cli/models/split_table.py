@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
+from ensemble_cli.compiling import compiled
 from ensemble_cli.task import Array
 
 _BLOCK = 512
@@ -99,7 +100,7 @@ def _splits(tree: dict[str, str], first_word: int) -> Array:
     return splits
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _to_probabilities(scores: Array) -> None:
     """With the C library's `exp`, as in LightGBM; NumPy's differs in the last digit."""
     for row in scores.T:
@@ -113,7 +114,7 @@ def _to_probabilities(scores: Array) -> None:
         row /= total
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _add_trees(
     columns: Array, splits: Array, starts: Array, leaves: Array, bits: Array, scores: Array
 ) -> None:

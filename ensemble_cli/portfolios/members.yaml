@@ -199,7 +199,7 @@ net_deep:
 gaussian_process:
   portfolio: default
   when: {rows: [0, 12000], task: [regression]}
-  model: {type: ridge, features: [kernel], params: {alpha: 10}}
+  model: {type: ridge, features: [kernel], params: {alpha: 10}, extrapolation: 1}
   adapt:
     - *tiny
     - when: {positive_skew: [1, 1]}

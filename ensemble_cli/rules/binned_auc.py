@@ -1,8 +1,8 @@
 """AUC from a histogram in place of a sort, for searching only."""
 
-import numba
 import numpy as np
 
+from ensemble_cli.compiling import compiled
 from ensemble_cli.task import Array
 
 # A bin is the top bits of a float32's distance to 0 or to 1, whichever is nearer. So bins are
@@ -14,7 +14,7 @@ _HALF = (int(np.float32(0.5).view(np.int32)) >> _SHIFT) - _FIRST + 1
 _BLOCK = 2048
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def binned_aucs(
     values: Array, candidates: Array, total: Array, size: int, positive: Array, weights: Array
 ) -> Array:

@@ -4,6 +4,7 @@ import numpy as np
 
 from ensemble_cli import combine
 from ensemble_cli.calibration import log_loss_and_gradient, minimise
+from ensemble_cli.features.units import Units
 from ensemble_cli.rules.base import Ballots, Lesson, State
 from ensemble_cli.task import Array
 
@@ -12,7 +13,7 @@ _FLOOR = 1e-6
 _SMOOTHING = 1e-3  # a forest's exact zeros would otherwise veto a class
 
 
-def gram(lesson: Lesson, of_errors: bool) -> Array:
+def gram(lesson: Lesson, of_errors: bool, centre: float = 0.0) -> Array:
     """Weighted inner products of the members (or their errors), with the truth as the last."""
     count, truth = len(lesson.members), lesson.target.as_prediction()
     if of_errors:  # no large sums cancel, so the members' own precision is enough
@@ -24,6 +25,8 @@ def gram(lesson: Lesson, of_errors: bool) -> Array:
         block = np.concatenate([lesson.stacked(rows), truth[None, rows]])
         if of_errors:
             block -= truth[rows]
+        elif centre:
+            block -= centre
         if lesson.target.weight is not None:
             block *= roots[rows]
         flat = block.reshape(len(block), -1)
@@ -34,8 +37,10 @@ def gram(lesson: Lesson, of_errors: bool) -> Array:
 def learn_linear(lesson: Lesson) -> State:
     from scipy.optimize import nnls
 
-    products = gram(lesson, of_errors=False)
-    members = products[:-1, :-1] + lesson.spec.alpha * np.eye(len(products) - 1)
+    # Beside a huge offset, the members' differences would be lost in the products' rounding.
+    units = Units.of(lesson.target.y) if lesson.target.task.is_regression else Units()
+    products = gram(lesson, False, units.centre) / units.spread**2
+    members = products[:-1, :-1] + lesson.spec.alpha / units.spread**2 * np.eye(len(products) - 1)
     # A square root of the Gram matrix stands in for the rows, less the directions of duplicates.
     sizes, directions = np.linalg.eigh(members)
     kept = sizes > max(sizes[-1], combine.TINY) * 1e-14
@@ -45,10 +50,13 @@ def learn_linear(lesson: Lesson) -> State:
         weights = nnls(root, wanted, maxiter=50 * len(members))[0]
     else:
         weights = np.linalg.lstsq(root, wanted)[0]
-    return {"weights": weights, "bounded": np.array(not lesson.target.task.is_regression)}
+    bounded = np.array(not lesson.target.task.is_regression)
+    return {"weights": weights, "bounded": bounded, "centre": np.array(units.centre)}
 
 
 def linear(ballots: Ballots, state: State) -> Array:
+    if centre := float(state.get("centre", 0)):
+        return centre + combine.weighted_sum(ballots.values - centre, state["weights"])
     total = combine.weighted_sum(ballots.values, state["weights"])
     return combine.rescaled(total.clip(_FLOOR, 1 - _FLOOR)) if state["bounded"] else total
 

@@ -21,6 +21,7 @@ class Roster:
 
 
 def make_roster(session: Session) -> Roster:
+    _check_target_size(session)
     declared = {}
     for name, spec in session.project.config.models.items():
         try:
@@ -38,6 +39,14 @@ def make_roster(session: Session) -> Roster:
     if (declared or built_in) and not len(session.dataset.workload.features.columns):
         raise InputError(f"{session.dataset.train.name} has no column left to learn from.")
     return Roster(declared | built_in, set(built_in))
+
+
+def _check_target_size(session: Session) -> None:
+    """Past these sizes, the powers in scores and statistics overflow or vanish."""
+    largest = float(np.abs(session.dataset.workload.target.y).max())
+    if largest and not 1e-100 < largest < 1e100:
+        problem = f"has values of size {largest:.0e}, but only 1e-100 to 1e+100 can be scored."
+        raise SettingError(("data", "target"), f"{problem} Give it in other units.")
 
 
 def _check_name(name: str, session: Session) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ensemble_cli.features.units import in_ordinary_units
 from ensemble_cli.task import Array, Target
 
 Columns = dict[str, Any]
@@ -30,7 +31,7 @@ class Recipe(ABC):
         """The same columns for rows that were not in the fit."""
 
     def fit_transform(self, frame: pd.DataFrame, target: Target) -> pd.DataFrame:
-        return self._extend(frame, self.learn(frame, target))
+        return self._extend(frame, self.learn(frame, in_ordinary_units(target)))
 
     def transform(self, frame: pd.DataFrame) -> pd.DataFrame:
         return self._extend(frame, self.generate(frame))

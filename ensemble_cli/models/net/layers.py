@@ -2,10 +2,10 @@
 
 from itertools import pairwise
 
-import numba
 import numpy as np
 from numpy.random import Generator
 
+from ensemble_cli.compiling import compiled
 from ensemble_cli.models.net.embeddings import Backward, Curves, Levels, Weights
 from ensemble_cli.models.net.inputs import Encoder, Rows
 from ensemble_cli.models.net.settings import Settings
@@ -77,7 +77,7 @@ def _dense_backward(
     return gradients, gradient
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _activate(signal: Array, bias: Array, slope: Array, seed: int, dropout: float) -> None:
     """Add the bias, apply a SiLU-like gate and drop units out, in place, and fill in `slope`."""
     threshold, gain = np.uint32(dropout * 2**32), np.float32(0.5 / (1 - dropout))

@@ -1,8 +1,8 @@
 """AdamW, run for matrices in the eigenbasis of their gradients (the method known as SOAP)."""
 
-import numba
 import numpy as np
 
+from ensemble_cli.compiling import compiled
 from ensemble_cli.task import Array
 
 MOMENTUM, MEMORY = 0.9, 0.98
@@ -73,7 +73,7 @@ def _rotated(matrix: Array, basis: Array, axis: int) -> Array:
     return matrix @ basis if axis else basis.T @ matrix
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _adam(gradient: Array, mean: Array, square: Array, rate: float) -> None:
     """Update both moments, and overwrite the gradient with the step to take."""
     for index in range(len(gradient)):
