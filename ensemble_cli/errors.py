@@ -34,6 +34,10 @@ class SettingError(InputError):
         return SettingError((*parents, *self.path), self.problem)
 
 
+def disk_problem(error: OSError) -> str:
+    return f"Cannot use {error.filename or 'the disk'}: {error.strerror or error}."
+
+
 def some(items: Iterable[object], limit: int = 5) -> str:
     """The first few items, and how many more there are."""
     texts = [str(item) for item in items]

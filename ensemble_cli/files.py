@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,14 +11,19 @@ from typing import IO, Any
 
 import xxhash
 
-UNFINISHED = ".unfinished"
+DRAFT_NAME = re.compile(r"\.[0-9a-f]{32}\.unfinished")
+
+
+def draft_in(folder: Path) -> Path:
+    """A path that nothing else has, for a file or a folder that is not yet complete."""
+    return folder / f".{uuid.uuid4().hex}.unfinished"
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[IO[bytes]]:
     """A file that appears at `path` only once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
+    draft = draft_in(path.parent)
     try:
         with draft.open("wb") as file:
             yield file
@@ -41,7 +47,7 @@ def read_json(path: Path) -> Any:
     """The file's value, or None when it is absent or damaged."""
     try:
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
         return None
 
 
@@ -62,3 +68,27 @@ def digest(*parts: Any) -> str:
 def stamp(path: Path) -> list[int] | None:
     """Size and time of change: enough to notice that an output was edited or removed."""
     return [path.stat().st_size, path.stat().st_mtime_ns] if path.is_file() else None
+
+
+def file_digest(path: Path) -> str:
+    hasher = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            hasher.update(block)
+    return hasher.hexdigest()
+
+
+def is_plain_file(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()
+
+
+def is_inside(path: Path, folder: Path) -> bool:
+    return path.resolve().is_relative_to(folder.resolve())
+
+
+def relative(path: Path, start: Path) -> str:
+    """The way from `start` to `path`; the whole path if it is on another drive."""
+    try:
+        return Path(os.path.relpath(path.resolve(), start.resolve())).as_posix()
+    except ValueError:
+        return path.resolve().as_posix()

@@ -173,7 +173,7 @@ def test_clean_asks_and_spares_what_kept_runs_use(trained, monkeypatch):
     assert "use all of it" in trained.cli("clean").out
     monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
     assert "Nothing was removed" in trained.cli("clean", "--keep", 1).out
-    with Store(trained.folder / "runs/store").in_use_by(trained.output):
+    with Store(trained.folder / "runs/store").in_use():
         assert "A run is using" in trained.refused("clean")
     trained.cli("clean", "--keep", 1, "--yes")
     for arguments, fits in ((["other.yaml"], 0), (["--seed", 5], 0), ([], 15)):

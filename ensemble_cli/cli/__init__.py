@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ensemble_cli.cli import blend, clean, history, init, listing, predict, run
-from ensemble_cli.errors import EnsembleError
+from ensemble_cli.errors import EnsembleError, disk_problem
 from ensemble_cli.events import printable
 from ensemble_cli.memory import tune_own_process
 
@@ -67,6 +67,9 @@ def invoke(arguments: list[str]) -> int:
         return error.exit_status
     except MemoryError:
         print("Out of memory. Finished folds are kept; try a lower --jobs.", file=sys.stderr)
+        return 1
+    except OSError as error:
+        print(printable(disk_problem(error)), file=sys.stderr)
         return 1
     except SystemExit as stop:
         return int(stop.code or 0)

@@ -1,8 +1,12 @@
 """A fitted model as a zip: boosters in their native formats, and a pickle of the rest."""
 
+import errno
 import io
 import pickle
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -13,6 +17,39 @@ _PICKLE = "model.pkl.zst"
 
 class DamagedModelError(Exception):
     pass
+
+
+@contextmanager
+def noticing_damage() -> Iterator[None]:
+    """Damage can surface as almost any error, but a failing machine says nothing of the file."""
+    try:
+        yield
+    except Exception as error:
+        # A damaged offset makes an invalid seek.
+        is_disk = isinstance(error, OSError) and error.errno != errno.EINVAL
+        if is_disk or isinstance(error, MemoryError):
+            raise
+        raise DamagedModelError(str(error)) from None
+
+
+def _check_contents(archive: zipfile.ZipFile) -> None:
+    """No checksum covers the list of files."""
+    methods = {file.compress_type for file in archive.filelist}
+    numbers = [name.partition(".")[0] for name in archive.namelist()[:-1]]
+    if (
+        archive.namelist()[-1] != _PICKLE
+        or numbers != [str(place) for place in range(len(numbers))]
+        or methods - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
+    ):
+        raise ValueError("its list of files is damaged")
+
+
+def verify(path: Path) -> None:
+    """Checks every byte against the zip's checksums, and runs nothing."""
+    with noticing_damage(), zipfile.ZipFile(path) as archive:
+        _check_contents(archive)
+        if (name := archive.testzip()) is not None:
+            raise ValueError(f"{name} has a wrong checksum")
 
 
 def pack(model: object, native: Any) -> bytes:
@@ -36,12 +73,10 @@ def pack(model: object, native: Any) -> bytes:
 
 def unpack(content: bytes, native: type) -> Any:
     """This runs code from the archive, so only predicting does it."""
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            files = {name: archive.read(name) for name in archive.namelist()}
-        pickled = pa.input_stream(pa.py_buffer(files[_PICKLE]), compression="zstd").read()
-    except Exception as error:
-        raise DamagedModelError(str(error)) from None
+    with noticing_damage(), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        _check_contents(archive)
+        files = {name: archive.read(name) for name in archive.namelist()}
+    pickled = pa.input_stream(pa.py_buffer(files[_PICKLE]), compression="zstd").read()
 
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, name: str) -> object:

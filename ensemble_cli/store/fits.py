@@ -5,25 +5,27 @@ for one test table, and `<key>.model.zip` the model. Zip checksums reveal damage
 """
 
 import json
-import os
 import re
 import uuid
-import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from ensemble_cli.errors import InputError
-from ensemble_cli.files import atomic, digest, read_json, write_json
-from ensemble_cli.store import FORMAT, check_format
+from ensemble_cli.files import DRAFT_NAME, atomic, is_plain_file, read_json, write_json
+from ensemble_cli.store import FORMAT, archives, check_format
 from ensemble_cli.task import Array
 
 _KEY = re.compile(r"[0-9a-f]{32}(-r\d+)?")
+_FIT_FILE = re.compile(rf"(?P<key>{_KEY.pattern})((\.[0-9a-f]{{32}})?\.npz|\.model\.zip)")
+_RUN_LOCK = re.compile(r"[0-9a-f]{32}\.lock")
+_OWN_FOLDERS = ("claims", "last", "running", "fits", "fits/[0-9a-f][0-9a-f]")
 
 
 def cut_key(key: str, rounds: int | None) -> str:
@@ -43,6 +45,7 @@ class Store:
         marker = read_json(root / "store.json")
         check_format(marker.get("format") if isinstance(marker, dict) else None, root)
         self.damaged: set[str] = set()
+        self._newly_verified: dict[str, list[int]] = {}
 
     def _path(self, key: str, suffix: str) -> Path:
         if not _KEY.fullmatch(key) or not re.fullmatch(r"[\w.*-]+", suffix):
@@ -60,13 +63,11 @@ class Store:
         path = self._path(key, suffix)
         if not path.is_file():
             return None
-        try:
+        with suppress(archives.DamagedModelError), archives.noticing_damage():
             with np.load(path, allow_pickle=False) as file:
                 entry = Entry(file["values"], json.loads(file["about"].tobytes()))
             if entry.about["file"] == path.name:
                 return entry
-        except Exception:  # damage can surface as almost any error of zipfile or numpy
-            pass
         self.damaged.add(key)
         return None
 
@@ -84,17 +85,36 @@ class Store:
     def put_model(self, key: str, archive: bytes) -> None:
         with atomic(self.model_path(key)) as file:
             file.write(archive)
+        self._newly_verified[key] = _times(self.model_path(key))
 
     def model_path(self, key: str) -> Path:
         return self._path(key, ".model.zip")
 
+    def has_entry(self, key: str) -> bool:
+        return self._path(key, ".npz").is_file()
+
     def has_model(self, key: str) -> bool:
-        """A quick look, which notices a truncated file; loading checks every byte."""
-        path = self.model_path(key)
-        whole = zipfile.is_zipfile(path)
-        if not whole and path.is_file():
-            self.damaged.add(key)
-        return whole
+        """Every byte is checked, unless the file is untouched since it was last found whole."""
+        if not (path := self.model_path(key)).is_file():
+            return False
+        if (times := _times(path)) not in (self._verified.get(key), self._newly_verified.get(key)):
+            try:
+                archives.verify(path)
+            except archives.DamagedModelError:
+                self.damaged.add(key)
+                return False
+            self._newly_verified[key] = times
+        return True
+
+    @cached_property
+    def _verified(self) -> dict[str, list[int]]:
+        record = read_json(self.root / "verified.json")
+        return record if isinstance(record, dict) else {}
+
+    def distrust_models(self) -> None:
+        """A disk can damage files without changing their times; the next run checks them all."""
+        with suppress(OSError):
+            (self.root / "verified.json").unlink()
 
     def longest_cut(self, key: str) -> int | None:
         """The most rounds that a stopped fit of this key has reached."""
@@ -103,36 +123,72 @@ class Store:
         return max((int(match[1]) for match in found if match), default=None)
 
     def files(self) -> Iterator[tuple[str, Path]]:
-        """Every file of every fit, with its key; that of an unfinished file is empty."""
-        return ((path.name.partition(".")[0], path) for path in self.root.glob("fits/*/*"))
+        """The files that runs wrote, with their keys; that of an unfinished file is empty."""
+        for path in self._own("fits/[0-9a-f][0-9a-f]/*"):
+            if DRAFT_NAME.fullmatch(path.name):
+                yield "", path
+            elif (found := _FIT_FILE.fullmatch(path.name)) and path.name[:2] == path.parent.name:
+                yield found["key"], path
+
+    def _own(self, pattern: str) -> Iterator[Path]:
+        """Nothing that a link leads to."""
+        for path in self.root.glob(pattern):
+            folders = path.relative_to(self.root).parents[:-1]
+            if is_plain_file(path) and not any((self.root / f).is_symlink() for f in folders):
+                yield path
+
+    def refuse_links(self) -> None:
+        """Through a link, someone else's store could direct writes anywhere."""
+        for path in (path for pattern in _OWN_FOLDERS for path in self.root.glob(pattern)):
+            if path.is_symlink():
+                hint = "Put a real folder there; `store:` in the config moves a whole store."
+                raise InputError(f"{path} is a link, and blend writes through none. {hint}")
 
     @contextmanager
-    def in_use_by(self, output: Path) -> Iterator[None]:
-        """Marks the store as busy, and records where this run's history is for `clean`."""
+    def in_use(self) -> Iterator[None]:
+        """Keeps `clean` away, and at the end notes which models were found whole."""
         if read_json(self.root / "store.json") is None:
             write_json(self.root / "store.json", {"format": FORMAT})
-        relative = os.path.relpath(output.resolve(), self.root.resolve())
-        write_json(
-            self.root / "outputs" / f"{digest(relative)}.json", [relative, str(output.resolve())]
-        )
-        lock = self.root / "running" / f"{uuid.uuid4().hex}.lock"
+        path = self.root / "running" / f"{uuid.uuid4().hex}.lock"
+        lock = FileLock(path)
+        with self._gate():
+            lock.acquire()
         try:
-            with FileLock(lock):
-                yield
+            yield
+            if self._newly_verified:
+                self.__dict__.pop("_verified", None)  # another run may have added to it
+                write_json(self.root / "verified.json", self._verified | self._newly_verified)
         finally:
-            lock.unlink(missing_ok=True)
+            lock.release()
+            path.unlink(missing_ok=True)
 
-    def outputs(self) -> set[Path]:
-        """The output folders that have used this store, whether it or they have moved."""
-        records = (read_json(path) or [] for path in self.root.glob("outputs/*.json"))
-        return {(self.root / place).resolve() for record in records for place in record}
+    @contextmanager
+    def idle(self) -> Iterator[None]:
+        """No run is using the store, and none starts until the end."""
+        with self._gate() if self.root.is_dir() else nullcontext():
+            if any(map(_is_held, self._run_locks())):
+                raise InputError(f"A run is using {self.root}. Clean when it has finished.")
+            yield
 
-    def is_busy(self) -> bool:
-        for lock in self.root.glob("running/*.lock"):
-            try:
-                with FileLock(lock, timeout=0):
-                    pass
-            except Timeout:
-                return True
-            lock.unlink(missing_ok=True)  # left by a run that was killed
-        return False
+    def _gate(self) -> BaseFileLock:
+        if (path := self.root / ".store.lock").is_symlink():
+            raise InputError(f"{path} is a link. Remove it.")
+        return FileLock(path)
+
+    def _run_locks(self) -> list[Path]:
+        return [path for path in self._own("running/*.lock") if _RUN_LOCK.fullmatch(path.name)]
+
+
+def _is_held(lock: Path) -> bool:
+    try:
+        with FileLock(lock, timeout=0):
+            pass
+    except Timeout:
+        return True
+    lock.unlink(missing_ok=True)  # left by a run that was killed
+    return False
+
+
+def _times(path: Path) -> list[int]:
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]

@@ -2,19 +2,20 @@
 
 import re
 import shutil
-import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ensemble_cli.errors import InputError
-from ensemble_cli.files import UNFINISHED, read_json, write_json
+from ensemble_cli.files import digest, draft_in, file_digest, read_json, write_json
 from ensemble_cli.store import check_format
 from ensemble_cli.store.members import Member
 
 RECORD = "run.json"
+SUBMISSION = "submission.csv"
 
 
 def read_record(folder: Path) -> dict[str, Any] | None:
@@ -22,7 +23,20 @@ def read_record(folder: Path) -> dict[str, Any] | None:
     if not isinstance(record, dict):
         return None
     check_format(record.get("format"), folder)
-    return record
+    return record if {"format", "members", "data", "config"} <= record.keys() else None
+
+
+def keys_of(record: dict[str, Any]) -> set[str]:
+    """Everything in the store that the run uses."""
+    stacks = [e["meta"] for e in record.get("ensembles", []) if e.get("meta")]
+    fits = {part["key"] for m in (*record["members"], *stacks) for part in m["parts"]}
+    recalled = {member["details"].get("folds") for member in record["members"]}
+    return fits | (recalled - {None}) | {record["data"]["folds"]}
+
+
+def identity_of(record: dict[str, Any]) -> str:
+    """Tells a run from every other, wherever its folder has been moved."""
+    return digest(record["finished"], record["seconds"], sorted(keys_of(record)))
 
 
 @dataclass(frozen=True)
@@ -38,10 +52,11 @@ class Run:
 
     @property
     def keys(self) -> set[str]:
-        stacks = [e["meta"] for e in self.record.get("ensembles", []) if e.get("meta")]
-        fits = {part["key"] for m in (*self.record["members"], *stacks) for part in m["parts"]}
-        recalled = {member["details"].get("folds") for member in self.record["members"]}
-        return fits | (recalled - {None}) | {self.record["data"]["folds"]}
+        return keys_of(self.record)
+
+    @cached_property
+    def identity(self) -> str:
+        return identity_of(self.record)
 
     @property
     def remarks(self) -> dict[str, Any]:
@@ -65,8 +80,23 @@ class History:
         return self.folder / f"{number:04}"
 
     def _read(self, number: int) -> Run | None:
-        record = read_record(self._folder_of(number))
-        return Run(number, self._folder_of(number), record) if record else None
+        folder = self._folder_of(number)
+        record = None if folder.is_symlink() else read_record(folder)
+        return Run(number, folder, record) if record else None
+
+    def readable(self) -> list[Run]:
+        """Newest first, without those that the disk or this release cannot read."""
+        runs = []
+        for number in reversed(self.numbers()):
+            with suppress(OSError, InputError):
+                runs.append(self._read(number))
+        return [run for run in runs if run]
+
+    def holds(self, file: Path) -> bool:
+        """Whether some run has an exact copy of this output."""
+        wanted = file_digest(file)
+        copies = (self._folder_of(number) / file.name for number in reversed(self.numbers()))
+        return any(copy.is_file() and file_digest(copy) == wanted for copy in copies)
 
     def runs(self, newest_first: bool = False) -> Iterable[Run]:
         return filter(None, map(self._read, sorted(self.numbers(), reverse=newest_first)))
@@ -84,7 +114,7 @@ class History:
     def add(self, files: Iterable[Path]) -> int:
         """Copies the files into a new run, which appears whole or not at all."""
         number = max(self.numbers(), default=0) + 1
-        draft = self.folder / f".{uuid.uuid4().hex}{UNFINISHED}"
+        draft = draft_in(self.folder)
         draft.mkdir(parents=True)
         try:
             for file in files:
@@ -98,4 +128,5 @@ class History:
 
 def _move_root(config: Path) -> None:
     """The copy lies two folders deeper than the original, and must still find its data."""
-    config.write_bytes(re.sub(rb"(?m)^(root: ['\"]?)", rb"\1../../", config.read_bytes(), count=1))
+    relative_root = rb"(?m)^(root: ['\"]?+)(?!/|[A-Za-z]:/)"
+    config.write_bytes(re.sub(relative_root, rb"\1../../", config.read_bytes(), count=1))

@@ -1,10 +1,32 @@
 """What earlier releases stored, in the form that is written today."""
 
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 
+from ensemble_cli.files import file_digest, stamp
+from ensemble_cli.store.history import SUBMISSION, History
 from ensemble_cli.task import Array
 
 _SAME_VALUE = 1e-6  # a net's last digits differ between processors
+_COPYING_NANOSECONDS = 60e9
+
+
+def output_digests(folder: Path, stamps: dict[str, Any]) -> dict[str, str]:
+    """Release 0.1.0 knew its outputs by size and time alone, and a copy has new times.
+
+    There, a file is taken as untouched if it has its size and arrived with the rest.
+    """
+    now = {name: found for name in stamps if (found := stamp(folder / name))}
+    names = [name for name in now if now[name] == stamps[name]]
+    if now and not names:
+        arrived = min(time for _, time in now.values()) + _COPYING_NANOSECONDS
+        sizes = {name: stamps[name][0] for name in now if stamps[name]}
+        names = [n for n, (size, time) in now.items() if size == sizes.get(n) and time < arrived]
+        if SUBMISSION in names and not History(folder).holds(folder / SUBMISSION):
+            names.remove(SUBMISSION)
+    return {name: file_digest(folder / name) for name in names}
 
 
 def rule_state(state: dict[str, Array]) -> dict[str, Array]:

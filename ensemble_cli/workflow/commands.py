@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from ensemble_cli.config.project import ConfigSource, Options, load_project
-from ensemble_cli.errors import RunError
+from ensemble_cli.errors import RunError, disk_problem
 from ensemble_cli.events import Listener
 from ensemble_cli.parallel import within_cores
 from ensemble_cli.workflow.outcome import Command, Finished
@@ -39,5 +39,5 @@ def explaining_disk_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        problem = f"Cannot use {error.filename or 'the disk'}: {error.strerror or error}."
-        raise RunError(f"{problem} Finished folds are kept; fix that and run again.") from None
+        hint = "Finished folds are kept; fix that and run again."
+        raise RunError(f"{disk_problem(error)} {hint}") from None

@@ -1,12 +1,12 @@
-"""`history` and `clean`: looking after what earlier runs left."""
+"""`history`: what earlier runs left."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ensemble_cli.config.project import Project
-from ensemble_cli.errors import InputError, some
+from ensemble_cli.errors import some
+from ensemble_cli.store.claims import Claim, read_claims
 from ensemble_cli.store.fits import Store
 from ensemble_cli.store.history import History, Run
 
@@ -79,20 +79,29 @@ def _differences(before: Any, after: Any, path: str) -> Iterator[str]:
         yield f"{path.removeprefix('models.')}: {old} -> {new}"
 
 
-def _all_runs(project: Project, newest: int | None = None) -> Iterator[Run]:
-    for output in sorted({project.output.resolve(), *Store(project.store).outputs()}):
-        yield from list(History(output).runs(newest_first=True))[:newest]
+def known_outputs(project: Project, claims: list[Claim]) -> set[Path]:
+    one_of_each = {tuple(claim.places): claim for claim in claims}.values()
+    return {project.output.resolve(), *(claim.output for claim in one_of_each)}
+
+
+def nearby_outputs(project: Project) -> set[Path]:
+    """Where a renamed output folder is likely to be."""
+    patterns = ("*/history", "*/*/history")
+    found = (path for pattern in patterns for path in project.folder.glob(pattern))
+    return {path.parent.resolve() for path in found}
 
 
 def list_models(project: Project, fingerprints: dict[str, str | None]) -> list[dict[str, Any]]:
     """Every model still in the store that was trained on these rows and folds, once each."""
-    present = {key for key, _ in Store(project.store).files()}
+    store, outputs = Store(project.store), known_outputs(project, read_claims(project.store))
     found: dict[tuple[str, ...], dict[str, Any]] = {}
-    for run in _all_runs(project):
-        if all(run.record["data"][part] == fingerprints[part] for part in ("labels", "folds")):
+    for output in (*sorted(outputs), *sorted(nearby_outputs(project) - outputs)):
+        for run in History(output).readable():
+            if any(run.record["data"][part] != fingerprints[part] for part in ("labels", "folds")):
+                continue
             for name, member in run.members.items():
                 keys = tuple(part.key for part in member.parts)
-                if present.issuperset(keys) and "folds" not in member.details:
+                if "folds" not in member.details and all(map(store.has_entry, keys)):
                     found.setdefault(keys, _model_row(run, name))
     return list(found.values())
 
@@ -108,33 +117,3 @@ def _model_row(run: Run, name: str) -> dict[str, Any]:
         "run": run.number,
         "output": str(run.folder.parent.parent),
     }
-
-
-@dataclass(frozen=True)
-class Unused:
-    store: Store
-    files: list[Path]
-    total_bytes: int
-    unused_bytes: int
-
-    def remove(self) -> None:
-        _require_idle(self.store)
-        for file in self.files:
-            file.unlink(missing_ok=True)
-
-
-def find_unused(project: Project, keep: int | None) -> Unused:
-    """Files that no run in any history uses; with `keep`, none of each history's last runs."""
-    store = Store(project.store)
-    _require_idle(store)
-    used = set().union(*(run.keys for run in _all_runs(project, keep)))
-    sizes = {file: (key, file.stat().st_size) for key, file in store.files()}
-    unused = {file: size for file, (key, size) in sizes.items() if key not in used}
-    return Unused(
-        store, list(unused), sum(size for _, size in sizes.values()), sum(unused.values())
-    )
-
-
-def _require_idle(store: Store) -> None:
-    if store.is_busy():
-        raise InputError(f"A run is using {store.root}. Clean when it has finished.")

@@ -11,6 +11,8 @@ from ensemble_cli.store.members import Member, Part
 
 
 def load_parts(member: Member, store: Store) -> list[tuple[Part, Any]]:
+    is_recalled = "folds" in member.details
+
     def load(part: Part) -> tuple[Part, Any]:
         path = store.model_path(part.key)
         if not path.is_file():
@@ -21,10 +23,13 @@ def load_parts(member: Member, store: Store) -> list[tuple[Part, Any]]:
         try:
             return part, archives.unpack(path.read_bytes(), NativeFile)
         except archives.DamagedModelError:
-            path.unlink()
-            raise RunError(
-                f"A model of {member.name} was damaged. `ensemble run` rebuilds it."
-            ) from None
+            store.distrust_models()
+            again = "Running its own run's resolved.yaml" if is_recalled else "`ensemble run`"
+            problem = f"A model of {member.name} is damaged."
+            raise RunError(f"{problem} {again} rebuilds every damaged one.") from None
+        except OSError as error:
+            problem = f"Cannot read {path}, a model of {member.name}: {error.strerror or error}."
+            raise RunError(f"{problem} It is kept; fix that and try again.") from None
         except (ImportError, AttributeError) as error:
             hint = "Install the versions in run.json, or run again."
             raise RunError(f"{member.name} cannot be loaded here: {error}. {hint}") from None

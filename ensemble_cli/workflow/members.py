@@ -5,6 +5,7 @@ from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.errors import InputError, SettingError, counted, some
 from ensemble_cli.parallel import in_threads
 from ensemble_cli.predictions import Predictions, model_output
+from ensemble_cli.rules import RULES
 from ensemble_cli.training.plan import Plan
 from ensemble_cli.workflow import devices, imported, spare_time, stored, takeover
 from ensemble_cli.workflow.ensemble_checks import check_ensembles, meta_learners
@@ -21,6 +22,8 @@ def assemble(session: Session, may_train: bool) -> Team:
     _add_outsiders(team, session)
     check_ensembles(team, session)
     asked = _narrow_to_only(team, session)
+    ensembles = session.project.config.ensembles or RULES
+    session.output.refuse_others_submissions([*ensembles, *team.candidates])
     if may_train:
         _train(team, session, asked)
     else:
@@ -90,16 +93,18 @@ def _train(team: Team, session: Session, asked: dict[str, ModelSpec]) -> None:
     trainer, built_in = team.trainer, team.roster.built_in
     plans = [trainer.plan(name, spec) for name, spec in devices.placed(asked, session).items()]
     trainer.check(plans, built_in, meta_learners(session))
-    takeover.remember(session.project, asked, {})
+    takeover.remember(session.project, asked, plans, {})
     if any(plan.pending for plan in plans):
         latest = session.output.history.latest()
         trainer.explain(plans, latest.members if latest else {})
         session.output.clear()
         preload(session)
-    trainer.run(_by_priority(plans, team))
-    if session.deadline is not None:
-        spare_time.add_seeds(trainer, {plan.name: plan for plan in plans if plan.name in built_in})
-    takeover.remember(session.project, asked, trainer.outcome.members)
+    try:
+        trainer.run(_by_priority(plans, team))
+        if session.deadline is not None:
+            spare_time.add_seeds(trainer, {p.name: p for p in plans if p.name in built_in})
+    finally:
+        takeover.remember(session.project, asked, plans, trainer.outcome.members)
 
 
 def _by_priority(plans: list[Plan], team: Team) -> list[Plan]:

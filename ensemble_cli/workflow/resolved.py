@@ -1,10 +1,10 @@
 """resolved.yaml: the config with every default and member filled in, which repeats the run."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 from ensemble_cli.config.document import as_yaml
+from ensemble_cli.config.project import Project
+from ensemble_cli.files import is_inside, relative
 from ensemble_cli.workflow.blend import Blended
 from ensemble_cli.workflow.record import plain
 from ensemble_cli.workflow.session import Session
@@ -17,7 +17,7 @@ def resolved_config(session: Session, team: Team, result: Blended) -> str:
     project, config, dataset = session.project, session.project.config, session.dataset
     folds = config.folds.model_dump(exclude_none=True) | {"count": dataset.workload.folds.count}
     resolved = {
-        "root": _relative(project.folder, project.output),
+        "root": relative(project.folder, project.output),
         "data": config.data.changed() | {"id": dataset.train.id_name or config.data.id},
         "task": session.task.kind,
         "metric": config.metric or session.metric.name,
@@ -26,15 +26,18 @@ def resolved_config(session: Session, team: Team, result: Blended) -> str:
         "models": _models(session, team),
         "ensembles": _ensembles(session, result),
         "submit": result.submitted or config.submit,
-        "store": _relative(project.store, project.folder),
+        "store": _store(project),
         "keep_models": config.keep_models,
         "meta_format": config.meta_format,
     }
     return _HEADING + as_yaml(plain(resolved)) + _rounds(team)
 
 
-def _relative(path: Path, start: Path) -> str:
-    return Path(os.path.relpath(path.resolve(), start.resolve())).as_posix()
+def _store(project: Project) -> str:
+    """One inside the project moves with it, and one outside stays where the config put it."""
+    if project.config.store and not is_inside(project.store, project.folder):
+        return project.config.store
+    return relative(project.store, project.folder)
 
 
 def _models(session: Session, team: Team) -> dict[str, Any]:
@@ -47,7 +50,7 @@ def _models(session: Session, team: Team) -> dict[str, Any]:
         elif spec := project.config.models.get(group := team.candidates[name].group):
             models[group] = spec.changed()
             if spec.type == "stored":
-                models[group].setdefault("output", _relative(project.output, project.folder))
+                models[group].setdefault("output", relative(project.output, project.folder))
     return models
 
 

@@ -8,7 +8,8 @@ from ensemble_cli.errors import RunError, counted
 from ensemble_cli.events import Listener
 from ensemble_cli.files import write_json
 from ensemble_cli.outputs import meta
-from ensemble_cli.store.history import RECORD, read_record
+from ensemble_cli.store.claims import add_claim
+from ensemble_cli.store.history import RECORD, SUBMISSION, read_record
 from ensemble_cli.workflow import publish, record
 from ensemble_cli.workflow.blend import blend_all, compare_models
 from ensemble_cli.workflow.members import assemble
@@ -26,15 +27,17 @@ def perform(
         session.output.refuse_as_input(path)
     session.describe()
     session.output.history.latest()  # refuses a newer format before anything is changed
+    if command == "blend":
+        session.store.refuse_links()
     session.mark("reading")
-    with session.output.held(listener), session.store.in_use_by(project.output):
+    with session.output.held(listener), session.store.in_use():
         team = assemble(session, may_train=command != "blend")
         session.mark("training")
         if not team.predictions:
-            raise RunError(_failures(team))
+            raise RunError(_failures(session, team))
         finished = _finish(session, team, "oof" if team.failed else command)
     if team.failed:
-        raise RunError(_failures(team))
+        raise RunError(_failures(session, team))
     return finished
 
 
@@ -50,7 +53,9 @@ def _finish(session: Session, team: Team, command: Command) -> Finished:
             "seconds": session.timings,
         }
         write_json(output.draft(RECORD), written)
-        return Finished(output.path, output.publish(unchanged, identities), written, features)
+        return Finished(
+            output.path, _publish(session, written, unchanged, identities), written, features
+        )
     kept = output.current("meta", identities["meta"])
     output.clear(keep=kept)
     result = compare_models(session, team)
@@ -60,12 +65,19 @@ def _finish(session: Session, team: Team, command: Command) -> Finished:
     session.mark("blending")
     session.listener.progress("writing", 1, None)
     written = publish.write_all(session, team, result, command, with_meta=not kept)
-    number = output.publish(
-        kept, identities if result.is_complete else {"meta": identities["meta"]}
-    )
+    complete = identities if result.is_complete else {"meta": identities["meta"]}
+    number = _publish(session, written, kept, complete)
     if result.failures:
         raise RunError("\n".join([*result.failures, f"The other results are in {output.path}."]))
     return Finished(output.path, number, written, features)
+
+
+def _publish(
+    session: Session, written: dict[str, Any], kept: list[str], identities: dict[str, str]
+) -> int:
+    project = session.project
+    add_claim(project.store, project.output, written, from_dict=project.file is None)
+    return session.output.publish(kept, identities)
 
 
 def _can_still_predict(session: Session, earlier: dict[str, Any]) -> bool:
@@ -77,9 +89,12 @@ def _can_still_predict(session: Session, earlier: dict[str, Any]) -> bool:
     )
 
 
-def _failures(team: Team) -> str:
+def _failures(session: Session, team: Team) -> str:
     lines = [f"Model {name} {why}" for name, why in (team.failed or team.left_out).items()]
     if team.predictions:
         kept = counted(len(team.predictions), "model")
         lines.append(f"The other {kept} finished and are kept; `ensemble blend` blends them.")
+    earlier = (run.folder / SUBMISSION for run in session.output.history.runs(newest_first=True))
+    if last := next((file for file in earlier if file.is_file()), None):
+        lines.append(f"The last submission is {last}.")
     return "\n".join(lines)

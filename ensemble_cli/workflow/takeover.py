@@ -1,74 +1,168 @@
-"""`blend` takes over the last `oof`'s or `run`'s options, and the members that it finished."""
+"""`blend` takes over the last `oof`'s or `run`'s options, and the members that it finished.
 
-import os
+They come from the store, which may be someone else's or a copy. So they can name no code, and
+no place outside the project.
+"""
+
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from pydantic import BaseModel, ValidationError
 
 from ensemble_cli.config.project import ConfigSource, Options, Project, load_project
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.errors import InputError
 from ensemble_cli.events import Listener
-from ensemble_cli.files import digest, read_json, write_json
+from ensemble_cli.files import digest, is_inside, read_json, relative, write_json
+from ensemble_cli.store.claims import place_of, read_claims
+from ensemble_cli.store.history import History
 from ensemble_cli.store.members import Member
+from ensemble_cli.training.plan import Plan
 from ensemble_cli.workflow import devices
+from ensemble_cli.workflow.trust import needing_trust
 
-_TAKEN = ("folds", "seed", "time_limit", "output", "set", "only", "device")
 _DECIDED_BY_THE_RUN = ("seeds", "max_rounds", "max_rows")
 
 
+class _Taken(BaseModel, defer_build=True):
+    folds: int | None = None
+    seed: int | None = None
+    time_limit: float | None = None
+    output: str | None = None
+    set: list[str] = []
+    only: list[str] = []
+    device: str | None = None
+
+
+class _Last(BaseModel, defer_build=True):
+    options: _Taken
+    models: dict[str, dict[str, Any]] = {}
+    place: list[str] = []  # of --output
+    keys: list[str] = []
+
+
 def _path(project: Project) -> Path:
-    place = os.path.relpath(project.folder.resolve(), project.store.resolve())
+    place = str(Path(relative(project.folder, project.store)))
     return project.store / "last" / f"{digest(place, project.name, project.config.output)}.json"
 
 
-def remember(project: Project, asked: dict[str, ModelSpec], members: dict[str, Member]) -> None:
-    """Called before training in case it is stopped, and again after it."""
-    options = {key: getattr(project.options, key) for key in _TAKEN}
+def _read(path: Path) -> _Last | None:
+    try:
+        return _Last.model_validate(read_json(path))
+    except ValidationError:
+        return None
+
+
+def remember(
+    project: Project, asked: dict[str, ModelSpec], plans: list[Plan], members: dict[str, Member]
+) -> None:
+    """Called before training in case it is killed, and again after it."""
+    options = {key: getattr(project.options, key) for key in _Taken.model_fields}
     options["output"] = options["output"] and str(project.output)
-    overridden = options["output"] or ("output",) in project.document.overrides
-    elsewhere = str(project.output) if overridden else None
     models = {
         name: {"asked": digest(spec.changed()), "made": members.get(name) and members[name].spec}
         for name, spec in asked.items()
     }
-    write_json(_path(project), {"options": options, "models": models, "output": elsewhere})
+    keys = {part.key for member in members.values() for part in member.parts}
+    keys |= {s.key for plan in plans if plan.name not in members for s in plan.slots if s.base_key}
+    place = place_of(project.output, project.store) if options["output"] else []
+    record = {"options": options, "models": models, "place": place, "keys": sorted(keys)}
+    write_json(_path(project), record)
+
+
+def keys_to_blend(store: Path) -> list[set[str]]:
+    """For each config, the fits of its last training, even if that never reached the history."""
+    return [set(last.keys) for path in store.glob("last/*.json") if (last := _read(path))]
 
 
 def taken_over(project: Project, source: ConfigSource, listener: Listener) -> Project:
-    last, options = read_json(_path(project)) or {"options": {}}, project.options
-    taken = {k: v for k, v in last["options"].items() if v not in (None, [])}
-    taken = {k: v for k, v in taken.items() if k == "set" or getattr(options, k) in (None, [])}
-    if not taken:
+    if (last := _read(_path(project))) is None:
+        if _path(project).exists():
+            listener.note("The last training's options are damaged, so only the config counts.")
         return project
-    shown = " ".join(f"--{k.replace('_', '-')} {v}" for k, vs in taken.items() for v in _listed(vs))
-    listener.say(f"Using the options of the last training: {shown}")
-    earlier = taken.pop("set", [])
-    options = replace(options, **taken)
-    try:
-        return load_project(source, replace(options, set=[*earlier, *options.set]))
-    except InputError:
-        listener.note("Its --set no longer fits the config, and is left out.")
-        return load_project(source, options)
+    options, earlier = project.options, _still_fitting(last.options.set, project, source, listener)
+    taken = last.options.model_dump(exclude_defaults=True, exclude={"set"})
+    taken = {key: value for key, value in taken.items() if getattr(options, key) in (None, [])}
+    if "output" in taken:
+        taken["output"] = _own_output(last, project)
+    if not (taken or earlier):
+        return project
+    merged = load_project(source, replace(options, **taken, set=[*earlier, *options.set]))
+    if needing_trust(merged) - needing_trust(project):
+        problem = "The last training's --set names code or paths, which blend takes only from you."
+        raise InputError(f"{problem} If it is yours, pass it again: {_shown({'set': earlier})}")
+    listener.say(f"Using the options of the last training: {_shown(taken | {'set': earlier})}")
+    return merged
+
+
+def _still_fitting(
+    settings: list[str], project: Project, source: ConfigSource, listener: Listener
+) -> list[str]:
+    def fit(some: list[str]) -> bool:
+        try:
+            load_project(source, replace(project.options, set=[*some, *project.options.set]))
+        except InputError:
+            return False
+        return True
+
+    if not settings or fit(settings):
+        return settings
+    kept: list[str] = []
+    for setting in settings:
+        if fit([*kept, setting]):
+            kept.append(setting)
+        else:
+            listener.note(f"--set {setting} no longer fits the config, and is left out.")
+    return kept
+
+
+def _shown(options: dict[str, Any]) -> str:
+    listed = {key: value if isinstance(value, list) else [value] for key, value in options.items()}
+    pairs = ((f"--{key.replace('_', '-')}", str(v)) for key, vs in listed.items() for v in vs)
+    return shlex.join(word for pair in pairs for word in pair)
 
 
 def where_last_written(source: ConfigSource, options: Options) -> Project:
     """For `predict`, which needs only the last run's output folder."""
-    last = read_json(_path(load_project(source, options))) or {}
-    return load_project(source, replace(options, output=options.output or last.get("output")))
+    project = load_project(source, options)
+    if options.output or not (last := _read(_path(project))) or not last.options.output:
+        return project
+    return replace(project, options=replace(options, output=_own_output(last, project)))
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+def _own_output(last: _Last, project: Project) -> str:
+    """The last --output, as this project has it now that it may have been copied or moved."""
+    written = Path(last.options.output or "")
+    places = [project.store / place for place in last.place] or next(
+        (c.places for c in read_claims(project.store) if c.places[1] == written.resolve()),
+        [written],
+    )
+    for place in places:
+        if is_inside(place, project.folder) or _was_written_by(project, place):
+            return str(place.resolve())
+    problem = f"The last training wrote to {written}, which is outside this project."
+    raise InputError(f"{problem} Pass --output {shlex.quote(str(written))}, or another folder.")
+
+
+def _was_written_by(project: Project, output: Path) -> bool:
+    """The folder's own history says so, which no store can forge."""
+    if is_inside(output, project.store) or (run := History(output).latest()) is None:
+        return False
+    try:
+        return load_project(run.folder / "resolved.yaml").folder == project.folder.resolve()
+    except InputError:
+        return False
 
 
 def as_last_trained(project: Project, asked: dict[str, ModelSpec]) -> dict[str, ModelSpec | None]:
     """Each model as the last training left it; None where that did not finish it."""
-    last = (read_json(_path(project)) or {}).get("models", {})
+    last = record.models if (record := _read(_path(project))) else {}
     models: dict[str, ModelSpec | None] = dict(asked)
     for name, spec in asked.items():
-        if name in last and last[name]["asked"] == digest(spec.changed()):
-            models[name] = (made := last[name]["made"]) and _as_made(spec, made)
+        if name in last and last[name].get("asked") == digest(spec.changed()):
+            models[name] = (made := last[name].get("made")) and _as_made(spec, made)
     return models
 
 
