@@ -66,6 +66,7 @@ def find_metric(name: Any, target: Target, folder: Path) -> Metric:
     if (metric := built_in(name)) is None:
         try:
             if isinstance(name, str):
+                usercode.require_importable(name, folder)
                 return custom_metric(name, usercode.load(name, folder), target)
             return custom_metric(getattr(name, "__name__", str(name)), name, target)
         except SettingError as error:

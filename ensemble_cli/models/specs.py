@@ -11,6 +11,7 @@ from ensemble_cli.models import OWN_ESTIMATOR, type_of
 from ensemble_cli.models.base import take
 from ensemble_cli.models.costs import Size, number
 from ensemble_cli.task import Task
+from ensemble_cli.usercode.outline import modules_of
 
 SEED_NAMES = ("random_state", "seed", "random_seed")
 _THREADS = ("n_jobs", "nthread", "nthreads", "num_thread", "num_threads", "thread_count")
@@ -78,16 +79,10 @@ def own_code(spec: ModelSpec) -> list[Any]:
 
 
 def own_modules(spec: ModelSpec) -> list[str]:
-    """The same as import paths; for an object, the modules of its class and of its parts."""
-    return sorted({path for source in own_code(spec) for path in _paths_of(source)})
-
-
-def _paths_of(source: Any) -> list[str]:
-    if isinstance(source, str):
-        return [source]
-    has_parts = hasattr(source, "get_params") and not isinstance(source, type)
-    parts = [source, *(source.get_params().values() if has_parts else ())]
-    return [getattr(part, "__module__", None) or "builtins" for part in parts]
+    """The same as import paths; for objects, also among `params`, the modules of their parts."""
+    paths = {source for source in own_code(spec) if isinstance(source, str)}
+    objects = [source for source in own_code(spec) if not isinstance(source, str)]
+    return sorted(paths | modules_of([objects, [layer.params for layer in layers(spec)]]))
 
 
 def fixed_threads(spec: ModelSpec, task: Task) -> int | None:

@@ -164,9 +164,7 @@ class ClusterPool:
     def prepare(self, models: list[ModelSpec], jobs: int) -> None:
         for path in {path for spec in models for path in specs.own_modules(spec)}:
             usercode.pickle_whole(path, self.folder)  # for estimators that came as objects
-            for name, file in usercode.own_sources(path, self.folder).items():
-                stem = name.replace(".", "/") + ("/__init__" if file.stem == "__init__" else "")
-                self.sources[f"{stem}.py"] = file.read_bytes()
+            self.sources |= usercode.files_to_send(path, self.folder)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         parcel = _Parcel(self.token, self.sources, *arguments)

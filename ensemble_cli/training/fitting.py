@@ -34,6 +34,8 @@ def run_job(workload: Workload, job: Job, scratch: Path) -> Result:
     started = time.monotonic()
     try:
         import_libraries([job.spec])  # first, so that the thread limits reach them
+        for path in specs.own_modules(job.spec):
+            usercode.forget_if_edited(path, job.folder)
         limits = {"blas": 1, "openmp": job.threads}
         with warnings.catch_warnings(action="ignore"), threadpool_limits(limits):
             return _predict(workload, job) if job.model else _fit(workload, job, scratch, started)
@@ -134,9 +136,8 @@ def _finite(values: Array) -> Array:
 
 def _packed(model: Model, job: Job) -> bytes:
     """The user's own classes go in whole, so that later edits cannot change a stored model."""
-    for path in specs.own_modules(job.spec):
-        usercode.pickle_whole(path, job.folder)
-    return archives.pack(model, NativeFile)
+    whole = usercode.self_contained(model, specs.own_modules(job.spec), job.folder)
+    return archives.pack(whole, NativeFile)
 
 
 def import_libraries(models: list[ModelSpec]) -> None:

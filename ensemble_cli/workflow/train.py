@@ -14,10 +14,12 @@ from ensemble_cli.store.members import Member
 from ensemble_cli.task import Array
 from ensemble_cli.training.estimates import Estimates
 from ensemble_cli.training.plan import Plan, Setting
+from ensemble_cli.training.pool import WorkerLostError
 from ensemble_cli.training.scheduler import Outcome, Scheduler
 from ensemble_cli.training.timed import TimedScheduler
 from ensemble_cli.workflow import devices, timing
 from ensemble_cli.workflow.session import Session
+from ensemble_cli.workflow.workers import lost_worker
 
 _MOST_STORED_SHOWN = 30
 
@@ -66,7 +68,10 @@ class Trainer:
         if models:
             settled = {key: specs.settled(spec, 0)[0] for key, spec in models.items()}
             context = Context(session.project.folder, weighted=weighted)
-            session.pool.call(check_models, settled, session.task, context)
+            try:
+                session.pool.call(check_models, settled, session.task, context)
+            except WorkerLostError as error:
+                raise lost_worker(error, models, session.project.folder) from None
 
     def explain(self, plans: list[Plan], earlier: dict[str, Member]) -> None:
         """Says why each model that was trained before is trained again, and how long all takes."""

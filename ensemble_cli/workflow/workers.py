@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ensemble_cli.config.project import Options, Project
 from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.errors import EnsembleError, RunError, SettingError, some
 from ensemble_cli.models import UNTRAINED_TYPES
 from ensemble_cli.parallel import usable_cores
 from ensemble_cli.store.history import RECORD
@@ -51,3 +53,21 @@ class Workers:
     def close(self) -> None:
         if pool := self.__dict__.pop("pool", None):
             pool.close()
+
+
+def lost_worker(
+    cause: Exception, models: dict[tuple[str, ...], ModelSpec], folder: Path
+) -> EnsembleError:
+    """Why a worker died while it checked these models, which are keyed by their place."""
+    from ensemble_cli import usercode
+    from ensemble_cli.models import specs
+
+    for place, spec in models.items():
+        try:
+            for path in filter(usercode.is_import_path, specs.own_code(spec)):
+                usercode.require_importable(path, folder)
+        except SettingError as error:
+            return error.under(*place)
+    names = some(place[1] for place in models)
+    hint = "ENSEMBLE_DEBUG=1 shows what it printed."
+    return RunError(f"Checking {names} before training failed: {cause}. {hint}")
