@@ -7,6 +7,10 @@ import time
 import psutil
 import pytest
 from helpers import THREE
+from sklearn.metrics import roc_auc_score
+
+from ensemble_cli.training import timed
+from ensemble_cli.training.process import Worker
 
 pytestmark = pytest.mark.processes
 
@@ -120,8 +124,23 @@ def test_two_runs_share_a_store_and_jobs_change_nothing(work):
     )
 
 
-def test_a_model_that_cannot_stop_does_not_break_the_time_limit(faulty):
+def test_a_real_model_stands_in_for_one_that_cannot_stop(faulty, monkeypatch):
+    monkeypatch.setattr(timed, "_PATIENCE_SECONDS", 0.5)
     (faulty.folder / "fault").write_text("hang")
-    reply = faulty.run("--time-limit", 6, "--only", "f")
-    assert "Skipped f" in reply.err and faulty.record["submitted"] == "constant"
-    assert len(faulty.read("submission")) == 60
+    reply = faulty.run("--time-limit", 1, "--only", "f", "--jobs", 1)
+    assert "Skipped f" in reply.err and faulty.record["submitted"] == "fallback"
+    assert roc_auc_score(faulty.truth, faulty.read("submission")["y"]) > 0.7
+    faulty.cli("predict", "test.csv")
+    assert (faulty.folder / "predictions.csv").read_text() == faulty.text()
+
+
+def test_a_worker_that_is_held_up_has_no_pace(tmp_path):
+    worker = Worker(tmp_path)
+    try:
+        worker.submit(int).result()
+        worker.future = worker.submit(time.sleep, 600)
+        wait_until(lambda: worker.pace() == 1)
+        worker.process.send_signal(signal.SIGSTOP)
+        wait_until(lambda: worker.pace() == 0)
+    finally:
+        worker.kill()

@@ -124,3 +124,11 @@ def test_a_first_model_too_large_for_the_limit_starts_on_a_sample(work, monkeypa
     monkeypatch.setattr(specs, "estimated_seconds", lambda spec, size: 1 if spec.max_rows else 1e9)
     reply = work.data(rows=12_000).run(models=LONG, time_limit=600)
     assert "learnt from a sample of 1,024 rows" in reply.err and work.metrics["score"]["m"] > 0.9
+
+
+@pytest.mark.parametrize("model", ["logistic", "lightgbm"])
+def test_a_limit_that_is_over_before_training_still_gives_the_model(work, monkeypatch, model):
+    monkeypatch.setattr("ensemble_cli.training.timed._PATIENCE_SECONDS", 1e9)
+    reply = work.data().run(models={"m": model}, time_limit=1e-6)
+    assert "Went over the time limit" in reply.err and work.record["submitted"] == "m"
+    assert work.record["scores"]["m"] > 0.7

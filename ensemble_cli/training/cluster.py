@@ -192,6 +192,9 @@ class ClusterPool:
             self.shared = workload, data
         return self.shared[1]
 
+    def pace(self, future: Future[Result]) -> float:
+        return 1.0  # a worker's machine is its own
+
     def abandon(self, future: Future[Result]) -> None:
         if future in self.running:
             self.running[future][1].cancel()

@@ -15,7 +15,7 @@ from ensemble_cli.memory import usable_memory
 from ensemble_cli.training.pool import Demand
 from ensemble_cli.training.process import Worker
 from ensemble_cli.training.sharing import share
-from ensemble_cli.training.worker import import_for, run_shared_job
+from ensemble_cli.training.worker import import_for, import_own, run_shared_job
 
 if TYPE_CHECKING:  # workers start before pandas is imported
     from ensemble_cli.data.dataset import Workload
@@ -83,6 +83,8 @@ class LocalPool:
         chosen = self._idle()
         chosen.threads, chosen.memory, chosen.gpu = threads, memory, job.gpu
         chosen.due = demand.seconds and time.monotonic() + demand.seconds / threads**_SCALING
+        if job.seconds is not None:  # a job's time must not go on imports
+            chosen.submit(import_own, job.spec, job.folder)
         chosen.future = chosen.submit(run_shared_job, self._share(workload), job)
         return chosen.future
 
@@ -104,6 +106,10 @@ class LocalPool:
             share(replace(workload), path)  # a copy, without the cached values
             self.shared = workload, path
         return self.shared[1]
+
+    def pace(self, future: "Future[Result]") -> float:
+        own = (worker.pace() for worker in self.workers if worker.future is future)
+        return next(own, 1.0)
 
     def abandon(self, future: "Future[Result]") -> None:
         for running in [worker for worker in self.workers if worker.future is future]:

@@ -47,6 +47,9 @@ class Pool(Protocol):
     def start(self, workload: "Workload", job: "Job", demand: Demand) -> "Future[Result] | None":
         """None when the job does not fit beside those that are running."""
 
+    def pace(self, future: "Future[Result]") -> float:
+        """The share of the time since the last call in which the job was free to run."""
+
     def abandon(self, future: "Future[Result]") -> None: ...
 
     def close(self) -> None: ...

@@ -8,6 +8,7 @@ import os
 import pickle
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -38,10 +39,24 @@ class Worker:
         self.threads, self.memory = 0, 0.0
         self.due: float | None = None  # when its job should end, if that is known
         self.gpu: int | None = None
+        self._clocks = time.monotonic(), 0.0  # the wall's and the processor's, at the last look
 
     @property
     def is_busy(self) -> bool:
         return self.future is not None and not self.future.done()
+
+    def pace(self) -> float:
+        """Low while it starts, or waits for a core or the disk. Sleeping is the job's own doing."""
+        try:
+            process = psutil.Process(self.process.pid)
+            used, status = sum(process.cpu_times()[:2]), process.status()
+        except psutil.Error:
+            return 1.0
+        (then, used_then), self._clocks = self._clocks, (time.monotonic(), used)
+        if not (self.future and self.future.running()):
+            return 0.0
+        share = (used - used_then) / max(self._clocks[0] - then, 1e-3)
+        return 1.0 if status == psutil.STATUS_SLEEPING else min(share, 1.0)
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         return self.line.submit(self._call, cloudpickle.dumps((function, arguments)))

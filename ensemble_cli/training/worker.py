@@ -29,6 +29,14 @@ def import_for(models: list["ModelSpec"]) -> None:
     import_libraries(models)
 
 
+def import_own(model: "ModelSpec", folder: Path) -> None:
+    from ensemble_cli import usercode
+    from ensemble_cli.models import specs
+
+    for path in filter(usercode.is_import_path, specs.own_code(model)):
+        usercode.load(path, folder)
+
+
 def run_shared_job(workload: Path, job: "Job") -> "Result":
     from ensemble_cli.training.fitting import run_job
 

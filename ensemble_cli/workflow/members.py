@@ -1,5 +1,7 @@
 """Gathers a run's members: trained, imported and recalled, with every check before training."""
 
+import time
+
 from ensemble_cli.blending.lineup import Candidate
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.errors import InputError, SettingError, counted, some
@@ -32,12 +34,6 @@ def assemble(session: Session, may_train: bool) -> Team:
     found = team.predictions | team.trainer.predictions
     team.predictions = {name: found[name] for name in team.candidates if name in found}
     remark_on(team, session)
-    if not team.predictions and not team.failed and session.deadline is not None:
-        session.listener.note(
-            "No model finished in time, so the prediction is a constant. Raise the time limit."
-        )
-        team.predictions = {"constant": spare_time.constant_guess(session)}
-        team.candidates["constant"] = Candidate(team.predictions["constant"].output, "constant")
     return team
 
 
@@ -105,6 +101,11 @@ def _train(team: Team, session: Session, asked: dict[str, ModelSpec]) -> None:
             spare_time.add_seeds(trainer, {p.name: p for p in plans if p.name in built_in})
     finally:
         takeover.remember(session.project, asked, plans, trainer.outcome.members)
+    if session.deadline is not None:
+        if not (team.predictions or trainer.predictions or team.failed):
+            spare_time.add_fallback(team)
+        if trainer.trained and trainer.predictions and time.monotonic() > session.deadline:
+            session.listener.note("Went over the time limit, so that one model could finish.")
 
 
 def _by_priority(plans: list[Plan], team: Team) -> list[Plan]:

@@ -4,13 +4,14 @@ import time
 
 import numpy as np
 
-from ensemble_cli.config.schema import EnsembleSpec
-from ensemble_cli.predictions import Predictions, model_output
+from ensemble_cli.blending.lineup import Candidate
+from ensemble_cli.config.schema import EnsembleSpec, ModelSpec
+from ensemble_cli.predictions import model_output
 from ensemble_cli.rules.base import Lesson
 from ensemble_cli.rules.linear import learn_linear
 from ensemble_cli.training.plan import Plan
 from ensemble_cli.workflow import timing
-from ensemble_cli.workflow.session import Session
+from ensemble_cli.workflow.team import Team
 from ensemble_cli.workflow.train import Trainer
 
 _MOST_SEEDS = 32
@@ -70,15 +71,15 @@ def _usefulness(trainer: Trainer) -> dict[str, float]:
     return dict(zip(trainer.predictions, weights["weights"], strict=True))
 
 
-def constant_guess(session: Session) -> Predictions:
-    """The training rows' average, so that even the shortest limit gives a valid submission."""
-    workload, test = session.dataset.workload, session.dataset.test
-    truth, weights, folds = workload.target.as_prediction(), workload.target.weights, workload.folds
-    oof = np.zeros_like(truth)
-    for split in range(folds.count):
-        rows = folds.training(split)
-        oof[folds.held_out(split)] = np.average(truth[rows], 0, weights[rows])
-    on_test = np.tile(np.average(truth, 0, weights), (len(test.ids), 1)) if test else None
-    return Predictions(
-        "constant", oof[folds.scored], on_test, model_output(session.task), "trained"
+def add_fallback(team: Team) -> None:
+    """A quick model that stops itself, so that even the shortest limit gives a real submission."""
+    trainer, name = team.trainer, "fallback"
+    while name in team.candidates or name in (trainer.session.project.config.ensembles or ()):
+        name += "_"
+    trainer.session.listener.note(
+        f"No model finished in time, so {name}, a small LightGBM, stands in. Raise the time limit."
     )
+    spec = ModelSpec(type="lightgbm", refit=False)
+    team.roster.models[name] = spec
+    team.candidates[name] = Candidate(model_output(trainer.session.task), name)
+    trainer.run([trainer.plan(name, spec)])
