@@ -1,5 +1,6 @@
 """Whole-or-nothing writes, and content digests."""
 
+import errno
 import json
 import os
 import re
@@ -7,9 +8,12 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import xxhash
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 DRAFT_NAME = re.compile(r"\.[0-9a-f]{32}\.unfinished")
 
@@ -80,6 +84,15 @@ def file_digest(path: Path) -> str:
 
 def is_plain_file(path: Path) -> bool:
     return path.is_file() and not path.is_symlink()
+
+
+def lock_at(path: Path) -> "BaseFileLock":
+    """Taking a lock empties its file, so it must not be a link to another."""
+    from filelock import FileLock
+
+    if path.is_symlink():
+        raise OSError(errno.ELOOP, "it is a link, not a lock file", os.fspath(path))
+    return FileLock(path)
 
 
 def is_inside(path: Path, folder: Path) -> bool:

@@ -8,11 +8,11 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from ensemble_cli.errors import InputError, some
 from ensemble_cli.events import Listener
-from ensemble_cli.files import DRAFT_NAME, draft_in, file_digest, stamp
+from ensemble_cli.files import DRAFT_NAME, draft_in, file_digest, lock_at, stamp
 from ensemble_cli.outputs.manifest import MANIFEST, OUTPUT_NAMES, SUBMISSIONS, Manifest
 from ensemble_cli.outputs.submissions import file_names
 from ensemble_cli.store.history import RECORD, SUBMISSION, History
@@ -70,7 +70,7 @@ class OutputFolder:
         except (PermissionError, FileExistsError, NotADirectoryError) as error:
             problem = f"Cannot use {self.path} for outputs: {error.strerror}."
             raise InputError(f"{problem} Choose another folder with --output.") from None
-        lock = FileLock(self.path / ".ensemble.lock")
+        lock = lock_at(self.path / ".ensemble.lock")
         try:
             lock.acquire(timeout=0)
         except Timeout:

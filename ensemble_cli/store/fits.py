@@ -15,16 +15,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import FileLock, Timeout
 
 from ensemble_cli.errors import InputError
-from ensemble_cli.files import DRAFT_NAME, atomic, is_plain_file, read_json, write_json
+from ensemble_cli.files import DRAFT_NAME, atomic, is_plain_file, lock_at, read_json, write_json
 from ensemble_cli.store import FORMAT, archives, check_format
 from ensemble_cli.task import Array
 
 _KEY = re.compile(r"[0-9a-f]{32}(-r\d+)?")
 _FIT_FILE = re.compile(rf"(?P<key>{_KEY.pattern})((\.[0-9a-f]{{32}})?\.npz|\.model\.zip)")
 _RUN_LOCK = re.compile(r"[0-9a-f]{32}\.lock")
+_GATE = ".store.lock"  # held while a run starts, and while `clean` works
 _OWN_FOLDERS = ("claims", "last", "running", "fits", "fits/[0-9a-f][0-9a-f]")
 
 
@@ -151,7 +152,7 @@ class Store:
             write_json(self.root / "store.json", {"format": FORMAT})
         path = self.root / "running" / f"{uuid.uuid4().hex}.lock"
         lock = FileLock(path)
-        with self._gate():
+        with lock_at(self.root / _GATE):
             lock.acquire()
         try:
             yield
@@ -165,15 +166,10 @@ class Store:
     @contextmanager
     def idle(self) -> Iterator[None]:
         """No run is using the store, and none starts until the end."""
-        with self._gate() if self.root.is_dir() else nullcontext():
+        with lock_at(self.root / _GATE) if self.root.is_dir() else nullcontext():
             if any(map(_is_held, self._run_locks())):
                 raise InputError(f"A run is using {self.root}. Clean when it has finished.")
             yield
-
-    def _gate(self) -> BaseFileLock:
-        if (path := self.root / ".store.lock").is_symlink():
-            raise InputError(f"{path} is a link. Remove it.")
-        return FileLock(path)
 
     def _run_locks(self) -> list[Path]:
         return [path for path in self._own("running/*.lock") if _RUN_LOCK.fullmatch(path.name)]
