@@ -5,18 +5,24 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from catboost.utils import get_gpu_device_count
-from distributed import Client
+from distributed import Client, LocalCluster, wait
 from helpers import THREE
 from test_faults import MODULE, wait_until
+from test_model_contract import fit, workload_of
 
 import ensemble_cli
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.models import specs
+from ensemble_cli.errors import RunError
+from ensemble_cli.models import catboost, lightgbm, specs
+from ensemble_cli.models.base import Context
+from ensemble_cli.models.single import Constant
 from ensemble_cli.task import Task
 from ensemble_cli.training import cluster, fitting, local, scheduler
 from ensemble_cli.training.job import Job
@@ -132,6 +138,46 @@ def test_finished_folds_survive_the_scheduler(work, dask):
     assert "of its 5 fits are stored" in work.run().err
 
 
+@pytest.fixture
+def adaptive():
+    """It has no worker until a task asks for one."""
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    options["scheduler_kwargs"] = {"dashboard": False}
+    with LocalCluster(n_workers=0, processes=False, protocol="tcp", **options) as idle:
+        idle.adapt(minimum=0, maximum=2, interval="100ms")
+        with Client(idle) as client:
+            yield client
+
+
+def test_an_adaptive_cluster_is_asked_for_a_worker(work, adaptive):
+    work.data().config(models={"r": "ridge"})
+    ensemble_cli.run(scheduler=adaptive)
+    assert not work.jobs and work.text("meta_test.csv") == locally(work)
+
+
+def test_waiting_for_a_worker_ends(work, adaptive, monkeypatch):
+    adaptive.cluster.adapt(minimum=0, maximum=0)
+    work.data().config(models={"r": "ridge"})
+    with pytest.raises(RunError, match="within the time limit"):
+        ensemble_cli.oof(scheduler=adaptive, time_limit=0.5)
+    monkeypatch.setattr(cluster, "_NO_WORKER_SECONDS", 0.3)
+    with pytest.raises(RunError, match="has had no worker"):
+        ensemble_cli.oof(scheduler=adaptive)
+
+
+def test_every_worker_keeps_the_data_between_fits(adaptive):
+    adaptive.cluster.adapt(minimum=2, maximum=2, interval="100ms")
+    adaptive.wait_for_workers(2, timeout=30)
+    pool, workload = cluster.ClusterPool(adaptive, Path()), workload_of("binary")
+    job = Job(ModelSpec(type="logistic"), ["a"], 0, 0, Path())
+    pool.start(workload, job, Demand(1, 0, 1)).result(timeout=30)
+    wait(list(pool.copies.values()), timeout=30)
+    adaptive.amm.run_once()
+    wait_until(lambda: len(adaptive.who_has([pool.shared[1]])[pool.shared[1].key]) == 1)
+    assert all(adaptive.has_what().values())
+    pool.close()
+
+
 def test_an_absent_scheduler_or_extra(work, monkeypatch):
     monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.3)
     work.data().config(models=THREE)
@@ -235,6 +281,34 @@ def test_the_device_is_part_of_the_key(work, monkeypatch):
     monkeypatch.setattr(fitting, "find_gpus", lambda types: (1, types))
     work.run("--device", "cuda")  # the in-process pool gives no GPU, so this fits on the CPU
     assert work.fits == 5 and work.jobs[0].wants_gpu
+
+
+def test_built_in_members_send_no_rsm_to_a_gpu(work, monkeypatch):
+    monkeypatch.setattr(fitting, "find_gpus", lambda types: (1, types))
+    work.data(rows=2100).config(portfolio="default", folds=2)
+    monkeypatch.setattr(catboost, "fit", lambda fit: Constant(np.full(1, 0.5)))
+    work.run("--device", "cuda", "--only", "catboost_crosses")
+    assert work.jobs[0].wants_gpu and "rsm" not in work.jobs[0].spec.params
+
+
+def test_catboost_as_it_runs_on_a_gpu_stops_alike_and_writes_nothing(work, monkeypatch):
+    spec = ModelSpec(type="catboost", params={"iterations": 40, "depth": 3}, early_stopping=2)
+    workload, params = workload_of("regression"), catboost._params
+    on_cpu = fit(spec, workload)
+    monkeypatch.setattr(
+        catboost, "_params", lambda given, task, at: params(given, task, replace(at, gpu=None))
+    )
+    np.testing.assert_allclose(fit(spec, workload, gpu=0).held_out, on_cpu.held_out)
+    assert not list(work.folder.iterdir())
+
+
+@pytest.mark.parametrize("device", ["gpu", "cuda"])
+def test_lightgbm_gets_the_gpu_interface_that_was_asked_for(device):
+    spec = specs.settled(ModelSpec(type="lightgbm", params={"device": device}), 0)[0]
+    sent = [
+        lightgbm._params(spec.params, Task("binary"), Context(Path(), gpu=n)) for n in (0, None)
+    ]
+    assert spec.device == "cuda" and [p.get("device_type") for p in sent] == [device, None]
 
 
 @pytest.mark.processes

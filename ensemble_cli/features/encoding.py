@@ -1,11 +1,13 @@
 """A prepared frame as the matrix that each family of models needs."""
 
-from typing import Literal
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.io.parsers.readers import STR_NA_VALUES
 
 from ensemble_cli.data.numbers import MISSING
 from ensemble_cli.task import Array
@@ -54,15 +56,17 @@ def _lengths(texts: pa.Array) -> tuple[Array, Array]:
     return np.asarray(pc.utf8_length(texts)), np.asarray(words)
 
 
-def _recoding(levels: pd.Categorical) -> Array:
-    """Code to number, with the last entry for -1.
-
-    Where a word such as `NA` is the only way in which a column marks a gap, it takes the place
+def _gap_levels(levels: pd.Categorical) -> list[Any]:
+    """Where a word such as `NA` is the only way in which a column marks a gap, it takes the place
     of a blank: it stays distinct from every other level, and the spelling changes no result.
     """
-    is_gap = np.asarray(levels.categories.astype(str).str.lower().isin(MISSING))
-    if is_gap.sum() != 1 or levels.isna().any():
-        is_gap = np.zeros(len(is_gap), dtype=bool)
+    words = levels.categories[levels.categories.astype(str).str.lower().isin(MISSING)]
+    return list(words) if len(words) == 1 and not levels.isna().any() else []
+
+
+def _recoding(levels: pd.Categorical) -> Array:
+    """Code to number, with the last entry for -1."""
+    is_gap = levels.categories.isin(_gap_levels(levels))
     return np.r_[np.where(is_gap, np.nan, (~is_gap).cumsum() - 1), np.nan]
 
 
@@ -160,6 +164,56 @@ class AsFrame:
 
     def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
         return frame
+
+
+@dataclass(frozen=True)
+class Dtypes:
+    """What an estimator expects of a frame. We hold all numbers as floats, and words as levels."""
+
+    as_text: bool  # categories as strings
+    whole: bool  # whole numbers as integers
+    flags: bool  # True and False as booleans
+
+
+class AsNotebookFrame(AsFrame):
+    """The frame as pandas would have read it."""
+
+    def __init__(self, frame: pd.DataFrame, dtypes: Dtypes) -> None:
+        super().__init__(frame)
+        kinds = ((name, _notebook_dtype(column, dtypes)) for name, column in frame.items())
+        self.kinds = {name: kind for name, kind in kinds if kind}
+        self.gaps = {
+            name: [level for level in _gap_levels(column.array) if level in STR_NA_VALUES]
+            for name, column in frame.select_dtypes("category").items()
+        }
+
+    def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
+        frame = frame.copy(deep=False)
+        for name, gaps in self.gaps.items():
+            frame[name] = frame[name].cat.remove_categories(gaps)
+        for name, kind in self.kinds.items():
+            frame[name] = _converted(frame[name], kind)
+        return frame
+
+
+def _notebook_dtype(column: pd.Series, dtypes: Dtypes) -> str | None:
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return "int64" if dtypes.whole and column.dtype.kind == "f" and _is_whole(column) else None
+    is_flag = set(column.cat.categories.astype(str).str.lower()) <= {"true", "false"}
+    if dtypes.flags and is_flag and column.notna().all():
+        return "bool"
+    return "str" if dtypes.as_text else None
+
+
+def _is_whole(column: pd.Series) -> bool:
+    return bool(((column % 1 == 0) & (column.abs() < 2**53)).all())
+
+
+def _converted(column: pd.Series, kind: str) -> pd.Series:
+    """Later rows may have gaps or fractions that the dtype cannot hold, and then stay floats."""
+    if kind == "bool":
+        column = column.astype("str").str.lower().map({"true": 1.0, "false": 0.0})
+    return column.astype(kind) if kind == "str" or _is_whole(column) else column
 
 
 Encoder = Codes | Filled | Scaled | AsFrame

@@ -23,6 +23,8 @@ _DATE_PARTS = ("year", "month", "day", "day_of_week", "day_of_year", "hour", "mi
 class Vocabulary:
     """Gives later rows the training rows' columns and category codes; new levels are missing."""
 
+    keeps_new_levels = False  # for an estimator with its own way of treating them
+
     def fit_transform(self, frame: pd.DataFrame, target: Target) -> pd.DataFrame:
         self.columns = list(frame.columns)
         self.kinds = {name: frame[name].dtype for name in category_columns(frame)}
@@ -34,6 +36,10 @@ class Vocabulary:
             levels = frame[name].array
             if not levels.categories.equals(kind.categories):
                 known = positions(levels.categories.tolist(), kind.categories.tolist())
+                if self.keeps_new_levels:
+                    new = levels.categories[known < 0]
+                    known[known < 0] = len(kind.categories) + np.arange(len(new))
+                    kind = pd.CategoricalDtype(kind.categories.append(new))
                 frame[name] = pd.Categorical.from_codes(np.r_[known, -1][levels.codes], dtype=kind)
         return frame
 
@@ -113,13 +119,14 @@ class Steps:
     steps: list[Any]
 
     @classmethod
-    def named(cls, features: Sequence[Any], folder: Path) -> "Steps":
+    def named(cls, features: Sequence[Any], folder: Path, new_levels: bool = False) -> "Steps":
         steps: list[Any] = [Vocabulary()]
         for feature in features:
             if isinstance(feature, str) and feature in RECIPES:
                 steps += [DateParts(), RECIPES[feature]()]
             elif feature not in (RAW, FRAME):
                 steps.append(UserTransformer(new_transformer(feature, folder)))
+        steps[0].keeps_new_levels = new_levels and len(steps) == 1
         return cls(steps if FRAME in features else [*steps, DateParts()])
 
     def fit_transform(self, frame: pd.DataFrame, target: Target) -> pd.DataFrame:

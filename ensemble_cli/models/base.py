@@ -1,7 +1,9 @@
 """What a model type's module is given, and what it returns."""
 
+import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,8 @@ from typing import Any
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.data.levels import positions
 from ensemble_cli.errors import SettingError, suggestion
+from ensemble_cli.features.encoding import Dtypes
+from ensemble_cli.models.per_column import Layout, among, placed
 from ensemble_cli.models.stopping import Loss, Stopper
 from ensemble_cli.task import Array, Target, Task
 
@@ -47,6 +51,9 @@ class Context:
     in_time_order: bool = False
     weighted: bool = False
     unscaled: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()  # the user's that the model reads, before any step or draw
+    categories: tuple[str, ...] = ()  # for checks
+    dtypes: Dtypes | None = None  # for an estimator that picks columns from a DataFrame
 
 
 @dataclass(frozen=True)
@@ -56,8 +63,16 @@ class Fit:
     categorical: list[int]
     target: Target
     context: Context
+    layout: Layout
     watched: list[tuple[Array, Target]] = field(default_factory=list)
     stopper: Stopper | None = None
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """With classes and columns as the learner sees them."""
+        given = self.spec.params
+        params = by_class_index(given, self.target.task) | placed(given, self.layout)
+        return {name: value for name, value in params.items() if value is not None}
 
     def stop_after(self, done: int, total: float, losses: Iterable[Loss] = ()) -> bool:
         """Called after each round, with the loss on each watched set."""
@@ -101,9 +116,37 @@ def check_names(params: Iterable[str], valid: Iterable[str], owner: str) -> None
 
 
 def take(params: dict[str, Any], names: Iterable[str], default: Any = None) -> Any:
-    """Removes every alias of one parameter, and returns its value."""
+    """Removes every alias of one parameter, and returns the first value that is set."""
     values = [params.pop(name) for name in names if name in params]
-    return values[0] if values else default
+    return next((value for value in values if value is not None), default)
+
+
+def check_aliases(params: dict[str, Any], groups: Iterable[Iterable[str]]) -> None:
+    for group in groups:
+        given = [name for name in group if params.get(name) is not None]
+        if other := next((name for name in given if params[name] != params[given[0]]), None):
+            problem = f"is another name for {given[0]}, which has another value. Remove one."
+            raise SettingError(("params", other), problem)
+
+
+def check_unused(params: dict[str, Any], names: Iterable[str], advice: str) -> None:
+    for name in names:
+        if params.get(name):
+            raise SettingError(("params", name), f"cannot be used here. {advice}")
+
+
+@contextmanager
+def tried(params: dict[str, Any], library: str) -> Iterator[dict[str, Any]]:
+    """Gives the parameters that need no data, and turns the library's refusal into ours."""
+    functions = [name for name, value in params.items() if callable(value)]
+    check_unused(params, functions, f"For a function, make {library}'s own estimator the type.")
+    try:
+        yield {k: v for k, v in params.items() if v is not None and k not in among(params)}
+    except Exception as error:
+        reason = re.sub(r"^(\[.*?] )?\S+:\d+: | at /.*", "", str(error).strip().partition("\n")[0])
+        named = [name for name in params if re.search(rf"\b{re.escape(name)}\b", reason)]
+        problem = f"{'is' if named else 'are'} refused by {library}: {reason:.300}"
+        raise SettingError(("params", *named[:1]), problem) from None
 
 
 def class_weights(params: dict[str, Any]) -> dict[str, dict[Any, float]]:

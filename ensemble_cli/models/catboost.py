@@ -8,9 +8,15 @@ from typing import Any
 import catboost as cb
 import numpy as np
 import pandas as pd
-from catboost.core import is_maximizable_metric
+from catboost.core import (
+    _check_train_params,
+    _params_type_cast,
+    _process_synonyms,
+    is_maximizable_metric,
+)
 
 from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.errors import SettingError
 from ensemble_cli.models.base import (
     Context,
     Fit,
@@ -18,12 +24,16 @@ from ensemble_cli.models.base import (
     NativeFile,
     Pace,
     by_class_index,
+    check_aliases,
     check_names,
+    check_unused,
     take,
+    tried,
 )
+from ensemble_cli.models.specs import CATBOOST_ROUNDS, CPU_ONLY
 from ensemble_cli.task import Array, Target, Task
 
-_ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")
+_TOKEN_ROWS = 200
 _LOSSES = {"binary": "Logloss", "multiclass": "MultiClass", "regression": "RMSE"}
 
 
@@ -34,7 +44,9 @@ class Booster(Learner):
     def predict(self, x: Array, threads: int) -> Array:
         rows = _pool(x, None, self.categorical, threads)
         predict = self.model.predict if self.is_regression else self.model.predict_proba
-        return np.asarray(predict(rows, ntree_end=self.rounds or 0, thread_count=threads))
+        predicted = np.asarray(predict(rows, ntree_end=self.rounds or 0, thread_count=threads))
+        # RMSEWithUncertainty gives the variance too.
+        return predicted[:, 0] if self.is_regression and predicted.ndim > 1 else predicted
 
     def importance(self) -> Array:
         return np.asarray(self.model.get_feature_importance(thread_count=1))
@@ -59,9 +71,19 @@ def _class_for(is_regression: bool) -> Any:
 
 
 def check(spec: ModelSpec, task: Task, context: Context) -> None:
-    check_names(
-        spec.params, inspect.signature(_class_for(task.is_regression)).parameters, "CatBoost"
-    )
+    given, on_gpu = spec.params, spec.device == "cuda"
+    check_names(given, inspect.signature(_class_for(task.is_regression)).parameters, "CatBoost")
+    check_aliases(given, [CATBOOST_ROUNDS])
+    check_unused(given, ["class_names"], "Key class_weights by label instead.")
+    check_unused(given, ["text_features", "embedding_features"], "Use `features: [text]`.")
+    check_unused(given, CPU_ONLY if on_gpu else (), "A GPU cannot take it; remove it, or use cpu.")
+    if (loss := _loss(dict(given), task)).startswith("MultiQuantile"):
+        raise SettingError(("params",), f"have the loss {loss}. Use one Quantile for each model.")
+    with tried(given, "CatBoost") as plain:
+        params = _params(by_class_index(plain, task), task, context)
+        _process_synonyms(params)
+        if not on_gpu:  # its other options would be judged as the CPU's
+            _check_train_params(_params_type_cast(params))
 
 
 def has_gpu() -> bool:
@@ -69,38 +91,62 @@ def has_gpu() -> bool:
 
 
 def fit(fit: Fit) -> Booster:
-    params, threads = _params(fit), fit.context.threads
-    model = _class_for(fit.target.task.is_regression)(**params)
+    task, threads = fit.target.task, fit.context.threads
+    params = _params(fit.params, task, fit.context)
     train = _pool(fit.x, fit.target, fit.categorical, threads)
     watched = [_pool(x, target, fit.categorical, threads) for x, target in fit.watched]
+    eval_set = _eval_set(fit, params, watched)
+    model = _class_for(task.is_regression)(**params | _round_settings(fit, params, bool(eval_set)))
     watcher = _Watcher(
-        fit, params["iterations"], params.get("eval_metric", params["loss_function"])
+        fit, params["iterations"], str(params.get("eval_metric", params["loss_function"]))
     )
-    booster = Booster(model, fit.categorical, fit.target.task.is_regression)
+    booster = Booster(model, fit.categorical, task.is_regression)
     if fit.context.gpu is None:
         needs_watching = watched or fit.context.rounds or fit.context.pace != Pace()
-        model.fit(train, eval_set=watched or None, callbacks=[watcher] if needs_watching else None)
+        model.fit(train, eval_set=eval_set or None, callbacks=[watcher] if needs_watching else None)
     else:
-        model.fit(train)
+        model.fit(train, eval_set=eval_set or None)
         booster.rounds = fit.context.rounds and min(fit.context.rounds, model.tree_count_)
         watcher.replay(model, watched)
     return booster
 
 
-def _params(fit: Fit) -> dict[str, Any]:
-    params, context = by_class_index(fit.spec.params, fit.target.task), fit.context
+def _eval_set(fit: Fit, params: dict[str, Any], watched: list[cb.Pool]) -> list[cb.Pool]:
+    """The automatic learning rate is higher with an eval_set. So a refit gets a token one, to
+    keep the rate at which its rounds were counted; as does a GPU, which cannot watch two."""
+    if watched and fit.context.gpu is None:
+        return watched
+    if not fit.spec.early_stopping or params.keys() & {"learning_rate", "eta"}:
+        return []
+    rows = slice(None, None, len(fit.x) // _TOKEN_ROWS + 1)
+    return [_pool(fit.x[rows], fit.target.take(rows), fit.categorical, 1)]
+
+
+def _round_settings(fit: Fit, params: dict[str, Any], has_eval_set: bool) -> dict[str, Any]:
+    """CatBoost keeps every tree: it would choose the round on the rows being scored."""
+    rounds, keeps_best = params["iterations"], fit.params.get("use_best_model", True)
+    if fit.stopper:
+        fit.stopper.least_rounds = params.get("best_model_min_trees", 0) if keeps_best else rounds
+    if not has_eval_set:  # scoring the training rows after every round takes 5% of the time
+        return {"metric_period": rounds}
+    return {"use_best_model": bool(keeps_best), "best_model_min_trees": rounds}
+
+
+def _loss(params: dict[str, Any], task: Task) -> str:
+    return str(take(params, ["objective", "loss_function"], _LOSSES[task.kind]))
+
+
+def _params(given: dict[str, Any], task: Task, context: Context) -> dict[str, Any]:
+    params = {name: list(v) if isinstance(v, tuple) else v for name, v in given.items()}
     take(params, ["cat_features", "classes_count", "custom_metric", "custom_loss", "metric_period"])
-    params["iterations"] = take(params, _ROUNDS, 1000)
-    loss = take(params, ["loss_function", "objective"], _LOSSES[fit.target.task.kind])
-    if not fit.watched:  # scoring the training rows after every round takes 5% of the time
-        params["metric_period"] = params["iterations"]
+    params["iterations"] = take(params, CATBOOST_ROUNDS, 1000)
+    params["loss_function"] = _loss(params, task)
     if context.gpu is not None:
         params |= {"task_type": "GPU", "devices": str(context.gpu)}
     return params | {
-        "loss_function": loss,
         "random_seed": context.seed,
         "thread_count": context.threads,
-        "use_best_model": False,  # it would choose the round on the rows being scored
+        "use_best_model": False,
         "allow_writing_files": False,
         "allow_const_label": True,
         "logging_level": "Silent",
@@ -128,7 +174,10 @@ class _Watcher:
 
     def replay(self, model: cb.CatBoost, watched: list[cb.Pool]) -> None:
         """A GPU fit takes no callback, so it runs in full and is judged afterwards."""
-        histories = [self._history(model.eval_metrics(pool, [self.metric])) for pool in watched]
+        with tempfile.TemporaryDirectory() as folder:  # `eval_metrics` would write catboost_info/
+            options = 0, 0, 1, self.fit.context.threads, folder, folder, False, None
+            scores = [model._eval_metrics(pool, [self.metric], *options) for pool in watched]
+        histories = [self._history(by_metric) for by_metric in scores]
         for losses in zip(*histories, strict=True):
             if self.fit.stopper and self.fit.stopper.has_ended([self.sign * x for x in losses]):
                 break

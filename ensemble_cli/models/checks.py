@@ -9,11 +9,12 @@ from ensemble_cli.errors import SettingError, suggestion
 from ensemble_cli.features import FRAME, RAW
 from ensemble_cli.features.recipes import RECIPES
 from ensemble_cli.models import MODEL_TYPES, OWN_ESTIMATOR, UNTRAINED_TYPES, ModelType, type_of
-from ensemble_cli.models.base import class_weights, take
-from ensemble_cli.models.specs import layers
+from ensemble_cli.models.base import check_aliases, check_unused, class_weights, take
+from ensemble_cli.models.specs import PATIENCE, SEED_NAMES, layers
 from ensemble_cli.task import Target
 
 _CATEGORY_LISTS = {"categorical_feature", "categorical_column", "cat_feature", "cat_features"}
+_CATEGORY_LISTS |= {"categorical_features", "cat_column", "feature_types"}
 _KEYS_OF = {"files": {"oof", "test"}, "stored": {"run", "models", "output"}}
 
 
@@ -33,11 +34,8 @@ def check_spec(spec: ModelSpec, target: Target) -> None:
 
 
 def _check_params(spec: ModelSpec, target: Target) -> None:
-    for name in spec.params.keys() & _CATEGORY_LISTS:
-        if spec.params[name] not in ("auto", None):
-            raise SettingError(
-                ("params", name), "is set by the run. List such columns under data.categorical."
-            )
+    if type_of(spec.type).stops_early:
+        _check_booster(spec)
     classes = target.task.classes
     for name, weights in class_weights(spec.params).items():
         for label in map(str, weights):
@@ -45,6 +43,23 @@ def _check_params(spec: ModelSpec, target: Target) -> None:
                 raise SettingError(
                     ("params", name), f"has {label!r}, not a class. {suggestion(label, classes)}"
                 )
+
+
+def _check_booster(spec: ModelSpec) -> None:
+    """Of the parameters that the run takes over, so that the library never sees them."""
+    params = spec.params
+    for name in sorted(params.keys() & _CATEGORY_LISTS):
+        if params[name] is not None and str(params[name]) != "auto":
+            raise SettingError(
+                ("params", name), "is set by the run. List such columns under data.categorical."
+            )
+    for name in PATIENCE:
+        if not isinstance(params.get(name) or 0, int):
+            raise SettingError(("params", name), f"is {params[name]!r}. Use a number of rounds.")
+    if spec.type != "lightgbm":  # which ranks its aliases
+        check_aliases(params, [SEED_NAMES, PATIENCE])
+    unfollowed = ["eval_fraction", *([] if spec.early_stopping else ["od_pval"])]
+    check_unused(params, unfollowed, "Set the model's early_stopping in its place.")
 
 
 def _check_type(spec: ModelSpec, target: Target) -> None:

@@ -84,6 +84,7 @@ class Forest(Learner):
 def fit(fit: Fit) -> Forest:
     """Grows a few trees at a time, which gives the trees of one fit in far less memory."""
     forest = scikit.build(fit.spec, fit.target.task, fit.context)
+    scikit.place_columns(forest, fit.spec, fit.layout)
     total = min(forest.n_estimators, fit.context.pace.last_round or forest.n_estimators)
     step = fit.context.threads * int(np.clip(2_000_000 // fit.x.size, 1, 10))
     x = fit.x.astype(np.float32, order="F")

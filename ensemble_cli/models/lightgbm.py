@@ -1,5 +1,6 @@
 """LightGBM, through its native interface, which also takes the scikit-learn names."""
 
+from dataclasses import replace
 from typing import Any
 
 import lightgbm as lgb
@@ -13,13 +14,16 @@ from ensemble_cli.models.base import (
     Fit,
     Learner,
     NativeFile,
-    by_class_index,
     check_names,
     take,
+    tried,
 )
+from ensemble_cli.models.specs import uses_opencl
 from ensemble_cli.task import Array, Target, Task
 
 _ALIASES = lgb.basic._ConfigAliases
+_MAIN_NAMES = sorted(_ALIASES._get_all_param_aliases())
+_MULTICLASS = ("multi", "softmax", "ov")
 _OBJECTIVES = {"binary": "binary", "multiclass": "multiclass", "regression": "regression"}
 _TABLE_ROWS = 4000
 _TABLE_WORK = 4_000_000  # rows times trees: about what loading numba costs
@@ -64,10 +68,19 @@ def _load(file: NativeFile) -> Booster:
 
 
 def check(spec: ModelSpec, task: Task, context: Context) -> None:
-    known = [name for names in _ALIASES._get_all_param_aliases().values() for name in names]
+    known = _ALIASES.get(*_MAIN_NAMES)
     check_names(spec.params, [*known, "class_weight", "importance_type"], "LightGBM")
-    if spec.early_stopping and take(dict(spec.params), _ALIASES.get("boosting")) == "dart":
+    with tried(spec.params, "LightGBM") as plain:
+        params = _params(plain, task, replace(context, gpu=0 if uses_opencl(spec) else None))
+        take(params, ["class_weight", "forcedsplits_filename"])
+        _try_out(params, task)
+    if spec.early_stopping and params.get("boosting") == "dart":
         raise SettingError(("early_stopping",), "cannot work with dart, which rescales old trees.")
+
+
+def _try_out(params: dict[str, Any], task: Task) -> None:
+    y = np.linspace(0.1, 0.9, 100) if task.is_regression else np.arange(100) % 2
+    lgb.Booster(params, lgb.Dataset(np.arange(100.0)[:, None], y, params=params))
 
 
 def has_gpu() -> bool:
@@ -80,8 +93,11 @@ def has_gpu() -> bool:
 
 
 def fit(fit: Fit) -> Booster:
-    params = _params(fit)
-    rounds = take(params, _ALIASES.get("num_iterations"), 100)
+    params = _params(fit.params, fit.target.task, fit.context)
+    # Left to itself, LightGBM picks a layout by timing both, which is not repeatable.
+    if not (params.get("force_row_wise") or params.get("force_col_wise")):
+        params["force_row_wise" if _suits_rows(fit, params) else "force_col_wise"] = True
+    rounds = take(params, ["num_iterations"], 100)
     train = lgb.Dataset(
         fit.x,
         fit.target.y,
@@ -92,34 +108,48 @@ def fit(fit: Fit) -> Booster:
     booster = lgb.Booster(params, train)
     for part, (x, target) in enumerate(fit.watched):
         booster.add_valid(train.create_valid(x, target.y, target.weight), str(part))
+    if fit.stopper:
+        fit.stopper.min_delta = params.get("early_stopping_min_delta", 0)
+    metrics = slice(1 if params.get("first_metric_only") else None)
     for done in range(1, rounds + 1):
         booster.update()
-        if fit.stop_after(done, rounds, _losses(booster, len(fit.watched))):
+        losses = [part[metrics] for part in _losses(booster, len(fit.watched))]
+        if fit.stop_after(done, rounds, losses):
             break
     return Booster(booster.free_dataset())
 
 
-def _params(fit: Fit) -> dict[str, Any]:
-    params = by_class_index(
-        {k: v for k, v in fit.spec.params.items() if v is not None}, fit.target.task
-    )
-    take(params, ["importance_type", *_ALIASES.get("num_class", "categorical_feature")])
-    task, context = fit.target.task, fit.context
-    params["objective"] = take(params, _ALIASES.get("objective"), _OBJECTIVES[task.kind])
-    if str(params["objective"]).startswith(("multi", "softmax", "ov")):
+def _params(given: dict[str, Any], task: Task, context: Context) -> dict[str, Any]:
+    params = _under_main_names(given)
+    take(params, ["importance_type", "num_class", "categorical_feature"])
+    if str(params.setdefault("objective", _OBJECTIVES[task.kind])).startswith(_MULTICLASS):
         params["num_class"] = len(task.classes)
+    device = take(params, ["device_type"], "cuda")
     if context.gpu is not None:
-        params |= {"device_type": "cuda", "gpu_device_id": context.gpu}
-    # Left to itself, LightGBM picks a layout by timing both, which is not repeatable.
-    if not (params.get("force_row_wise") or params.get("force_col_wise")):
-        params["force_row_wise" if _suits_rows(fit, params) else "force_col_wise"] = True
+        # OpenCL heeds a device's number only together with a platform's.
+        params = {
+            "gpu_platform_id": 0,
+            **params,
+            "device_type": device,
+            "gpu_device_id": context.gpu,
+        }
     fixed = {"seed": context.seed, "num_threads": context.threads, "verbosity": -1}
     return {"deterministic": True, **params, **fixed}
 
 
+def _under_main_names(given: dict[str, Any]) -> dict[str, Any]:
+    """Among aliases the main name wins, then the shortest; the wrapper's own two come last."""
+    params = dict(given)
+    for main in _MAIN_NAMES:
+        names = sorted(_ALIASES.get_sorted(main), key=("n_estimators", "objective").__contains__)
+        if (value := take(params, names)) is not None:
+            params[main] = value
+    return params
+
+
 def _suits_rows(fit: Fit, params: dict[str, Any]) -> bool:
     """On one thread both layouts add in the same order, and by rows is a tenth quicker."""
-    uses_all = take(dict(params), _ALIASES.get("feature_fraction"), 1) == 1
+    uses_all = params.get("feature_fraction", 1) == 1
     return fit.context.threads == 1 and uses_all and fit.x.shape[1] <= _ROW_WISE_COLUMNS
 
 
@@ -129,11 +159,11 @@ def _weights(target: Target, class_weight: Any) -> Array | None:
     return target.weights * compute_sample_weight(class_weight, target.y)
 
 
-def _losses(booster: lgb.Booster, parts: int) -> list[float]:
-    """The first metric on each watched part."""
+def _losses(booster: lgb.Booster, parts: int) -> list[list[float]]:
+    """Every metric on each watched part."""
     if not parts:
         return []
     if not (results := booster.eval_valid()):
         raise ValueError("early_stopping needs a metric; remove `metric` from params")
-    firsts = results[:: len(results) // parts]
-    return [-value if greater_is_better else value for _, _, value, greater_is_better, *_ in firsts]
+    losses = [-value if is_gain else value for _, _, value, is_gain, *_ in results]
+    return np.reshape(losses, (parts, -1)).tolist()

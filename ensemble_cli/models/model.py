@@ -11,7 +11,7 @@ from ensemble_cli.errors import SettingError
 from ensemble_cli.features import FRAME, RAW
 from ensemble_cli.features.recipes import RECIPES
 from ensemble_cli.features.steps import Steps, new_transformer
-from ensemble_cli.models import type_of
+from ensemble_cli.models import OWN_ESTIMATOR, per_column, specs, type_of
 from ensemble_cli.models.bagging import Draws
 from ensemble_cli.models.base import Context, Pace
 from ensemble_cli.models.parts import combine_parts
@@ -47,6 +47,25 @@ class Bag:
         return {}
 
 
+def steps_for(spec: ModelSpec, context: Context) -> Steps:
+    with_recipes = any(specs.recipes(layer) for layer in specs.layers(spec))
+    return Steps.named(spec.features, context.folder, bool(context.dtypes) and not with_recipes)
+
+
+def with_frames(spec: ModelSpec, task: Task, context: Context) -> tuple[ModelSpec, Context]:
+    """Gives the DataFrame to a user's estimator that picks columns from one."""
+    core = specs.innermost(spec)
+    if type_of(core.type) is not OWN_ESTIMATOR:
+        return spec, context
+    dtypes = OWN_ESTIMATOR.load().wanted_dtypes(core, task, context)
+    return _framed(spec) if dtypes else spec, replace(context, dtypes=dtypes)
+
+
+def _framed(spec: ModelSpec) -> ModelSpec:
+    update = {"features": [*spec.features, FRAME], "base": spec.base and _framed(spec.base)}
+    return spec.model_copy(update=update)
+
+
 def fit_estimator(
     spec: ModelSpec, train: Rows, held_out: Rows | None, context: Context
 ) -> tuple[Single | Bag, Array | None]:
@@ -58,6 +77,7 @@ def fit_estimator(
     base = spec.base.model_copy(update={key: getattr(spec, key) for key in inherited})
     if base.columns:
         train = replace(train, frame=train.frame[base.columns])
+        context = replace(context, columns=tuple(base.columns))
     parts: list[tuple[Model, Any]] = []
     while not parts or not context.pace.stop_after(len(parts), draws.n_estimators):
         own = replace(context, seed=int(random.integers(2**30)), pace=Pace())
@@ -80,7 +100,7 @@ def _drawn(train: Rows, base: ModelSpec, draws: Draws, random: np.random.Generat
 def _fit_part(
     spec: ModelSpec, train: Rows, held_out: Rows | None, context: Context
 ) -> tuple[Model, Array | None]:
-    steps = Steps.named(spec.features, context.folder)
+    steps = steps_for(spec, context)
     train = replace(train, frame=steps.fit_transform(train.frame, train.target))
     held_out = held_out and replace(held_out, frame=steps.transform(held_out.frame))
     estimator, predicted = fit_estimator(spec, train, held_out, context)
@@ -89,7 +109,10 @@ def _fit_part(
 
 def check_with_library(spec: ModelSpec, task: Task, context: Context) -> None:
     """The checks that need the model's library, or the user's code, to be imported."""
+    context = replace(context, columns=_columns_known(spec, context))
     type_of(spec.type).load().check(spec, task, context)
+    if context.columns:
+        per_column.check(specs.library_params(spec), context.columns, context.categories)
     try:
         for feature in spec.features:
             if not (isinstance(feature, str) and feature in (RAW, FRAME, *RECIPES)):
@@ -101,3 +124,20 @@ def check_with_library(spec: ModelSpec, task: Task, context: Context) -> None:
             check_with_library(spec.base, task, context)
         except SettingError as error:
             raise error.under("base") from None
+        _check_draws(spec, task, context)
+
+
+def _columns_known(spec: ModelSpec, context: Context) -> tuple[str, ...]:
+    """None are, before training, where the user's own transformer adds some."""
+    if any(str(feature) not in RECIPES for feature in specs.recipes(spec)):
+        return ()
+    return tuple(spec.columns or context.columns) if context.columns else ()
+
+
+def _check_draws(spec: ModelSpec, task: Task, context: Context) -> None:
+    core, amount = specs.innermost(spec), Draws.of(spec).max_features
+    if type_of(core.type) is not OWN_ESTIMATOR or (isinstance(amount, float) and amount == 1):
+        return
+    if named := OWN_ESTIMATOR.load().named_columns(core, task, context):
+        problem = f"picks {named[0]!r} by name, but this bag gives each part only some columns."
+        raise SettingError(("base",), f"{problem} Set max_features: 1.0.")

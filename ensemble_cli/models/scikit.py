@@ -17,8 +17,18 @@ from ensemble_cli.calibration import calibrated, learn_calibration
 from ensemble_cli.combine import certain
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.errors import SettingError
-from ensemble_cli.models.base import Context, Fit, Learner, by_class_index, check_names
-from ensemble_cli.models.specs import SEED_NAMES, own_seed
+from ensemble_cli.features.encoding import Dtypes
+from ensemble_cli.models import frames
+from ensemble_cli.models.base import (
+    Context,
+    Fit,
+    Learner,
+    by_class_index,
+    check_names,
+    class_weights,
+)
+from ensemble_cli.models.per_column import Layout, for_xgboost, placed
+from ensemble_cli.models.specs import SEED_NAMES, library_params, own_seed, recipes
 from ensemble_cli.task import Array, Target, Task
 
 # type: (module, classifier, regressor)
@@ -70,15 +80,32 @@ class Estimator(Learner):
 
 def check(spec: ModelSpec, task: Task, context: Context) -> None:
     estimator = build(spec, task, context)
+    place_columns(estimator, spec, Layout(context.columns, context.columns))
     if isinstance(estimator, BaseEstimator):
         if (is_classifier if task.is_regression else is_regressor)(estimator):
             raise SettingError(
                 ("type",), f"is {spec.type!r:.60}, which does not suit a {task.kind} task."
             )
         _check_values(estimator, spec)
+    if context.columns and not recipes(spec):
+        frames.check_columns(estimator, context.columns)
     if context.weighted and not has_fit_parameter(_last_step(estimator)[1], "sample_weight"):
         problem = f"is {spec.type!r:.60}, which cannot take the row weights of data.weight."
         raise SettingError(("type",), f"{problem} Remove the model or the weights.")
+
+
+def wanted_dtypes(spec: ModelSpec, task: Task, context: Context) -> Dtypes | None:
+    return frames.wanted_dtypes(build(spec, task, context), context.columns)
+
+
+def named_columns(spec: ModelSpec, task: Task, context: Context) -> list[str]:
+    return frames.named_columns(build(spec, task, context))
+
+
+def place_columns(estimator: Any, spec: ModelSpec, layout: Layout) -> None:
+    if layout.columns and (params := placed(library_params(spec), layout)):
+        is_xgboost = type(estimator).__module__.startswith("xgboost")
+        estimator.set_params(**for_xgboost(params) if is_xgboost else params)
 
 
 def _check_values(estimator: Any, spec: ModelSpec) -> None:
@@ -127,15 +154,28 @@ def _copied(source: Any, params: dict[str, Any], task: Task, context: Context) -
         return deepcopy(source)
     current = source.get_params()
     check_names(params, current, type(source).__name__)
-    ours = by_class_index({k: v for k, v in current.items() if k.endswith("class_weight")}, task)
+    ours = by_class_index(class_weights(current), task) | _catboost_defaults(source, context)
     for name, value in (current | params).items():
-        if name.endswith("random_state") and (name in params or value in (None, own_seed(source))):
+        is_seed = name.rpartition("__")[2] in SEED_NAMES
+        if is_seed and (value is None or (name not in params and value == own_seed(source))):
             ours[name] = context.seed
         elif name.endswith("n_jobs") and (value or not _is_scikit(type(source))):
             ours[name] = context.threads
         elif name in params:
-            ours[name] = value
+            ours[name] = context.seed if name in SEED_NAMES else value
     return clone(source).set_params(**ours)
+
+
+def _catboost_defaults(source: Any, context: Context) -> dict[str, Any]:
+    """Its estimators list only the parameters that were given, so a missing seed is not seen."""
+    ours: dict[str, Any] = {}
+    for name, part in {"": source, **source.get_params()}.items():
+        if type(part).__module__.startswith("catboost"):
+            prefix = name and f"{name}__"
+            ours[f"{prefix}allow_writing_files"] = False
+            if not part.get_params().keys() & SEED_NAMES:
+                ours[f"{prefix}random_state"] = context.seed
+    return ours
 
 
 def _source(spec: ModelSpec, task: Task, context: Context) -> Any:
@@ -177,8 +217,9 @@ def fit(fit: Fit) -> Estimator:
 
 def _fitted(fit: Fit, x: Any, target: Target) -> Estimator:
     estimator = build(fit.spec, target.task, fit.context)
+    place_columns(estimator, fit.spec, fit.layout)
     if fit.spec.type == "hist_gradient_boosting":
-        estimator.set_params(**_histogram_settings(fit) | fit.spec.params)
+        estimator.set_params(**_histogram_settings(fit))
     prefix = _last_step(estimator)[0]
     weights = {} if target.weight is None else {f"{prefix}sample_weight": target.weight}
     estimator.fit(x, target.y, **weights)
@@ -191,7 +232,20 @@ def _histogram_settings(fit: Fit) -> dict[str, Any]:
     # Its own stopping split is stratified and random: it would break groups and time order.
     splittable = target.groups is None and not fit.context.in_time_order
     splittable &= target.task.is_regression or bool(np.bincount(target.y).min() > 1)
-    return {"categorical_features": native or None, "early_stopping": splittable and "auto"}
+    given = fit.params
+    if str(fit.spec.params.get("categorical_features", "from_dtype")) != "from_dtype":
+        native = given.get("categorical_features", [])
+    settings = {"early_stopping": given.get("early_stopping", splittable and "auto")}
+    if given.get("interaction_cst") and _has_names(fit.spec.params["interaction_cst"]):
+        # It moves the categories to the front, and then reads these positions as they stand.
+        order = sorted(range(fit.x.shape[1]), key=lambda place: place not in native)
+        settings["interaction_cst"] = [list(map(order.index, g)) for g in given["interaction_cst"]]
+    return settings | {"categorical_features": native or None}
+
+
+def _has_names(groups: Any) -> bool:
+    listed = groups if isinstance(groups, list | tuple) else ()
+    return any(isinstance(column, str) for group in listed for column in group)
 
 
 def _calibration(fit: Fit) -> Array:

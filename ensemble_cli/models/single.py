@@ -9,12 +9,13 @@ import pandas as pd
 from ensemble_cli.combine import narrow, per_class, rescaled
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.features import FRAME, RAW
-from ensemble_cli.features.encoding import AsFrame, Encoder, fit_encoder
+from ensemble_cli.features.encoding import AsFrame, AsNotebookFrame, Encoder, fit_encoder
 from ensemble_cli.features.steps import shown
 from ensemble_cli.features.units import Units
 from ensemble_cli.models import OWN_ESTIMATOR, specs, type_of
 from ensemble_cli.models.base import Context, Fit, Learner, Pace
 from ensemble_cli.models.bounds import Bounds, CellBounds
+from ensemble_cli.models.per_column import Layout, without_cyclic_parts
 from ensemble_cli.models.stopping import Stopper
 from ensemble_cli.task import Array, Target, Task
 
@@ -200,13 +201,16 @@ def _untrained(spec: ModelSpec, train: Rows, context: Context) -> tuple[Single, 
         members = MemberUnits(context.unscaled, Units.of(target.y))
     frame, outcomes = members(train.frame), Outcomes.learn(target, spec)
     encoder = _encoder(spec, frame, context)
-    fit = Fit(spec, encoder(frame), encoder.categorical, outcomes.inner(target), context)
+    layout, x = Layout(context.columns, encoder.names), encoder(frame)
+    if FRAME not in spec.features:
+        x = without_cyclic_parts(x, specs.library_params(spec), layout)
+    fit = Fit(spec, x, encoder.categorical, outcomes.inner(target), context, layout)
     return Single(encoder, Constant(np.zeros(1)), outcomes, cell_bounds, members), fit
 
 
 def _encoder(spec: ModelSpec, frame: pd.DataFrame, context: Context) -> Encoder:
     if FRAME in spec.features:
-        return AsFrame(frame)
+        return AsNotebookFrame(frame, context.dtypes) if context.dtypes else AsFrame(frame)
     return fit_encoder(frame, type_of(spec.type).encoding, RAW in spec.features, context.unscaled)
 
 

@@ -7,13 +7,14 @@ from typing import Any
 from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.features import FRAME, RAW
-from ensemble_cli.models import OWN_ESTIMATOR, type_of
+from ensemble_cli.models import OWN_ESTIMATOR, per_column, type_of
 from ensemble_cli.models.base import take
 from ensemble_cli.models.costs import Size, number
 from ensemble_cli.task import Task
 from ensemble_cli.usercode.outline import modules_of
 
-SEED_NAMES = ("random_state", "seed", "random_seed")
+# Aliases are listed as LightGBM ranks them. The other libraries must not be given two.
+SEED_NAMES = ("seed", "random_seed", "random_state")
 _THREADS = ("n_jobs", "nthread", "nthreads", "num_thread", "num_threads", "thread_count")
 _CHATTER = ("verbose", "verbosity", "silent", "logging_level", "allow_writing_files")
 _LINEAR_TREE = ("linear_tree", "linear_trees")
@@ -25,7 +26,17 @@ _ONE_THREAD_ONLY = {
     **dict.fromkeys(_LINEAR_TREE, True),
     "booster": "gblinear",
 }
-_PATIENCE = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "od_wait")
+PATIENCE = (
+    "early_stopping_round",
+    "early_stopping",
+    "n_iter_no_change",
+    "early_stopping_rounds",
+    "od_wait",
+)
+CATBOOST_ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")
+CPU_ONLY = ("rsm", "colsample_bylevel")  # of CatBoost's parameters
+_CATBOOST_WAIT = 20
+_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
 
 
 def layers(spec: ModelSpec) -> Iterator[ModelSpec]:
@@ -49,12 +60,74 @@ def settled(spec: ModelSpec, seed: int) -> tuple[ModelSpec, int]:
     if spec.type == "catboost" and number(spec.params, 1, "thread_count") > 1:
         params["thread_count"] = spec.params["thread_count"]  # it shapes the result
     if kind.gpu:
-        take(params, ["use_best_model", "od_type", "devices"])
-        patience = take(params, _PATIENCE)
-        update["early_stopping"] = spec.early_stopping or patience or None
-        if device := take(params, ["device", "device_type", "task_type"]):
-            update["device"] = spec.device or ("cpu" if str(device).lower() == "cpu" else "cuda")
+        update["early_stopping"] = _patience(spec, params)
+        update["device"] = _device(spec, params)
     return spec.model_copy(update=update), own if isinstance(own, int) else seed
+
+
+def _patience(spec: ModelSpec, params: dict[str, Any]) -> int | None:
+    wait = take(params, PATIENCE)
+    if spec.type == "catboost":
+        detector = take(params, ["od_type"])
+        if detector == "Iter":
+            wait = wait or _CATBOOST_WAIT
+        elif detector or (params.get("use_best_model") and not wait):
+            # Nothing stops such a fit, and the best of all its rounds is kept.
+            wait = take(dict(params), CATBOOST_ROUNDS, 1000)
+        take(params, ["od_pval"])
+    return spec.early_stopping or (int(wait) if isinstance(wait, int) and wait > 0 else None)
+
+
+def _device(spec: ModelSpec, params: dict[str, Any]) -> str | None:
+    take(params, ["devices"])
+    device = str(take(params, ["device_type", "device", "task_type"], "")).lower()
+    if spec.type == "lightgbm" and device == "gpu":
+        params["device_type"] = "gpu"  # its name for OpenCL
+    return (
+        spec.device or ("cuda" if device.startswith(("gpu", "cuda")) else device and "cpu") or None
+    )
+
+
+def uses_opencl(spec: ModelSpec) -> bool:
+    """For a settled model."""
+    return spec.device == "cuda" and spec.params.get("device_type") == "gpu"
+
+
+def _object_params(source: Any) -> dict[str, Any]:
+    has_params = hasattr(source, "get_params") and not isinstance(source, type)
+    return source.get_params() if has_params else {}
+
+
+def library_params(spec: ModelSpec) -> dict[str, Any]:
+    """Those whose names mean what our libraries mean by them. A user's own class has none."""
+    path = spec.type if isinstance(spec.type, str) else spec.type.__module__
+    if type_of(spec.type) is OWN_ESTIMATOR and path.partition(".")[0] not in _LIBRARIES:
+        return {}
+    return _object_params(spec.type) | spec.params
+
+
+def moved_seeds(spec: ModelSpec, steps: int) -> dict[str, int]:
+    """Seeds such as `bagging_seed` outrank the model's, so they must count up along with it."""
+    core = innermost(spec)
+    return {
+        name: value + steps
+        for name, value in (_object_params(core.type) | core.params).items()
+        if steps and name.endswith(SEED_NAMES) and type(value) is int
+    }
+
+
+def reseeded(spec: ModelSpec, steps: int) -> ModelSpec:
+    if spec.base:
+        return spec.model_copy(update={"base": reseeded(spec.base, steps)})
+    return spec.model_copy(update={"params": spec.params | moved_seeds(spec, steps)})
+
+
+def columns_used(spec: ModelSpec, columns: list[str]) -> list[str]:
+    """Recipes would carry an ignored column into the model under another name."""
+    core = innermost(spec)
+    if not any(recipes(layer) for layer in layers(spec)) or (spec.base and core.columns):
+        return columns
+    return per_column.not_ignored(core.params, columns) if core.type == "catboost" else columns
 
 
 def recipes(spec: ModelSpec) -> list[Any]:
@@ -63,12 +136,8 @@ def recipes(spec: ModelSpec) -> list[Any]:
 
 def own_seed(source: Any) -> int | None:
     """The seed that an estimator object came with."""
-    settings = (
-        source.get_params()
-        if hasattr(source, "get_params") and not isinstance(source, type)
-        else {}
-    )
-    seeds = (value for name, value in settings.items() if name.endswith("random_state"))
+    named = _object_params(source).items()
+    seeds = (value for name, value in named if name.rpartition("__")[2] in SEED_NAMES)
     return next((seed for seed in seeds if isinstance(seed, int)), None)
 
 

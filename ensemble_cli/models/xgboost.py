@@ -8,13 +8,30 @@ import xgboost as xgb
 
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.errors import SettingError
-from ensemble_cli.models.base import Context, Fit, Learner, NativeFile, check_names, take
+from ensemble_cli.models.base import (
+    Context,
+    Fit,
+    Learner,
+    NativeFile,
+    check_aliases,
+    check_names,
+    take,
+    tried,
+)
+from ensemble_cli.models.per_column import for_xgboost
 from ensemble_cli.task import Array, Target, Task
 
 _NATIVE_ONLY = """eta alpha lambda min_split_loss num_class num_boost_round updater process_type
 refresh_leaf huber_slope quantile_alpha tweedie_variance_power rate_drop one_drop skip_drop
 sample_type normalize_type max_cached_hist_node feature_selector top_k use_label_encoder"""
 _WRAPPER_ONLY = ("enable_categorical", "importance_type", "use_label_encoder", "feature_types")
+_ALIASES = (
+    ("n_estimators", "num_boost_round"),
+    ("learning_rate", "eta"),
+    ("reg_alpha", "alpha"),
+    ("reg_lambda", "lambda"),
+    ("gamma", "min_split_loss"),
+)
 _OBJECTIVES = {
     "binary": "binary:logistic",
     "multiclass": "multi:softprob",
@@ -52,6 +69,12 @@ def _load(file: NativeFile, missing: float, linear: bool) -> Booster:
 def check(spec: ModelSpec, task: Task, context: Context) -> None:
     known = {*xgb.XGBClassifier().get_params(), *_NATIVE_ONLY.split()} - {"callbacks"}
     check_names(spec.params, known, "XGBoost")
+    check_aliases(spec.params, _ALIASES)
+    if np.size(spec.params.get("quantile_alpha", 0.5)) > 1:
+        raise SettingError(("params", "quantile_alpha"), "has several values. Use one per model.")
+    with tried(spec.params, "XGBoost") as plain:
+        rows = xgb.DMatrix(np.eye(2), [0, 1], nthread=1)
+        xgb.Booster(_params(plain, task, context), [rows]).save_config()
     if spec.early_stopping and (kind := spec.params.get("booster")) in ("dart", "gblinear"):
         raise SettingError(
             ("early_stopping",), f"cannot work with {kind}, which changes old rounds."
@@ -63,10 +86,12 @@ def has_gpu() -> bool:
 
 
 def fit(fit: Fit) -> Booster:
-    params = _params(fit)
-    rounds = take(params, ["n_estimators", "num_boost_round"], 100)
+    params = _params(fit.params, fit.target.task, fit.context)
+    rounds = take(params, _ALIASES[0], 100)
     missing = take(params, ["missing"], np.nan)
     train = _matrix(fit, fit.x, fit.target, params, missing, None)
+    if weights := take(params, ["feature_weights"]):
+        train.set_info(feature_weights=np.array(weights, dtype=float))
     watched = [
         (_matrix(fit, x, target, params, missing, train), str(part))
         for part, (x, target) in enumerate(fit.watched)
@@ -81,16 +106,15 @@ def fit(fit: Fit) -> Booster:
     return Booster(booster.reset(), missing, params.get("booster") == "gblinear")
 
 
-def _params(fit: Fit) -> dict[str, Any]:
-    params = {name: value for name, value in fit.spec.params.items() if value is not None}
+def _params(given: dict[str, Any], task: Task, context: Context) -> dict[str, Any]:
+    params = for_xgboost(dict(given))
     take(params, [*_WRAPPER_ONLY, "num_class"])
-    task, context = fit.target.task, fit.context
-    if str(params.setdefault("objective", _OBJECTIVES[task.kind])).startswith("multi:"):
+    objective = str(params.setdefault("objective", _OBJECTIVES[task.kind]))
+    # The wrapper overrules any other objective where there are more than two classes.
+    if objective.startswith("multi:") or task.kind == "multiclass":
         params |= {"objective": "multi:softprob", "num_class": len(task.classes)}
-    if isinstance(params.get("eval_metric"), list):  # XGBoost stops on the last of several
+    if isinstance(params.get("eval_metric"), list | tuple):  # XGBoost stops on the last of several
         params["eval_metric"] = params["eval_metric"][-1]
-    if isinstance(params.get("monotone_constraints"), list):
-        params["monotone_constraints"] = tuple(params["monotone_constraints"])
     device = "cpu" if context.gpu is None else f"cuda:{context.gpu}"
     return params | {
         "seed": context.seed,
@@ -103,8 +127,9 @@ def _params(fit: Fit) -> dict[str, Any]:
 def _matrix(
     fit: Fit, x: Array, target: Target, params: dict[str, Any], missing: float, train: Any
 ) -> xgb.DMatrix:
-    binned = params.get("tree_method", "hist") in ("hist", "auto") and "booster" not in params
-    native = set(fit.categorical if binned or params.get("booster") == "gbtree" else ())
+    method, has_trees = params.get("tree_method", "hist"), params.get("booster") != "gblinear"
+    binned = has_trees and method in ("hist", "auto")
+    native = set(fit.categorical if has_trees and method != "exact" else ())
     shared: dict[str, Any] = {
         "label": target.y,
         "weight": target.weight,

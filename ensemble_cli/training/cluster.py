@@ -16,6 +16,7 @@ from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.data.dataset import Workload
 from ensemble_cli.errors import InputError, RunError
+from ensemble_cli.events import duration
 from ensemble_cli.files import atomic, digest
 from ensemble_cli.models import specs
 from ensemble_cli.training.fitting import run_job
@@ -24,7 +25,7 @@ from ensemble_cli.training.keys import LIBRARIES
 from ensemble_cli.training.pool import Demand, WorkerLostError
 
 _CONNECT_SECONDS = 5
-_NO_WORKER_SECONDS = 60
+_NO_WORKER_SECONDS = 900  # a SLURM queue or a cloud may take this long to grant one
 _POLL_SECONDS = 0.5
 
 
@@ -57,6 +58,10 @@ def _call_remotely(function: Callable[..., Any], parcel: _Parcel) -> Any:
 def _run_remotely(workload: Workload, parcel: _Parcel) -> Result:
     job, workload_key = parcel.opened()
     return run_job(workload, job, parcel.folder(workload_key))
+
+
+def _kept(workload: Workload) -> Workload:
+    return workload
 
 
 def _remove_scratch(token: str) -> None:
@@ -102,19 +107,14 @@ class ClusterPool:
         self.threads: dict[str, int] = {}
         self.running: dict[Future[Result], tuple[str, Any]] = {}
         self.shared: tuple[Workload, Any] | None = None
+        self.copies: dict[str, Any] = {}
+        self.summons: Any = None
         self.polled = self.manned = time.monotonic()
         try:
-            self._await_first_worker()
+            self._poll()
         except BaseException:
             self.close()
             raise
-
-    def _await_first_worker(self) -> None:
-        try:
-            self.client.wait_for_workers(1, timeout=2 * _CONNECT_SECONDS)
-        except TimeoutError:
-            raise InputError("The Dask scheduler has no workers. Start `dask worker`.") from None
-        self._poll()
 
     @contextmanager
     def _noticing_loss(self) -> Iterator[None]:
@@ -132,9 +132,20 @@ class ClusterPool:
         if joined := sorted(threads.keys() - self.threads.keys()):
             self._check_versions(joined)
         self.threads, self.polled = threads, time.monotonic()
-        self.manned = self.polled if threads else self.manned
+        self.copies = {address: c for address, c in self.copies.items() if address in threads}
+        if threads:
+            self.manned = self.polled
+        else:
+            self._summon_worker()
+
+    def _summon_worker(self) -> None:
+        """An adaptive cluster starts one only for a task, and keeps it while the result is held."""
         if self.polled - self.manned > _NO_WORKER_SECONDS:
-            raise RunError("The cluster has no workers left. Finished folds are kept; run again.")
+            problem = f"The Dask scheduler has had no worker for {duration(_NO_WORKER_SECONDS)}."
+            raise RunError(f"{problem} Start `dask worker` and run again; finished folds are kept.")
+        if self.summons is None or self.summons.done():
+            with self._noticing_loss():
+                self.summons = self.client.submit(str, self.token, pure=False)
 
     def _check_versions(self, workers: list[str]) -> None:
         read = _version_reader()
@@ -168,6 +179,9 @@ class ClusterPool:
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         parcel = _Parcel(self.token, self.sources, *arguments)
+        while not self.threads:
+            time.sleep(_POLL_SECONDS)
+            self._poll()
         with self._noticing_loss():
             return self.client.submit(_call_remotely, function, parcel, pure=False).result()
 
@@ -177,10 +191,8 @@ class ClusterPool:
         threads = demand.threads or self.threads[free[0]]
         job = replace(job, threads=threads, gpu=0 if job.wants_gpu else None)
         with self._noticing_loss():
-            data = self._share(workload)
-            parcel = _Parcel(self.token, self.sources, job, data.key)
-            place = {"workers": free[:1], "allow_other_workers": True}
-            remote = self.client.submit(_run_remotely, data, parcel, pure=False, **place)
+            parcel = _Parcel(self.token, self.sources, job, self._share(workload).key)
+            remote = self._submit(free[0], _run_remotely, self._copy_at(free[0]), parcel)
         future: Future[Result] = Future()
         self.running[future] = free[0], remote
         remote.add_done_callback(lambda done: _relay(done, future))
@@ -189,8 +201,22 @@ class ClusterPool:
     def _share(self, workload: Workload) -> Any:
         if not self.shared or self.shared[0] is not workload or self.shared[1].status != "finished":
             [data] = self.client.scatter([replace(workload)], broadcast=True, hash=False)
-            self.shared = workload, data
+            self.shared, self.copies = (workload, data), {}
+            for address in self.threads:
+                self._copy_at(address)
         return self.shared[1]
+
+    def _copy_at(self, address: str) -> Any:
+        """Dask's memory manager drops all but one replica of what was broadcast, between any two
+        fits. So each worker holds the data as a result of its own."""
+        assert self.shared
+        if address not in self.copies or self.copies[address].status in ("cancelled", "error"):
+            self.copies[address] = self._submit(address, _kept, self.shared[1])
+        return self.copies[address]
+
+    def _submit(self, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        place = {"workers": [address], "allow_other_workers": True}
+        return self.client.submit(function, *arguments, pure=False, **place)
 
     def pace(self, future: Future[Result]) -> float:
         return 1.0  # a worker's machine is its own
@@ -204,7 +230,7 @@ class ClusterPool:
             if self.client.status == "running" and self.shared:
                 self.client.cancel([remote for _, remote in self.running.values()])
                 self.client.run(_remove_scratch, self.token, on_error="ignore", wait=True)
-        self.shared = None
+        self.shared, self.copies, self.summons = None, {}, None
         if self.owns_client:
             with suppress(Exception):
                 self.client.close(timeout=1)

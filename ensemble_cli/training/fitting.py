@@ -21,10 +21,16 @@ from ensemble_cli.features.steps import Steps
 from ensemble_cli.files import atomic
 from ensemble_cli.models import specs, type_of
 from ensemble_cli.models.base import Context, NativeFile, Pace
-from ensemble_cli.models.model import Model, check_with_library, fit_estimator
+from ensemble_cli.models.model import (
+    Model,
+    check_with_library,
+    fit_estimator,
+    steps_for,
+    with_frames,
+)
 from ensemble_cli.models.single import Rows
 from ensemble_cli.store import archives
-from ensemble_cli.task import Array, Target, Task
+from ensemble_cli.task import Array, Task
 from ensemble_cli.training.job import Job, JobError, Result
 
 Prepared = tuple[Steps, pd.DataFrame, pd.DataFrame | None, pd.DataFrame | None]
@@ -64,12 +70,13 @@ def _fit(workload: Workload, job: Job, scratch: Path, started: float) -> Result:
     train_rows = _training_rows(workload, job)
     held_rows = None if job.split is None else workload.folds.held_out(job.split)
     target = workload.target.take(train_rows)
+    spec, context = with_frames(job.spec, target.task, _context(workload, job, started))
+    new = steps_for(spec, context)
     steps, train, held, test = _shared(
-        scratch, job, lambda: _prepare(workload, job, train_rows, held_rows, target)
+        scratch, job, lambda: _prepare(workload, job, new, train_rows, held_rows)
     )
-    context = _context(workload, job, started)
     held_out = None if held_rows is None else Rows(held, workload.target.take(held_rows))
-    estimator, predicted = fit_estimator(job.spec, Rows(train, target), held_out, context)
+    estimator, predicted = fit_estimator(spec, Rows(train, target), held_out, context)
     predicted = np.empty((0, target.task.width)) if predicted is None else _finite(predicted)
     on_test = None if test is None else _finite(estimator.predict(test, job.threads))
     about = {"rounds": estimator.rounds, **estimator.details(bool(workload.unscaled))}
@@ -92,6 +99,7 @@ def _context(workload: Workload, job: Job, started: float) -> Context:
         job.rounds,
         in_time_order,
         unscaled=workload.unscaled,
+        columns=tuple(job.columns),
     )
 
 
@@ -103,9 +111,10 @@ def _training_rows(workload: Workload, job: Job) -> Array:
 
 
 def _prepare(
-    workload: Workload, job: Job, train_rows: Array, held_rows: Array | None, target: Target
+    workload: Workload, job: Job, steps: Steps, train_rows: Array, held_rows: Array | None
 ) -> Prepared:
-    features, steps = workload.features[job.columns], Steps.named(job.spec.features, job.folder)
+    features = workload.features[specs.columns_used(job.spec, job.columns)]
+    target = workload.target.take(train_rows)
     train = steps.fit_transform(features.take(train_rows).reset_index(drop=True), target)
     held = None if held_rows is None else features.take(held_rows).reset_index(drop=True)
     test = workload.test if job.predict_test else None

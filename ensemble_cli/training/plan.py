@@ -99,7 +99,10 @@ class Plan:
                 p.about["rounds"] or 1 for p in (peers if folds.times is None else peers[-1:])
             ]
             slot.rounds = round(_REFIT_ROUNDS * sum(counts) / len(counts))
-        slot.base_key = keys.of_fit(self.ingredients, folds, slot.split, slot.seed, slot.rounds)
+        ingredients = self.ingredients
+        if moved := specs.moved_seeds(self.spec, slot.seed - self.seed):
+            ingredients = ingredients | {"its other seeds": digest(moved)}
+        slot.base_key = keys.of_fit(ingredients, folds, slot.split, slot.seed, slot.rounds)
         return True
 
     def look_up(self, slot: Slot) -> None:
@@ -162,12 +165,12 @@ class Plan:
         if not self.recipes or not all(isinstance(step, str) for step in self.recipes):
             return None
         wanted = (slot.split, self.spec.max_rows, bool(slot.share))
-        return digest(self.spec.features, self.columns, wanted)
+        return digest(self.spec.features, specs.columns_used(self.spec, self.columns), wanted)
 
     def job(self, slot: Slot, share_features: bool) -> Job:
         setting = self.setting
         return Job(
-            self.spec,
+            specs.reseeded(self.spec, slot.seed - self.seed),
             self.columns,
             slot.split,
             slot.seed,

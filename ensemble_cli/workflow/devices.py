@@ -19,19 +19,26 @@ def placed(models: dict[str, ModelSpec], session: Session) -> dict[str, ModelSpe
     able = find_gpus(session, models, "--device cuda")
     if "lightgbm" not in able and any(_core(spec).type == "lightgbm" for spec in models.values()):
         session.listener.note("This build of LightGBM has no CUDA, so its models use the CPU.")
+    declared = session.project.config.models
     return {
-        name: on_device(spec, "cuda")
+        name: on_device(spec if name in declared else _suited_to_gpu(spec), "cuda")
         if _core(spec).type in able and not _core(spec).device
         else spec
         for name, spec in models.items()
     }
 
 
+def _suited_to_gpu(built_in: ModelSpec) -> ModelSpec:
+    unusable = specs.CPU_ONLY if built_in.type == "catboost" else ()
+    params = {name: value for name, value in built_in.params.items() if name not in unusable}
+    return built_in.model_copy(update={"params": params})
+
+
 def require_gpus(models: dict[str, ModelSpec], session: Session) -> None:
     if wanting := {name: spec for name, spec in models.items() if uses_gpu(spec)}:
         able = find_gpus(session, wanting, f"Model {next(iter(wanting))}")
         for name, spec in wanting.items():
-            if _core(spec).type not in able:
+            if _core(spec).type not in able and not specs.uses_opencl(_core(spec)):
                 problem = f"is cuda, but this build of {_core(spec).type} has no CUDA. Use cpu."
                 raise SettingError(("models", name, "device"), problem)
 

@@ -1,12 +1,16 @@
 """Trains what the store lacks, and turns stored fits into predictions."""
 
-from dataclasses import dataclass, field
+import time
+from dataclasses import dataclass, field, replace
 from functools import partial
+
+import pandas as pd
 
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.data.dataset import Workload
 from ensemble_cli.errors import RunError, counted, some
 from ensemble_cli.events import Listener, duration
+from ensemble_cli.features.recipes.base import category_columns
 from ensemble_cli.models import specs
 from ensemble_cli.models.base import Context
 from ensemble_cli.predictions import Predictions, model_output
@@ -55,12 +59,27 @@ class Trainer:
         if not (pending := {plan.name: plan.spec for plan in plans if plan.pending}):
             return
         jobs = sum(len(plan.pending) for plan in plans)
+        self._await_worker()
         self.session.pool.prepare([*pending.values(), *metas.values()], jobs)
-        self._check({("models", n): spec for n, spec in pending.items() if n not in built_in})
+        declared = {name: spec for name, spec in pending.items() if name not in built_in}
+        features = self.session.dataset.workload.features
+        self._check({("models", name): spec for name, spec in declared.items()}, features)
         self._check({("ensembles", name, "meta"): spec for name, spec in metas.items()})
         devices.require_gpus(pending, self.session)
 
-    def _check(self, models: dict[tuple[str, ...], ModelSpec]) -> None:
+    def _await_worker(self) -> None:
+        session = self.session
+        if session.project.options.scheduler is None or session.pool.has_room():
+            return
+        session.listener.say("The Dask scheduler has no workers yet; waiting for the first.")
+        while not session.pool.has_room():
+            if session.deadline and time.monotonic() > session.deadline:
+                raise RunError("No Dask worker came within the time limit. Start `dask worker`.")
+            time.sleep(0.1)
+
+    def _check(
+        self, models: dict[tuple[str, ...], ModelSpec], features: pd.DataFrame | None = None
+    ) -> None:
         from ensemble_cli.training.fitting import check_models
 
         session = self.session
@@ -68,6 +87,9 @@ class Trainer:
         if models:
             settled = {key: specs.settled(spec, 0)[0] for key, spec in models.items()}
             context = Context(session.project.folder, weighted=weighted)
+            if features is not None:
+                categories = tuple(category_columns(features))
+                context = replace(context, columns=tuple(features), categories=categories)
             try:
                 session.pool.call(check_models, settled, session.task, context)
             except WorkerLostError as error:
