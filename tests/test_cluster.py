@@ -155,6 +155,19 @@ def test_an_adaptive_cluster_is_asked_for_a_worker(work, adaptive):
     assert not work.jobs and work.text("meta_test.csv") == locally(work)
 
 
+def test_an_adaptive_cluster_grows_for_waiting_fits(adaptive):
+    pool, job = (
+        cluster.ClusterPool(adaptive, Path()),
+        Job(ModelSpec(type="ridge"), ["a"], 0, 0, Path()),
+    )
+    adaptive.cluster.adapt(minimum=0, maximum=2, interval="100ms", target_duration="1ms")
+    wait_until(pool.has_room)
+    pool.start(workload_of("binary"), job, Demand(None, 0, 30)).result(timeout=30)
+    adaptive.wait_for_workers(2, timeout=30)
+    pool.close()
+    wait_until(lambda: not adaptive.cluster.scheduler.unrunnable)
+
+
 def test_waiting_for_a_worker_ends(work, adaptive, monkeypatch):
     adaptive.cluster.adapt(minimum=0, maximum=0)
     work.data().config(models={"r": "ridge"})

@@ -26,6 +26,7 @@ from ensemble_cli.training.pool import Demand, WorkerLostError
 
 _CONNECT_SECONDS = 5
 _NO_WORKER_SECONDS = 900  # a SLURM queue or a cloud may take this long to grant one
+_MOST_STAND_INS = 100
 _POLL_SECONDS = 0.5
 
 
@@ -109,6 +110,7 @@ class ClusterPool:
         self.shared: tuple[Workload, Any] | None = None
         self.copies: dict[str, Any] = {}
         self.summons: Any = None
+        self.stand_ins: list[Any] = []
         self.polled = self.manned = time.monotonic()
         try:
             self._poll()
@@ -193,10 +195,21 @@ class ClusterPool:
         with self._noticing_loss():
             parcel = _Parcel(self.token, self.sources, job, self._share(workload).key)
             remote = self._submit(free[0], _run_remotely, self._copy_at(free[0]), parcel)
+            self._announce(demand.waiting + demand.reserved - (demand.threads or 1))
         future: Future[Result] = Future()
         self.running[future] = free[0], remote
         remote.add_done_callback(lambda done: _relay(done, future))
         return future
+
+    def _announce(self, waiting: int) -> None:
+        """Our queue stays here, but an adaptive cluster grows by the tasks that it sees. So a task
+        that no worker may run stands in for each waiting fit, and is timed like one."""
+        count = min(max(waiting, 0), _MOST_STAND_INS)
+        del self.stand_ins[count:]
+        self.stand_ins += [
+            self.client.submit(_run_remotely, pure=False, resources={self.token: 1})
+            for _ in range(count - len(self.stand_ins))
+        ]
 
     def _share(self, workload: Workload) -> Any:
         if not self.shared or self.shared[0] is not workload or self.shared[1].status != "finished":
@@ -230,7 +243,7 @@ class ClusterPool:
             if self.client.status == "running" and self.shared:
                 self.client.cancel([remote for _, remote in self.running.values()])
                 self.client.run(_remove_scratch, self.token, on_error="ignore", wait=True)
-        self.shared, self.copies, self.summons = None, {}, None
+        self.shared, self.copies, self.summons, self.stand_ins = None, {}, None, []
         if self.owns_client:
             with suppress(Exception):
                 self.client.close(timeout=1)
