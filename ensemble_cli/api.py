@@ -76,7 +76,7 @@ def blend(config: ConfigSource = "config.yaml", **options: Unpack[RunOptions]) -
 
 
 def predict(
-    new: pd.DataFrame | FilePath,
+    new: pd.DataFrame | pa.Table | FilePath,
     config: ConfigSource = "config.yaml",
     *,
     output: FilePath | None = None,
@@ -123,7 +123,7 @@ def _result(finished: Finished) -> Result:
 def _read_submission(path: Path, shape: Format) -> Any:
     has_labels = shape.wants_labels or shape.forces_labels or shape.top
     labels = shape.form.columns if has_labels and not shape.form.classes else []
-    texts = [name for name in (shape.form.id, *labels) if name]
+    texts = [*shape.form.keys, *labels]
     return _read(path, defaultdict(lambda: "float64", dict.fromkeys(texts, "str")))
 
 

@@ -178,7 +178,7 @@ def test_blending_finished_files(work):
     assert blended(work, classes, "--rule", "majority") == "id,S 1,c"
     blended(work, ["id,p 1,0.5 2,0.25", "id,p 1,120.5 2,80.25"])
     assert "different scales" in work.cli("blend", "0.csv", "1.csv").err
-    assert "not a regression" in work.cli("blend", "0.csv", "1.csv", "--rule", "rank_mean").err
+    assert "mean ranks" in work.cli("blend", "0.csv", "1.csv", "--rule", "rank_mean").err
     assert "cannot average labels" in blended(work, labels, "--rule", "mean", status=2)
     assert "lacks 1 id" in blended(work, [numbers[0], "id,p 01,0.5 03,0.5"], status=2)
     assert "also an input" in blended(work, numbers, "-o", "0.csv", status=2)

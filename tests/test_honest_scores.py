@@ -103,7 +103,7 @@ def test_multiclass_cuts_are_tuned(work, metric):
     work.data(rows=1500, task="multiclass").run(models={"lr": "logistic"})
     skewed = work.read("meta_train").filter(like="lr__").to_numpy() * [12, 1, 1]
     models = import_members(work, {"a": skewed / skewed.sum(axis=1, keepdims=True)})
-    work.run(models=models, metric=metric)
+    work.run(models=models, metric=metric, data={"order": ["low", "mid", "top"]})
     assert work.metrics["score"]["m_a_tuned"] > work.metrics["score"]["m_a"] + 0.02
 
 

@@ -10,10 +10,11 @@ from helpers import THREE, table
 
 from ensemble_cli.config.document import parse
 from ensemble_cli.config.project import load_project
-from ensemble_cli.data import reading
+from ensemble_cli.config.schema import DataSpec
 from ensemble_cli.data.columns import ColumnReader
 from ensemble_cli.data.loading import load_dataset
 from ensemble_cli.data.reading import read_table
+from ensemble_cli.data.table import FileOptions
 from ensemble_cli.errors import InputError
 from ensemble_cli.events import Listener
 
@@ -28,8 +29,9 @@ CSV = CLEAN.to_csv(index=False)
 
 
 def features(path, notes=None, decimal=None, day_first=None):
-    rows = read_table(path)
-    return ColumnReader(rows, decimal, notes or Listener()).infer(rows.columns, set(), day_first)[1]
+    rows = read_table(path, options=FileOptions(for_training=True))
+    spec = DataSpec(train="t", target="y", decimal=decimal, day_first=day_first)
+    return ColumnReader(rows, spec, notes or Listener()).learn(rows.columns, set())[1]
 
 
 def column(tmp_path, cells, **options):
@@ -166,7 +168,7 @@ def test_too_many_rows_and_a_truncated_archive(tmp_path, monkeypatch):
     (tmp_path / "t.csv.gz").write_bytes(SAVED["t.csv.gz"][:-20])
     with pytest.raises(InputError, match="cannot be read"):
         read_table(tmp_path / "t.csv.gz")
-    monkeypatch.setattr(reading, "MAX_ROWS", 3)
+    monkeypatch.setattr("ensemble_cli.data.table.MAX_ROWS", 3)
     with pytest.raises(InputError, match="past the limit of 3 rows"):
         read_table(CLEAN, "frame")
 

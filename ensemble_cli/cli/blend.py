@@ -10,6 +10,7 @@ from typer import Argument, Option
 from ensemble_cli.cli import options as o
 from ensemble_cli.cli.run import perform
 from ensemble_cli.errors import InputError
+from ensemble_cli.events import printable
 
 
 def blend(
@@ -103,16 +104,13 @@ def _blend_files(
 
     made = combine_files(files, rule, weights, k, sample)
     write_result(out, [made.table], inputs=[*files, sample])
+    for remark in made.remarks:
+        print(printable(remark), file=sys.stderr)
     if as_json:
         agreement = {"files": list(map(str, files)), made.measure: made.agreement.tolist()}
-        print(
-            json.dumps(
-                {"rule": made.rule, "rows": len(made.table), "output": str(out), **agreement}
-            )
-        )
+        summary = {"rule": made.rule, "rows": len(made.table), "output": str(out)}
+        print(json.dumps(summary | agreement | {"notes": made.remarks}))
         return
-    for remark in made.remarks:
-        print(remark, file=sys.stderr)
     places = range(len(files) if len(files) <= 8 else 0)
     others = (made.agreement.sum(axis=1) - made.agreement.diagonal()) / (len(files) - 1)
     rows = [

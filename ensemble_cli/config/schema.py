@@ -19,9 +19,24 @@ def _as_keyword(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) and "." not in value else value
 
 
+def is_frame(value: Any) -> bool:
+    return any(
+        hasattr(type(value), sign)
+        for sign in ("columns", "__arrow_c_stream__", "__arrow_c_array__")
+    )
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError("must be an encoding, such as utf-8, cp1252, cp1251 or gbk") from None
+    return name
+
+
 def _as_table(value: Any) -> Any:
-    if not isinstance(value, str | Path) and not hasattr(value, "columns"):
-        raise ValueError("must be a file's path")
+    if not isinstance(value, str | Path) and not is_frame(value):
+        raise ValueError("must be a file's path, a DataFrame or an Arrow table")
     return _as_text(value)
 
 
@@ -81,11 +96,13 @@ def _unwrapped(value: Any) -> Any:
 
 
 class DataSpec(Section):
-    train: Table = Field(description="CSV or TSV (also compressed), Parquet or xlsx.")
+    train: Table = Field(description="A text table, Parquet, a spreadsheet or ARFF.")
     target: Text = Field(description="The column to predict.")
     test: Table | None = None
     sample_submission: Table | None = None
-    id: Text | None = Field(default=None, description="Never a feature, unless it is a date.")
+    id: Text | list[Text] | None = Field(
+        default=None, description="Never a feature, unless it is a date or one of several."
+    )
     extra: Annotated[list[Table], BeforeValidator(_as_list)] = Field(
         default=[], description="More training rows: in every fit, never scored."
     )
@@ -95,6 +112,12 @@ class DataSpec(Section):
     positive: Text | None = Field(
         default=None, description="Default: the last label in sorted order."
     )
+    order: Texts = Field(default=[], description="An ordinal target's labels, lowest first.")
+    header: bool | None = Field(default=None, description="If false, the columns are c1, c2, ...")
+    encoding: Annotated[Text, AfterValidator(_known_encoding)] | None = Field(
+        default=None, description="Overrules the one that is detected."
+    )
+    sheet: Text | None = Field(default=None, description="Default: a spreadsheet's largest.")
     decimal: Literal[".", ","] | None = Field(
         default=None, description="Settles numbers like 1,234."
     )

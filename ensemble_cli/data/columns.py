@@ -1,113 +1,165 @@
-"""What kind each feature column is. The training file decides; other files follow it."""
+"""A table's feature columns. The training file decides how each is read; other files follow it."""
 
-import re
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ensemble_cli.config.schema import DataSpec
+from ensemble_cli.data import spans
 from ensemble_cli.data.dates import holds_dates, read_dates
-from ensemble_cli.data.levels import read_levels
+from ensemble_cli.data.ids import looks_like_id
+from ensemble_cli.data.levels import exact_levels, learn_levels
 from ensemble_cli.data.numbers import NumberReader, Numbers, is_missing
-from ensemble_cli.data.table import Table
+from ensemble_cli.data.schema import Column, Item, Kind
+from ensemble_cli.data.table import Table, mask
+from ensemble_cli.data.vectors import read_vectors, vector_size
 from ensemble_cli.errors import InputError, counted
 from ensemble_cli.events import Listener
 from ensemble_cli.parallel import in_threads
 from ensemble_cli.task import Array
 
-Kind = Literal["number", "category", "date", "text", "id-like", "empty"]
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?id|index|row(.?(id|number|no))?|unnamed: 0)|.*[a-z](Id|ID)")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
+_FEW_WORDS = 5
+_FEW_ROWS = 20
 
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    kind: Kind
-    day_first: bool | None = None
-
-    @property
-    def is_feature(self) -> bool:
-        return self.kind not in ("id-like", "empty")
-
-
-def named_like_id(column: str) -> bool:
-    return _ID_NAME.fullmatch(column) is not None
-
-
-def looks_like_id(table: Table, column: str) -> bool:
-    if not named_like_id(column):
-        return False
-    return pc.count_distinct(table.text(column)).as_py() == len(table)
+Read = list[tuple[Column, Any]]  # what one column of the file becomes, with the values
 
 
 class ColumnReader:
-    def __init__(self, table: Table, decimal: str | None, listener: Listener) -> None:
-        self.table, self.listener = table, listener
-        self.numbers = NumberReader(table, decimal)
+    def __init__(self, table: Table, spec: DataSpec, listener: Listener) -> None:
+        self.table, self.day_first, self.listener = table, spec.day_first, listener
+        self.numbers = NumberReader(table, spec.decimal)
 
-    def infer(
-        self, names: list[str], categorical: set[str], day_first: bool | None
-    ) -> tuple[list[Column], pd.DataFrame]:
-        def one(name: str) -> tuple[Column, Any]:
-            if name in categorical:
-                return Column(name, "category"), self._values(Column(name, "category"), name)
-            return self._infer(name, day_first)
+    def learn(self, names: list[str], categorical: set[str]) -> tuple[list[Column], pd.DataFrame]:
+        def one(name: str) -> Read:
+            return [self._as(name, "category")] if name in categorical else self._learn(name)
 
-        found = in_threads(one, names)
+        found = [pair for read in in_threads(one, names) for pair in read]
         frame = self._frame({column.name: values for column, values in found if column.is_feature})
         return [column for column, _ in found], frame
 
     def follow(self, columns: list[Column], origin: str) -> pd.DataFrame:
-        """The features of another file, matched by name and read as the training file's were."""
+        """The features of another file, matched by name. No cell's value depends on another's."""
+        features = [column for column in columns if column.is_feature]
+        items = {replace(column.item, place=0) for column in features if column.item}
+        arrays = {
+            item.source: read_vectors(
+                self.table, self._find(item.source, origin), item.size, item.even
+            )
+            for item in items
+        }
 
         def one(column: Column) -> Any:
-            if (name := self.table.find(column.name)) is None:
-                problem = f"{self.table.name} has no column {column.name!r}, which {origin} has."
-                raise InputError(f"{problem} Add it, or list it under data.drop and train again.")
-            return self._values(column, name)
+            if item := column.item:
+                return _finite(arrays[item.source][item.place])
+            return self._follow(column, self._find(column.name, origin))
 
-        features = [column for column in columns if column.is_feature]
         names = [column.name for column in features]
         return self._frame(dict(zip(names, in_threads(one, features), strict=True)))
+
+    def _find(self, name: str, origin: str) -> str:
+        if (found := self.table.find(name)) is None:
+            problem = f"{self.table.name} has no column {name!r}, which {origin} has."
+            raise InputError(f"{problem} Add it, or list it under data.drop and train again.")
+        return found
 
     def _frame(self, values: dict[str, Any]) -> pd.DataFrame:
         return pd.DataFrame(values, index=pd.RangeIndex(len(self.table)))
 
-    def _infer(self, name: str, day_first: bool | None) -> tuple[Column, Any]:
-        if looks_like_id(self.table, name) and not holds_dates(self.table, name):
-            return Column(name, "id-like"), None
-        if not pa.types.is_dictionary(self.table.cells[name].type):
-            if holds_dates(self.table, name):
-                times, day_first = read_dates(self.table, name, day_first)
-                return Column(name, "date", day_first), self._checked_dates(name, times)
-            numbers = self.numbers.read(name)
-            if np.isnan(numbers.values).all() and not numbers.words.any():
-                return Column(name, "empty"), None
-            if self._only_strays(name, numbers):
-                return Column(name, "number"), self._checked_numbers(name, numbers)
-            if numbers.prevail:
-                place = self.table.about(name, numbers.words)
-                self.listener.note(f"{place} and other codes among numbers: read as categories.")
-        column = Column(name, _kind_of_words(self.table.text(name)))
-        return column, self._values(column, name) if column.is_feature else None
+    def _learn(self, name: str) -> Read:
+        size, even = vector_size(self.table, name)
+        if size:
+            return [
+                (
+                    Column(f"{name}[{at}]", "number", item=Item(name, at, size, even)),
+                    _finite(values),
+                )
+                for at, values in enumerate(read_vectors(self.table, name, size, even))
+            ]
+        is_typed_category = pa.types.is_dictionary(self.table.cells[name].type)
+        if not is_typed_category and (dates := self._dates(name)):
+            return [dates]
+        if looks_like_id(self.table, name):
+            return [(Column(name, "id-like"), None)]
+        amounts = None if is_typed_category else self._amounts(name)
+        return [amounts or self._as(name, _kind_of_words(self.table.text(name)))]
 
-    def _values(self, column: Column, name: str) -> Any:
-        if column.kind == "date":
-            return self._checked_dates(name, read_dates(self.table, name, column.day_first)[0])
-        if column.kind == "number":
-            numbers = self.numbers.read(name)
-            self._refuse_unless(
-                self._few_words(name, numbers.words), name, numbers.words, "numbers"
-            )
-            return self._checked_numbers(name, numbers)
-        text = pc.utf8_trim_whitespace(self.table.text(name))
+    def learn_amounts(self, name: str) -> Column | None:
+        """The column as dates, numbers or times, also if it is an id."""
+        column, _ = self._dates(name) or self._amounts(name) or (None, None)
+        return column if column and column.is_feature else None
+
+    def _dates(self, name: str) -> tuple[Column, Any] | None:
+        if not holds_dates(self.table, name):
+            return None
+        times, style = read_dates(self.table, name, self.day_first)
+        return self._with_gaps(Column(name, "date", style), times, self._unread(name, times))
+
+    def _amounts(self, name: str) -> tuple[Column, Any] | None:
+        """The column as numbers or as times, if it is either."""
+        if spans.is_typed(self.table.cells[name].type):
+            return self._times(name)
+        numbers = self.numbers.read(name)
+        if np.isnan(numbers.values).all() and not numbers.words.any():
+            return Column(name, "empty"), None
+        if numbers.words.any() and _has_times(self.table.text(name).filter(numbers.words)):
+            times = self._times(name)
+            if times and np.isnan(times[1]).sum() < np.isnan(numbers.values).sum():
+                return times
+        if self._only_strays(name, numbers):
+            column = Column(name, "number", numbers.learnt_style())
+            return self._with_gaps(column, numbers.values, numbers.words)
+        if numbers.prevail:
+            place = self.table.about(name, numbers.words)
+            self.listener.note(f"{place} and other codes among numbers: read as categories.")
+        return None
+
+    def _times(self, name: str) -> tuple[Column, Any] | None:
+        seconds, style = spans.read_spans(self.table, name, None)
+        if not self._only_strays(name, Numbers(seconds, words := self._unread(name, seconds))):
+            return None
+        return self._with_gaps(Column(name, "time", style), seconds, words)
+
+    def _as(self, name: str, kind: Kind) -> tuple[Column, Any]:
+        column = Column(name, kind)
+        if kind == "category":
+            return column, learn_levels(self._trimmed(name))
+        return column, self._follow(column, name) if column.is_feature else None
+
+    def _with_gaps(self, column: Column, values: Array, words: Array) -> tuple[Column, Any]:
+        if words.any():
+            counts = self.table.text(column.name).filter(words).to_pandas().value_counts()
+            column = replace(column, gaps=tuple(sorted(counts.index[:_FEW_WORDS])))
+        return column, self._checked(column, column.name, values, words)
+
+    def _follow(self, column: Column, name: str) -> Any:
+        if column.kind == "category":
+            return exact_levels(self._trimmed(name))
         if column.kind == "text":
+            text = self._trimmed(name)
             return pc.if_else(is_missing(text), None, text).to_pandas().astype("str")
-        return read_levels(text)
+        if column.kind == "number":
+            numbers = self.numbers.read(name, column.style)
+            values, words = numbers.values, numbers.words
+        else:
+            if column.kind == "date":
+                values = read_dates(self.table, name, self.day_first, column.style)[0]
+            else:
+                values = spans.read_spans(self.table, name, column.style)[0]
+            words = self._unread(name, values)
+        self._refuse_many(column, name, words)
+        return self._checked(column, name, values, words)
+
+    def _trimmed(self, name: str) -> pa.Array:
+        return pc.utf8_trim_whitespace(self.table.text(name))
+
+    def _unread(self, name: str, values: Array) -> Array:
+        gaps = np.isnan(values)
+        return gaps & ~is_missing(self.table.text(name)) if gaps.any() else gaps
 
     def _only_strays(self, name: str, numbers: Numbers) -> bool:
         """Whether any words are slips or markers in a column of numbers, rather than levels."""
@@ -120,34 +172,42 @@ class ColumnReader:
         return self._few_words(name, numbers.words) and (rare or len(np.unique(real)) >= 20)
 
     def _few_words(self, name: str, words: Array) -> bool:
-        if not words.any():
-            return True
+        """A few rows alone get what they would get among many."""
         spellings = pc.count_distinct(self.table.text(name).filter(words)).as_py()
-        return bool(words.mean() < 0.001 or (spellings <= 5 and words.mean() < 0.9))
+        is_minority = words.mean() < 0.9 or words.sum() < _FEW_ROWS
+        return bool(words.mean() < 0.001 or (spellings <= _FEW_WORDS and is_minority))
 
-    def _refuse_unless(self, fine: bool, name: str, wrong: Array, expected: str) -> None:
-        if not fine:
-            problem = f"{self.table.about(name, wrong)}, but it was read as {expected}."
+    def _refuse_many(self, column: Column, name: str, words: Array) -> None:
+        if not words.any():
+            return
+        known = pa.array(column.gaps, pa.large_string())
+        new = words & ~mask(pc.is_in(self.table.text(name), known))
+        if not self._few_words(name, new) and not (column.kind == "date" and new.mean() <= 0.1):
+            problem = f"{self.table.about(name, new)}, but it was read as {column.kind}s."
             hint = "Write it one way in every row and file, or list it under data.categorical."
             raise InputError(f"{problem} {hint}")
 
-    def _checked_numbers(self, name: str, numbers: Numbers) -> Array:
-        huge = (numbers.values > _FLOAT32_MAX) | (numbers.values < -_FLOAT32_MAX)
-        self._note_missing(name, numbers.words, "not a number")
-        self._note_missing(name, huge, "infinite or too large")
-        return np.where(huge, np.nan, numbers.values) if huge.any() else numbers.values
-
-    def _checked_dates(self, name: str, times: Array) -> Array:
-        if np.isnat(times).any():
-            unread = np.isnat(times) & ~is_missing(self.table.text(name))
-            self._refuse_unless(unread.sum() <= max(1, len(times) / 10), name, unread, "dates")
-            self._note_missing(name, unread, "not a date")
-        return times
+    def _checked(self, column: Column, name: str, values: Array, words: Array) -> Array:
+        self._note_missing(name, words, f"not a {column.kind}")
+        if column.kind == "date":
+            return values
+        self._note_missing(name, np.abs(values) > _FLOAT32_MAX, "infinite or too large")
+        return _finite(values)
 
     def _note_missing(self, name: str, cells: Array, why: str) -> None:
         if cells.any():
             count = counted(int(cells.sum()), "such cell")
             self.listener.note(f"{self.table.about(name, cells)}, {why}: {count} read as missing.")
+
+
+def _finite(values: Array) -> Array:
+    """The libraries hold their columns as float32."""
+    huge = (values > _FLOAT32_MAX) | (values < -_FLOAT32_MAX)
+    return np.where(huge, np.nan, values) if huge.any() else values
+
+
+def _has_times(words: pa.Array) -> bool:
+    return not np.isnan(spans.parse(words[:: len(words) // 100 + 1])).all()
 
 
 def _kind_of_words(text: pa.Array) -> Kind:

@@ -6,8 +6,9 @@ from functools import cached_property
 import pandas as pd
 import pyarrow as pa
 
-from ensemble_cli.data.columns import Column
 from ensemble_cli.data.sample import Form, Rows
+from ensemble_cli.data.schema import Column, Schema
+from ensemble_cli.data.table import FileOptions
 from ensemble_cli.files import digest
 from ensemble_cli.folds import Folds
 from ensemble_cli.parallel import in_threads
@@ -62,15 +63,20 @@ class Side:
     ids: pa.Array  # row numbers where there is no id column
     file_rows: Array
     file_length: int
+    files: FileOptions  # for predictions of these rows that were made elsewhere
 
 
 @dataclass(frozen=True)
 class Dataset:
     workload: Workload
-    columns: list[Column]
+    schema: Schema
     target_name: str
     train: Side
     test: Side | None
     form: Form
     submission_rows: Rows | None
     test_file: str | None  # a fingerprint of all its cells
+
+    @property
+    def columns(self) -> list[Column]:
+        return self.schema.columns

@@ -1,77 +1,219 @@
-"""Dates in their usual spellings. An order that the file cannot settle is asked for."""
+"""Dates. The training file settles the order of their parts and the century of a short year."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ensemble_cli.data.date_spellings import Days, take_apart
 from ensemble_cli.data.levels import as_number
-from ensemble_cli.data.numbers import is_missing
-from ensemble_cli.data.table import Table, distinct, matches
+from ensemble_cli.data.numbers import MISSING, is_missing
+from ensemble_cli.data.table import Table, distinct, mask, matches
 from ensemble_cli.errors import InputError
 from ensemble_cli.task import Array
 
-_TIME = r"(,?[ T]\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|gmt|[-+]\d\d(:?\d\d)?)?)?"
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY, _YEAR = r"\d\d?(st|nd|rd|th)?", r"\d\d(\d\d)?"
-_YEAR_FIRST = r"[12]\d{3}([-/.]\d\d?[-/.]\d\d?|-[01]\d)"
-_YEAR_LAST = rf"\d\d?[-/]\d\d?[-/]{_YEAR}|\d\d?\.\d\d?\.\d{{4}}|\d\d\.\d\d\.\d\d"
-_NAMED = rf"([a-z]{{3,9}},? )?({_DAY}[-. ]+{_MONTH}|{_MONTH}[- ]{_DAY})[-, ]+{_YEAR}"
-_ANY_DATE = rf"({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}|{_MONTH}[- ]\d{{4}}){_TIME}"
-_TWO_NUMBERS = r"^(\d\d?)([-/.])(\d\d?)[-/.]"
+_COMPACT = re.compile(r"(19|20|99)\d{6}(\d\d){0,3}(\.0)?")
+_NO_END = r"\+?inf(inity)?|open|present|current|ongoing|now"
+_NO_START = r"-inf(inity)?"
+# Databases stand in for "no end" and "no start" with years such as 9999 and 1.
+_FAR = np.array(["0100", "2250"], dtype="datetime64[us]")
+_YEAR = np.timedelta64(365, "D")
+
+
+@dataclass(frozen=True)
+class DateStyle:
+    day_first: bool | None = None
+    dotted: bool | None = None  # the form that showed the order; None if none did
+    year_first: bool = False  # 24-01-31
+    first_year: int | None = None  # of the hundred that two digits stand for
+    bounds: tuple[str, str] | None = None  # what stands in for an open start and an open end
 
 
 def holds_dates(table: Table, column: str) -> bool:
-    kind = table.cells[column].type
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+    if _is_typed(table.cells[column].type):
         return True
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return False
-    if all(as_number(cell) is not None for cell in map(str, table.cells[column][:9].to_pylist())):
+    first = [str(cell) for cell in table.cells[column][:20].to_pylist() if cell is not None]
+    first = [cell for cell in first if cell.lower() not in MISSING]
+    if sum(as_number(c) is not None and not _COMPACT.fullmatch(c) for c in first) > len(first) / 2:
         return False  # the usual case, and on a wide table the search below adds up
+    if pa.types.is_nested(table.cells[column].type) or not len(sample := _sample(table, column)):
+        return False
+    if not (has_digits := matches(sample, r".*\d\d.*")).any():
+        return False
+    days, index, _ = take_apart(sample)
+    valid = ~np.isnat(_calendar(_ordered(days, True), 1950))[index]
+    valid |= ((days.unordered & days.short) & (days.month <= 12) & (days.year <= 31))[index]
+    dates, others = (len(sample.filter(cells).unique()) for cells in (valid, ~valid))
+    if matches(sample.filter(has_digits), r"\d+").all():  # as likely to be amounts or codes
+        return dates >= 3 and (others == 0 or (others <= 2 and dates >= 20))
+    is_open = matches(sample, f"{_NO_END}|{_NO_START}")
+    return bool(dates) and ((valid | is_open).mean() >= 0.9 or (others <= 5 and dates >= 20))
+
+
+def _is_typed(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+
+
+def _sample(table: Table, column: str) -> pa.Array:
+    text = _text(table, column)
+    filled = np.flatnonzero(~is_missing(text))
+    return text.take(filled[:: len(filled) // 1000 + 1])
+
+
+def _text(table: Table, column: str) -> pa.Array:
+    """A column of compact dates with gaps has been through floats."""
+    cells = table.cells[column]
+    if pa.types.is_floating(cells.type):
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(pa.int64()).cast(pa.large_string()).combine_chunks().fill_null("")
     text = table.text(column)
-    sample = text.take(np.arange(0, len(text), len(text) // 1000 + 1))
-    filled = ~is_missing(sample)
-    return bool(filled.any() and matches(sample, _ANY_DATE)[filled].mean() >= 0.9)
+    if pc.any(pc.ends_with(text, ".0")).as_py():
+        return pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
+    return text
 
 
-def read_dates(table: Table, column: str, day_first: bool | None) -> tuple[Array, bool | None]:
-    """Naive UTC times (NaT where missing), and the order of day and month that was used."""
-    if pa.types.is_temporal(table.cells[column].type):
-        return _naive(table.cells[column].to_pandas(date_as_object=False)), day_first
-    levels, index = distinct(table.text(column))
-    text = pd.Series(pc.if_else(matches(levels, _ANY_DATE), levels, None).to_pandas())
-    year_last = matches(levels, f"({_YEAR_LAST}){_TIME}")
-    if year_last.any():
-        day_first = _order(text[year_last], day_first)
-        if day_first is None:
-            place = table.about(column, year_last[index])
-            hint = "Set data.day_first to true or false."
-            raise InputError(f"{place}, and no date there shows which part is the day. {hint}")
-        text = text.mask(year_last, _year_first(text[year_last], day_first))
-    times = _naive(text, format="ISO8601")
-    if (unread := np.isnat(times) & text.notna().to_numpy()).any():
-        times[unread] = _naive(text[unread], format="mixed", yearfirst=False)
-    return times[index], day_first
+def read_dates(
+    table: Table, column: str, day_first: bool | None, style: DateStyle | None = None
+) -> tuple[Array, DateStyle]:
+    """Naive UTC times, or NaT. `day_first` is the config's. With no `style`, it is learnt."""
+    learnt = style or DateStyle(day_first)
+    if _is_typed(table.cells[column].type):
+        times, index = _naive(table.cells[column]), np.arange(len(table))
+    else:
+        levels, index = distinct(_text(table, column))
+        if (plain := _in_iso_8601(levels)) is None:
+            reader = _Reader(table, column, index, day_first)
+            plain, learnt = reader.read(levels, learnt, learning=style is None)
+        times = plain
+    learnt = style or _with_range(learnt, times)
+    return _closed(times, learnt)[index], learnt
 
 
-def _naive(values: pd.Series, **how: object) -> Array:
-    times = pd.to_datetime(values, utc=True, errors="coerce", **how).dt.tz_localize(None)
-    return np.array(times, dtype="datetime64[us]")
+def _naive(stamps: pa.Array) -> Array:
+    return mask(stamps.cast(pa.timestamp("us"), safe=False)).astype("datetime64[us]")
 
 
-def _order(text: pd.Series, assumed: bool | None) -> bool | None:
-    parts = text.str.extract(_TWO_NUMBERS)
-    lead = (parts[0].astype(int) > 12).sum() - (parts[2].astype(int) > 12).sum()
-    if lead:
-        return bool(lead > 0)
-    return True if assumed is None and (parts[1] == ".").all() else assumed
+def _in_iso_8601(levels: pa.Array) -> Array | None:
+    """The quick way, for a column with nothing else."""
+    levels = pc.if_else(is_missing(levels), None, levels)
+    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+        with suppress(pa.ArrowInvalid):
+            levels[:100].cast(kind)  # a cast that fails still goes through every cell
+            return _naive(levels.cast(kind))
+    return None
 
 
-def _year_first(text: pd.Series, day_first: bool) -> pd.Series:
-    first, _, second, year, time = text.str.extract(_TWO_NUMBERS + r"(\d+),?(.*)").T.to_numpy()
-    day, month = (first, second) if day_first else (second, first)
-    century = [("" if len(y) == 4 else "19" if int(y) >= 69 else "20") for y in year]
-    return pd.Series(
-        np.array(century, dtype=object) + year + "-" + month + "-" + day + time, text.index
-    )
+@dataclass(frozen=True)
+class _Reader:
+    table: Table
+    column: str
+    index: Array  # each row's distinct cell
+    day_first: bool | None
+
+    def read(self, levels: pa.Array, style: DateStyle, learning: bool) -> tuple[Array, DateStyle]:
+        days, of_level, microseconds = take_apart(levels)
+        if learning:
+            style = replace(style, year_first=_shows_year_first(days))
+        days = _with_year_first(days) if style.year_first else days
+        day_first = self._order(days, of_level, style)
+        if learning and days.unordered.any():
+            style = replace(style, day_first=day_first, dotted=bool(days.dotted.any()))
+        if learning and days.short.any():
+            style = replace(style, first_year=_first_year(np.unique(days.year[days.short])))
+        # With nothing learnt, a century begins where C and dateutil have it.
+        first_year = style.first_year or np.where(days.unordered, 1969, date.today().year - 50)
+        times = _calendar(_ordered(days, day_first), first_year)[of_level] + microseconds
+        times[matches(levels, _NO_START)], times[matches(levels, _NO_END)] = _FAR - [1, 0]
+        return times, style
+
+    def _order(self, days: Days, of_level: Array, style: DateStyle) -> bool | None:
+        for_day, for_month = ((days.unordered & (n > 12)).sum() for n in (days.day, days.month))
+        shown = None if for_day == for_month else bool(for_day > for_month)
+        dotted = bool(days.dotted.any())
+        is_confirmed = shown is not None and shown == self.day_first
+        order: bool | None
+        if style.dotted == dotted and style.day_first is not None and not is_confirmed:
+            order, is_clear = style.day_first, shown in (None, style.day_first)
+            problem = "but other dates there have the day and the month unlike the training file"
+        elif min(for_day, for_month) > (for_day + for_month) / 10:
+            order, is_clear = self.day_first, self.day_first is not None
+            problem = "and some dates there start with the day, others with the month"
+        else:
+            stored = style.day_first if style.dotted in (None, dotted) else None
+            order = next(
+                (o for o in (shown, self.day_first, stored) if o is not None), dotted or None
+            )
+            is_clear, problem = order is not None, "and no date there shows which part is the day"
+        either = (
+            days.unordered & (np.maximum(days.day, days.month) <= 12) & (days.day != days.month)
+        )
+        if either.any() and not is_clear:
+            place = self.table.about(self.column, either[of_level][self.index])
+            raise InputError(f"{place}, {problem}. Set data.day_first to true or false.")
+        return order
+
+
+def _shows_year_first(days: Days) -> bool:
+    """By a first number that no day has, or by "years" that run through the days of a month."""
+    cells = days.unordered & days.short
+    first, last = np.unique(days.day[cells]), np.unique(days.year[cells])
+    if not cells.any() or days.month[cells].max() > 12 or last.min() < 1 or last.max() > 31:
+        return False
+    are_days = len(last) >= 28 and last.max() >= 30 and 12 < first.max() < first.min() + 20
+    return bool((days.day[cells] > 31).mean() > 0.05 or are_days)
+
+
+def _with_year_first(days: Days) -> Days:
+    cells = days.unordered & days.short
+    year, day = np.where(cells, [days.day, days.year], [days.year, days.day])
+    return replace(days, year=year, day=day, unordered=days.unordered & ~cells)
+
+
+def _ordered(days: Days, day_first: bool | None) -> Days:
+    """A cell that is a date in only one order is read in that one."""
+    swapped = days.unordered & ((days.month > 12) | ((days.day <= 12) & (not day_first)))
+    month, day = np.where(swapped, [days.day, days.month], [days.month, days.day])
+    return replace(days, month=month, day=day)
+
+
+def _calendar(days: Days, first_year: int | Array) -> Array:
+    year = np.where(days.short, first_year + (days.year - first_year) % 100, days.year)
+    months = np.datetime64("0000-01") + (year * 12 + days.month - 1)
+    times = months.astype("datetime64[D]") + (days.day - 1)
+    exists = (days.month >= 1) & (days.month <= 12) & (times.astype(months.dtype) == months)
+    return np.where(exists, times, np.datetime64("NaT")).astype("datetime64[us]")
+
+
+def _first_year(years: Array) -> int:
+    """The century turns in the widest gap between the years; in a close call, at 2030."""
+    gaps = np.diff(years, append=years[0] + 100)
+    holds_2030 = (29 - years) % 100 < gaps
+    widest = np.argmax(gaps * np.where(holds_2030, 2.5, 1))
+    turn = (years[widest] + (gaps[widest] + 1) // 2) % 100
+    return int(1885 + (turn - 1885) % 100)  # so the years' middle is from 1935 to 2034
+
+
+def _with_range(style: DateStyle, times: Array) -> DateStyle:
+    times = times[~np.isnat(times)]
+    is_far = (times < _FAR[0]) | (times >= _FAR[1])
+    real = times if len(np.unique(times[is_far])) > 10 or is_far.all() else times[~is_far]
+    if not len(real):
+        return style
+    first, last = real.min(), real.max()
+    margin = max((last - first) // 2, _YEAR)
+    middle = int((first + (last - first) // 2).astype("datetime64[Y]").astype(int)) + 1970
+    bounds = str(first - margin), str(last + margin)
+    return replace(style, bounds=bounds, first_year=style.first_year or middle - 50)
+
+
+def _closed(times: Array, style: DateStyle) -> Array:
+    """An open end comes after every real date, but not so far that it dwarfs them."""
+    is_far = (times < _FAR[0]) | (times >= _FAR[1])
+    if not is_far.any():
+        return times
+    bounds = np.array(style.bounds or ["NaT", "NaT"], dtype=times.dtype)
+    return np.where(is_far, times.clip(*bounds), times)

@@ -1,13 +1,12 @@
-"""CSV and TSV, streamed in blocks with every cell as text."""
+"""Text tables, streamed in blocks with every cell as text."""
 
-import bz2
+import codecs
 import csv
-import gzip
 import io
-import lzma
-import zipfile
+import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import IO, Any
 
 import charset_normalizer
@@ -16,84 +15,123 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from ensemble_cli.data.layout import Layout, find_layout, is_remark
-from ensemble_cli.data.table import Table, checked_names, mask
+from ensemble_cli.data import arff
+from ensemble_cli.data.layout import Layout, find_layout, is_remark, split_rows
+from ensemble_cli.data.remarks import is_note
+from ensemble_cli.data.table import FileOptions, Table, checked_names, mask
 from ensemble_cli.errors import InputError, counted
-from ensemble_cli.limits import MAX_TABLE_BYTES
 from ensemble_cli.task import Array
 
 _HEAD_BYTES = 4 << 20
 _BLOCK_BYTES = 16 << 20
 _BLOCK_BYTES_PER_COLUMN = 50_000  # each block costs a little for every column
+# Commonest first. With more to choose from, a few accents among numbers pass for another script.
+_ENCODINGS = ("cp1252", "cp1251", "gb18030", "cp932")
+
+Opener = Callable[[], AbstractContextManager[tuple[IO[bytes], str]]]
 
 
-def _only_member(path: Path) -> IO[bytes]:
-    archive = zipfile.ZipFile(path)
-    files = [f for f in archive.infolist() if not f.is_dir() and "__MACOSX" not in f.filename]
-    if len(files) != 1:
-        raise InputError(f"{path.name} holds {len(files)} files. Unzip it and name one of them.")
-    if files[0].file_size > MAX_TABLE_BYTES:
-        raise InputError(f"{path.name} unpacks to over {MAX_TABLE_BYTES >> 30} GB, the limit.")
-    return archive.open(files[0])
-
-
-OPENERS: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _only_member,
-    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
-}
-
-
-def read_blocks(open_bytes: Callable[[], IO[bytes]], name: str) -> Iterator[Table]:
-    with open_bytes() as file:
+def read_blocks(open_bytes: Opener, name: str, options: FileOptions) -> Iterator[Table]:
+    with open_bytes() as (file, _):
         head = file.read(_HEAD_BYTES)
     if len(head) == _HEAD_BYTES:  # end on a whole character, in any of the encodings
         head = head[: (head.rfind(b"\n") + 1) // 2 * 2 or None]
-    text = charset_normalizer.from_bytes(
-        head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, language_threshold=1
-    ).best()
-    if text is None or "\0" in str(text):
-        problem = f"{name} is not a text table: it holds NUL or other bytes that are not text."
-        raise InputError(f"{problem} Save it as CSV (UTF-8), Parquet or xlsx.")
-    layout = find_layout(str(text).lstrip("\ufeff"), name)
-    with open_bytes() as file:
-        lines = io.TextIOWrapper(file, text.encoding, newline="")
-        yield from _parse(_Body(lines, layout), layout, name)
+    encoding = _encoding(head, options)
+    codec = "utf-8-sig" if encoding == "utf-8" else encoding
+    if codec is None or "\0" in (text := head.decode(codec, "replace")):
+        problem = f"{name} is not a text table, or is in an encoding that was not recognised."
+        raise InputError(f"{problem} Set data.encoding, or save it as CSV (UTF-8) or Parquet.")
+    remarks = (
+        f"{name} is read as {encoding}. If that is wrong, set data.encoding or save as UTF-8.",
+    )
+    about: dict[str, Any] = {"encoding": encoding, "remarks": remarks * (encoding != "utf-8")}
+    try:
+        with open_bytes() as (file, _):
+            lines = io.TextIOWrapper(file, codec, newline="")
+            yield from (replace(part, **about) for part in _parts(lines, text, name, options))
+    except UnicodeError:
+        problem = f"{name} is not {encoding} text throughout."
+        raise InputError(f"{problem} Set data.encoding, or save it as UTF-8.") from None
+
+
+def _encoding(head: bytes, options: FileOptions) -> str | None:
+    """A file that follows the training file is in that one's encoding, or in Unicode."""
+    if options.encoding and not options.names:
+        return codecs.lookup(options.encoding).name.removesuffix("-sig")
+    learnt = options.encoding and not options.encoding.startswith(("utf-8", "utf-16"))
+    names = ["utf-8", "utf-16", *([str(options.encoding)] if learnt else _ENCODINGS)]
+    matches = charset_normalizer.from_bytes(head, cp_isolation=names, threshold=10)
+    chaos = {codecs.lookup(match.encoding).name: match.chaos for match in matches}
+    # Bytes that are valid UTF-8 are never so by chance.
+    return min(
+        (n for n in names if n in chaos), key=lambda n: n != "utf-8" and chaos[n], default=None
+    )
+
+
+def _parts(lines: IO[str], head: str, name: str, options: FileOptions) -> Iterator[Table]:
+    if arff.is_arff(head):
+        yield from _arff_parts(lines, name, options)
+        return
+    layout = find_layout(head, name, options)
+    for _ in range(layout.header_line):
+        lines.readline()
+    rows = split_rows(lines, layout.separator) if layout.padded else None
+    yield from _parse(_Body(lines, rows, layout, options.keeps_empty_rows), name, options)
+
+
+def _arff_parts(lines: IO[str], name: str, options: FileOptions) -> Iterator[Table]:
+    attributes = arff.read_attributes(lines, name)
+    layout, rows = (
+        Layout(",", attributes.names, attributes.lines),
+        arff.rows(lines, attributes, name),
+    )
+    for part in _parse(_Body(lines, rows, layout, options.keeps_empty_rows), name, options):
+        columns = zip(attributes.names, part.cells.columns, strict=True)
+        typed = [c.dictionary_encode() if n in attributes.nominal else c for n, c in columns]
+        yield replace(part, cells=pa.table(typed, names=part.columns))
 
 
 class _Body(io.RawIOBase):
-    """What follows the header, as plain UTF-8 CSV for Arrow."""
+    """What follows the header, as plain UTF-8 CSV for Arrow. `rows` are the lines, if split."""
 
-    def __init__(self, lines: IO[str], layout: Layout) -> None:
-        self.lines, self.layout = lines, layout
-        for _ in range(layout.header_line):
-            lines.readline()
+    def __init__(
+        self, lines: IO[str], rows: Iterator[list[str]] | None, layout: Layout, mark_empty: bool
+    ) -> None:
+        self.lines, self.rows, self.layout, self.mark_empty = lines, rows, layout, mark_empty
 
     def readable(self) -> bool:
         return True
 
     def read(self, size: int = -1) -> bytes:
-        if not self.layout.padded_quotes:
-            return self.lines.read(size // 4).encode()  # a character is at most 4 bytes
-        block, separator = io.StringIO(), self.layout.separator
-        writer = csv.writer(block, delimiter=separator)
-        for row in csv.reader(self.lines, delimiter=separator, skipinitialspace=True):
+        text = self._block(size // 8)  # a character is at most 4 bytes, and the last line is whole
+        return (self._marked(text) if self.mark_empty else text).encode()
+
+    def _block(self, size: int) -> str:
+        if self.rows is None:
+            return self.lines.read(size) + self.lines.readline(size)
+        block = io.StringIO()
+        writer = csv.writer(block, delimiter=self.layout.separator)
+        for row in self.rows:
             writer.writerow(row)
-            if block.tell() > size // 8:
+            if block.tell() > size:
                 break
-        return block.getvalue().encode()
+        return block.getvalue()
+
+    def _marked(self, text: str) -> str:
+        """Arrow reads `,,` and a blank line alike, so the row of empty cells gets a form feed."""
+        separator, gaps = self.layout.separator, len(self.layout.header) - 1
+        cells = f'(?:"")?(?:{re.escape(separator)}(?:"")?){{{gaps}}}' if gaps else '""'
+        return re.sub(rf"\n{cells}(?=[\r\n]|\Z)", f"\n\f{separator * gaps}", f"\n{text}")[1:]
 
 
-def _parse(body: _Body, layout: Layout, name: str) -> Iterator[Table]:
+def _parse(body: _Body, name: str, options: FileOptions) -> Iterator[Table]:
+    layout = body.layout
     names = checked_names(layout.header, name)
     skipped: list[int] = []
     ragged: list[Any] = []
 
     def on_odd_row(row: Any) -> str:
-        is_blank = not row.text.strip(layout.separator + " \t")
-        if is_blank or (row.actual_columns == 1 and is_remark(row.text, len(names))):
+        if _is_no_row(row, layout, options):
             skipped.append(row.number)
             return "skip"
         ragged.append(row)
@@ -106,23 +144,32 @@ def _parse(body: _Body, layout: Layout, name: str) -> Iterator[Table]:
             if skipped:
                 rows += (np.array(skipped) - np.arange(len(skipped))).searchsorted(rows, "right")
             done += len(batch)
-            yield _tidy(batch, name, rows + layout.header_line)
+            part = _tidy(batch, name, rows + layout.header_line, options.keeps_empty_rows)
+            yield replace(part, separator=layout.separator)
     except pa.ArrowInvalid as error:
         if ragged:
             row = ragged[0]
             problem = f"{counted(row.actual_columns, 'cell')} where the header has {len(names)}"
-            hint = "Complete the row, or quote any cell that holds the separator."
+            hint = "Complete or remove the row, or quote any cell that holds the separator."
             line = row.number + layout.header_line
             raise InputError(f"{name}:{line}: the row has {problem}. {hint}") from None
         if "Empty CSV" not in str(error):
             raise
 
 
+def _is_no_row(row: Any, layout: Layout, options: FileOptions) -> bool:
+    if not row.text.strip(layout.separator + " \t"):
+        return True
+    if row.actual_columns > 1 or not is_remark(row.text, len(layout.header)):
+        return False
+    return options.for_training or is_note(row.text.strip('" '), layout.first_cells)
+
+
 def _arrow_reader(body: _Body, layout: Layout, names: list[str], on_odd_row: Any) -> Any:
     block = max(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * min(len(names), 4000))
     return arrow_csv.open_csv(
         body,
-        arrow_csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
+        arrow_csv.ReadOptions(column_names=names, block_size=2 * block, use_threads=False),
         arrow_csv.ParseOptions(
             delimiter=layout.separator,
             newlines_in_values=True,
@@ -135,10 +182,12 @@ def _arrow_reader(body: _Body, layout: Layout, names: list[str], on_odd_row: Any
     )
 
 
-def _tidy(batch: pa.RecordBatch, name: str, lines: Array) -> Table:
+def _tidy(batch: pa.RecordBatch, name: str, lines: Array, keeps_marked: bool) -> Table:
     """Trims cells, and drops empty rows and the headers of files that were pasted together."""
     columns, names = [_trimmed(column) for column in batch.columns], batch.schema.names
     empty, header = np.ones(len(lines), dtype=bool), np.full(len(lines), len(names) > 1)
+    if keeps_marked:
+        empty = pc.binary_length(batch.column(0)).to_numpy() == 0
     for title, column in zip(names, columns, strict=True):
         if not (empty.any() or header.any()):
             break

@@ -1,15 +1,21 @@
-"""Finds the training, test and sample files in a folder as it was downloaded."""
+"""Finds the training, test and sample files in a folder or a zip, as it was downloaded."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ensemble_cli.data.sources import locate, parquet_files, zipped
 from ensemble_cli.errors import InputError, some
 
 _TABLE = re.compile(
-    r"(?i)([^.~].*?)\.((csv|tsv|txt)(\.(gz|bz2|xz|zip|zst))?|zip|parquet|pq|xlsx|xls)"
+    r"(?i)([^.~].*?)\.((csv|tsv|txt|dat|data|arff|parquet|xlsx)(\.(gz|bz2|xz|zip|zst))?|zip|pq|xls|ods)"
 )
-_SAMPLE = re.compile(r"(?i)sample.?sub|sub.*(format|sample|example)|(gender|example).?submission")
+_SAMPLE = re.compile(
+    r"(?i)sample.?(sub|solution|output)|sub.*(format|sample|example|template)"
+    r"|(gender|example).?submission"
+)
+_PERHAPS_SAMPLE = re.compile(r"(?i)submi(t|ssion)|(^|[\W_])(sub|sample)$")
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
@@ -18,35 +24,73 @@ class Files:
     train: Path
     test: Path | None
     sample: Path | None
+    perhaps_samples: list[Path]  # named less clearly, so their contents must tell
 
 
 def find_files(place: Path) -> Files:
-    """`place` is the folder, or the training file."""
-    if not place.exists():
+    """`place` is the folder, the zip, or the training file."""
+    if not locate(place)[0].exists():
         raise InputError(f"There is no {place}. Name the data's folder, or the training file.")
-    tables = _tables(place if place.is_dir() else place.parent)
-    if place.is_dir() and not _having("train", tables):
-        nested = [t for t in map(_tables, place.glob("[!.]*/")) if _having("train", t)]
-        tables = nested[0] if len(nested) == 1 else tables
+    is_table = not _is_folder(place) or _is_parquet_table(place)
+    tables = _tables(_beside(place)) if is_table else _tables_under(place)
     samples = {stem: path for stem, path in tables.items() if _SAMPLE.search(stem)}
     others = {stem: path for stem, path in tables.items() if stem not in samples}
-    train = place if place.is_file() else _training_file(others, place)
+    perhaps = {stem: path for stem, path in others.items() if _PERHAPS_SAMPLE.search(stem)}
+    named = _having("t(rain|est)", {s: p for s, p in perhaps.items() if "subm" not in s.lower()})
+    rest = {stem: path for stem, path in others.items() if stem not in perhaps or stem in named}
+    train = place if is_table else _training_file(rest or others, place)
     twin = re.sub("train(ing)?", "test", train.name.partition(".")[0].lower())
-    tests = {stem: path for stem, path in _having("test", others).items() if path != train}
-    return Files(train, _one(tests, twin, "test"), _one(samples, "sample_submission", "sample"))
+    tests = {stem: path for stem, path in _having("test", rest).items() if path != train}
+    test, sample = _one(tests, twin, "test"), _one(samples, "sample_submission", "sample")
+    return Files(train, test, sample, [p for p in perhaps.values() if p not in (train, test)])
 
 
-def _tables(folder: Path) -> dict[str, Path]:
-    """By name less endings. Of `train.csv` and `train.csv.zip`, the shorter name wins."""
-    files = sorted(
-        (f for f in folder.iterdir() if f.is_file()), key=lambda f: (-len(f.name), f.name)
+def _is_folder(place: Path) -> bool:
+    return place.is_dir() or len(zipped(place)) > 1
+
+
+def _is_parquet_table(folder: Path) -> bool:
+    """A folder of one table's parts, as opposed to one of several tables."""
+    if not folder.is_dir() or not (folder.suffix == ".parquet" or _is_role(folder.name)):
+        return False
+    files = parquet_files(folder)
+    return bool(files) and not _having(
+        "test" if "train" in folder.name.lower() else "train", _tables(files)
     )
-    named = ((match[1], file) for file in files if (match := _TABLE.fullmatch(file.name)))
-    return {
-        stem: file
-        for stem, file in named
-        if file.suffix != ".txt" or _having("t(rain|est)", {stem: file})
-    }
+
+
+def _is_role(name: str) -> bool:
+    return bool(_having("t(rain|est)", {name: Path()}))
+
+
+def _beside(table: Path) -> Iterable[Path]:
+    file, inner = locate(table)
+    return zipped(file) if inner else table.parent.iterdir()
+
+
+def _tables_under(place: Path) -> dict[str, Path]:
+    """The place's own tables or, if none is for training, those of the one folder or zip in it."""
+    inside = sorted(place.iterdir()) if place.is_dir() else zipped(place)
+    if _having("train", tables := _tables(inside)):
+        return tables
+    folders = [path for path in inside if path.name[0] != "." and _is_folder(path)]
+    nested = [_tables(f.iterdir() if f.is_dir() else zipped(f)) for f in folders]
+    with_training = [own for own in nested if _having("train", own)]
+    if len(with_training) > 1:  # a download beside its unpacked folder
+        with_training = [own for own in with_training if all(p.exists() for p in own.values())]
+    return with_training[0] if len(with_training) == 1 else tables
+
+
+def _tables(paths: Iterable[Path]) -> dict[str, Path]:
+    """By name less endings. Of `train.csv` and `train.csv.zip`, the shorter name wins."""
+    tables = {}
+    for path in sorted(paths, key=lambda path: (-len(path.name), path.name)):
+        match = _TABLE.fullmatch(path.name)
+        stem = match[1] if match else path.name
+        is_plain = path.suffix in (".txt", ".dat") and not (_is_role(stem) or _SAMPLE.search(stem))
+        if _is_parquet_table(path) or (match and not is_plain and not _is_folder(path)):
+            tables[stem] = path
+    return tables
 
 
 def _having(word: str, tables: dict[str, Path]) -> dict[str, Path]:

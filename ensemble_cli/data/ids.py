@@ -1,13 +1,47 @@
-"""Joining rows by id."""
+"""Telling ids from other columns, and joining rows by them."""
+
+import re
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensemble_cli.data.table import mask
+from ensemble_cli.data.table import Table, amounts, extracted, mask
 from ensemble_cli.errors import InputError, counted, some
 from ensemble_cli.task import Array
+
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?id|index|row(.?(id|number|no))?|unnamed: 0)|.*[a-z](Id|ID)")
+
+
+def named_like_id(column: str) -> bool:
+    return _ID_NAME.fullmatch(column) is not None
+
+
+def looks_like_id(table: Table, column: str) -> bool:
+    if not (named_like_id(column) or column == table.index):
+        return False
+    return pc.count_distinct(table.text(column)).as_py() == len(table)
+
+
+def steps(ids: pa.Array) -> Array:
+    """From each id's number to the next one's; NaN unless all are one prefix and a number."""
+    parts = extracted(ids, r"(?P<prefix>\D*)(?P<number>\d{1,15})(?:\.0+)?")
+    is_one_series = len(parts["prefix"].unique()) == 1
+    return np.diff(amounts(parts["number"])) if is_one_series else np.full(len(ids), np.nan)
+
+
+def count_up(ids: pa.Array) -> bool:
+    return bool((steps(ids) == 1).all())
+
+
+def joint_ids(table: Table, keys: list[str]) -> pa.Array:
+    """A key of several columns as one text, however its numbers and dates are spelt."""
+    if len(keys) == 1:
+        return table.text(table.find(keys[0]) or "")
+    pieces = [_plain_number(table.text(table.find(key) or "")) for key in keys]
+    pieces = [pc.replace_substring_regex(piece, r"[ t]00:00:00$", "") for piece in pieces]
+    return pc.binary_join_element_wise(*pieces, pa.scalar(" / ", pa.large_string()))
 
 
 def row_numbers(rows: Array) -> pa.Array:

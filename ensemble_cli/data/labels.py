@@ -1,10 +1,14 @@
 """The target column: which task it poses, and its classes or values."""
 
+import re
+
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensemble_cli.data.levels import positions, read_levels
-from ensemble_cli.data.numbers import NumberReader, is_missing
+from ensemble_cli.config.schema import DataSpec
+from ensemble_cli.data.levels import learn_levels, positions
+from ensemble_cli.data.numbers import NumberReader, Numbers, NumberStyle, is_missing
 from ensemble_cli.data.table import Table, distinct, mask, matches
 from ensemble_cli.errors import InputError, SettingError, counted, some, suggestion
 from ensemble_cli.limits import MAX_CLASSES
@@ -23,27 +27,62 @@ def labelled_rows(numbers: NumberReader, column: str) -> Array:
 
 
 def read_task(
-    numbers: NumberReader, column: str, allowed: tuple[TaskKind, ...], positive: str | None
+    numbers: NumberReader, column: str, read: Numbers, allowed: tuple[TaskKind, ...], spec: DataSpec
 ) -> Task:
     """`allowed` is what the config's task and metric leave open."""
-    text, read = numbers.table.text(column), numbers.read(column)
-    numeric = read.prevail
+    text, numeric, positive = numbers.table.text(column), read.prevail, spec.positive
     if numeric and read.words.any() and pc.count_distinct(text).as_py() > MAX_CLASSES // 10:
         numbers.required(column, "the target")
     if allowed == ("regression",) or (
-        "regression" in allowed and numeric and _is_quantity(read.values[~read.words])
+        "regression" in allowed
+        and numeric
+        and not spec.order
+        and _is_quantity(read.values[~read.words])
     ):
         if positive is not None:
             raise SettingError(("data", "positive"), "is for binary tasks only. Remove it.")
+        if spec.order:
+            raise SettingError(("data", "order"), "is for classes, not a regression. Remove it.")
         return Task("regression")
-    levels = read_levels(text)
-    classes = list(levels.categories)
+    classes = list(learn_levels(text, are_labels=True).categories)
+    classes = _in_order(classes, spec.order or _own_order(numbers.table, column) or classes)
     _check_classes(classes, len(text), column, allowed, read.values if numeric else None)
     if numeric and read.words.sum() == 1 and len(classes) > 2:
         numbers.required(column, "a label among numbers")
     if positive is not None:
         classes = _positive_last(classes, positive)
     return Task("binary" if len(classes) == 2 else "multiclass", tuple(classes))
+
+
+def _own_order(table: Table, column: str) -> list[str]:
+    """That of an ordered Categorical."""
+    kind = table.cells[column].type
+    if not (pa.types.is_dictionary(kind) and kind.ordered):
+        return []
+    levels = pa.table({column: table.cells[column].combine_chunks().dictionary})
+    return Table(table.name, levels, np.arange(len(levels))).text(column).to_pylist()
+
+
+def _in_order(classes: list[str], order: list[str]) -> list[str]:
+    """The order may have labels that no training row has."""
+    if len(set(order)) < len(order):
+        raise SettingError(("data", "order"), "has a label twice. Keep one.")
+    places = positions(classes, order)
+    if (places < 0).any():
+        lacking = some(repr(label) for label, at in zip(classes, places, strict=True) if at < 0)
+        raise SettingError(("data", "order"), f"lacks the target's {lacking}. List every label.")
+    return [classes[index] for index in places.argsort(kind="stable")]
+
+
+def require_order(table: Table, column: str, task: Task, spec: DataSpec) -> None:
+    """For a metric that counts how far off a label is: the alphabet does not order words."""
+    if task.kind != "multiclass" or spec.order or _own_order(table, column):
+        return
+    found = (re.search(r"-?\d+(\.\d+)?", re.sub(r"(?<=\w)-", " ", c)) for c in task.classes)
+    numbers = [float(number[0]) if number else np.nan for number in found]
+    if not ((np.diff(numbers) > 0).all() or all(len(label) == 1 for label in task.classes)):
+        problem = f"needs the order of the labels {some(task.classes, 10)}."
+        raise SettingError(("metric",), f"{problem} List them, lowest first, under data.order.")
 
 
 def _is_quantity(values: Array) -> bool:
@@ -83,9 +122,9 @@ def _positive_last(classes: list[str], positive: str) -> list[str]:
     return classes if place == 1 else classes[::-1]
 
 
-def read_y(numbers: NumberReader, column: str, task: Task) -> Array:
+def read_y(numbers: NumberReader, column: str, task: Task, style: NumberStyle | None) -> Array:
     if task.is_regression:
-        return numbers.required(column, "the target")
+        return numbers.required(column, "the target", style)
     return class_indices(numbers.table, column, task.classes)
 
 

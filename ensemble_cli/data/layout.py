@@ -4,14 +4,19 @@ import csv
 import io
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import islice
+from typing import Any
 
+from ensemble_cli.data import header as headers
 from ensemble_cli.data.numbers import MISSING
+from ensemble_cli.data.table import FileOptions
 from ensemble_cli.errors import InputError
 
 _SEPARATORS = ",;\t|"
 _ROWS_TO_LOOK_AT = 200
+_ROWS_OF_TITLES = 50
 _ENOUGH_TEXT = 1_000_000
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")
 
@@ -37,30 +42,91 @@ class Layout:
     separator: str
     header: list[str]
     header_line: int
-    padded_quotes: bool  # `a, "b, c"`: a space before the opening quote
+    padded: bool = False  # by spaces that Arrow does not skip, as in `a, "b, c"`
+    first_cells: list[str] = field(default_factory=list)
 
 
-def find_layout(head: str, name: str) -> Layout:
+def find_layout(head: str, name: str, options: FileOptions) -> Layout:
     lines = min(max(head.count("\n", 0, _ENOUGH_TEXT), 60), 20 * _ROWS_TO_LOOK_AT)
     head = head[: _end_of_line(head, lines)]
-    readings = {separator: _rows(head, separator) for separator in _SEPARATORS}
-    separator = max(readings, key=lambda separator: _regularity(readings[separator]))
-    if not (rows := readings[separator]):
+    separator, rows = _separated(head, options)
+    if not rows:
         raise InputError(f"{name} is empty. It needs a header and rows.")
     if separator == "," and len(rows[0].cells) == 1 and _are_decimal_commas(rows[1:]):
-        return Layout(";", rows[0].cells, rows[0].line, padded_quotes=False)
-    header, width = _header(rows), _usual_width(rows)[0]
-    cells = header.cells
+        return Layout(";", rows[0].cells, rows[0].line)
+    cells, line = _names(rows, separator, name, options)
+    below = [row for row in rows if row.line > line]
+    line = below[0].line if options.header is not False and _starts_with_units(below) else line
+    padded = separator == " " or re.search(f'{re.escape(separator)} +"[^"]', head[:100_000])
+    full = [row.cells[0].strip() for row in below if row.filled - {0}]
+    return Layout(separator, cells, line, bool(padded), full)
+
+
+def _separated(head: str, options: FileOptions) -> tuple[str, list[Row]]:
+    readings = {separator: _rows(head, separator) for separator in _SEPARATORS}
+
+    def merit(separator: str) -> tuple[object, ...]:
+        titles = readings[separator][:_ROWS_OF_TITLES] if options.names else []
+        known = max((headers.known_names(row.cells, options) for row in titles), default=0)
+        return known, *_regularity(readings[separator])
+
+    best = max(readings, key=merit)
+    has_only_decimal_commas = best == "," and not re.search(r"\D,|,\D", head)
+    if (not any(merit(best)[:2]) or has_only_decimal_commas) and " " in head:
+        readings[" "] = _rows(head, " ")
+        best = max((best, " "), key=merit) if _are_spaced(readings[" "], options) else best
+    return best, readings[best]
+
+
+def _are_spaced(rows: list[Row], options: FileOptions) -> bool:
+    """As opposed to one column of phrases, or of dates with their times."""
+    width, count = _usual_width(rows)
+    first = next((row for row in rows if len(row.cells) >= max(width - 1, 2)), None)
+    if first is None or count < 0.9 * len(rows) - 2:
+        return False
+    if first is rows[0] and count == len(rows) and width > 2:
+        return True
+    has_numbers = 2 * sum(row.has_number for row in rows) >= count
+    return has_numbers and (first is rows[0] or options.header is False or not first.has_number)
+
+
+def _names(
+    rows: list[Row], separator: str, name: str, options: FileOptions
+) -> tuple[list[str], int]:
+    """The columns' names, and the last line above the data."""
+    known = max(rows[:_ROWS_OF_TITLES], key=lambda row: headers.known_names(row.cells, options))
+    if headers.known_names(known.cells, options):
+        return _fitted(
+            known, [row for row in rows if row.line >= known.line], separator
+        ), known.line
+    if options.header is False:
+        width = _usual_width(rows)[0]
+        first, *body = (row for row in rows if len(row.cells) == width)
+        headers.refuse_names(first.cells, [row.cells for row in body], f"{name}:{first.line}")
+        above = first.line - 1 - "".join(first.cells).count("\n")
+        return headers.numbered_names(width, name, options), above
+    header = _header(rows)
+    if options.header is None:
+        below = [row.cells for row in rows if row.line > header.line]
+        headers.refuse_data(header.cells, below, f"{name}:{header.line}")
+    return _fitted(header, rows, separator), header.line
+
+
+def _fitted(header: Row, rows: list[Row], separator: str) -> list[str]:
+    """The header, with a cell for each of the rows' cells."""
+    cells, width = header.cells, _usual_width([row for row in rows if row is not header])[0]
     if len(cells) == width - 1:  # rows end in a separator, or begin with R's row names
         ends_blank = not any(row.cells[-1].strip() for row in rows if len(row.cells) == width)
-        cells = [*cells, ""] if ends_blank else ["", *cells]
-    elif len(cells) == width + 1 and not cells[-1].strip():
-        cells = cells[:-1]
-    padded = re.search(f'{re.escape(separator)} +"[^"]', head[:100_000]) is not None
-    below = [row for row in rows if row.line > header.line]
-    return Layout(
-        separator, cells, below[0].line if _starts_with_units(below) else header.line, padded
-    )
+        return [*cells, ""] if ends_blank else ["", *cells]
+    if len(cells) == width + 1 and separator == " " and cells[0] == "#":  # NumPy's savetxt
+        return cells[1:]
+    return cells[:-1] if len(cells) == width + 1 and not cells[-1].strip() else cells
+
+
+def split_rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    if separator == " ":
+        lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _end_of_line(text: str, number: int) -> int:
@@ -94,7 +160,7 @@ def _are_decimal_commas(rows: list[Row]) -> bool:
 
 
 def _rows(head: str, separator: str) -> list[Row]:
-    reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator, skipinitialspace=True)
+    reader: Any = split_rows(io.StringIO(head, newline=""), separator)
     rows = (Row(reader.line_num, cells) for cells in reader if "".join(cells).strip())
     return list(islice(rows, _ROWS_TO_LOOK_AT))
 

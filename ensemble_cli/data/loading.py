@@ -1,30 +1,22 @@
 """From a config's `data` and `folds` to a Dataset."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ensemble_cli.config.project import Project
-from ensemble_cli.data import labels
-from ensemble_cli.data.columns import Column, ColumnReader, looks_like_id
+from ensemble_cli.data import labels, matching
+from ensemble_cli.data.columns import ColumnReader
 from ensemble_cli.data.dataset import Dataset, Side, Workload
 from ensemble_cli.data.dates import holds_dates
-from ensemble_cli.data.ids import row_numbers
-from ensemble_cli.data.levels import read_levels
+from ensemble_cli.data.ids import looks_like_id, row_numbers
+from ensemble_cli.data.inputs import for_submissions, read_inputs
+from ensemble_cli.data.levels import exact_levels, positions
 from ensemble_cli.data.numbers import NumberReader
-from ensemble_cli.data.reading import read_table
-from ensemble_cli.data.sample import (
-    Form,
-    Rows,
-    plain_form,
-    sample_form,
-    sample_id,
-    sample_rows,
-    without_row_numbers,
-)
+from ensemble_cli.data.remarks import without_empty_rows
+from ensemble_cli.data.sample import Form, Rows, key_columns, plain_form, sample_form, sample_id
+from ensemble_cli.data.schema import Column, Schema
 from ensemble_cli.data.splitting import folds_for
 from ensemble_cli.data.table import Table, text_digest
 from ensemble_cli.errors import InputError, SettingError, counted, some
@@ -43,12 +35,14 @@ def load_dataset(
 
 def find_id(train: Table, test: Table | None, sample: Table | None, target: str) -> str | None:
     """The sample's id column or, failing that, a column that is named and filled like one."""
-    named = sample_id(sample, None, target) if sample else None
+    test = test and without_empty_rows(test)
+    has_one = sample and not (test and key_columns(sample, test, train, target))
+    named = sample_id(sample, None, target) if sample and has_one else None
     for table in filter(None, (train, test)):
         if found := table.find(named):
             return found
     for table in filter(None, (test, train)):
-        for column in sorted(table.columns, key=lambda name: name.startswith("Unnamed")):
+        for column in sorted(table.columns, key=lambda c: (c != table.index, c[:7] == "Unnamed")):
             if column != target and looks_like_id(table, column):
                 return train.find(column) or column
     return None
@@ -57,16 +51,16 @@ def find_id(train: Table, test: Table | None, sample: Table | None, target: str)
 class _Loader:
     def __init__(self, project: Project, listener: Listener) -> None:
         self.project, self.spec, self.listener = project, project.config.data, listener
-        file, self.sample, self.test = in_threads(
-            self._given, ("train", "sample_submission", "test")
-        )
-        assert file is not None
-        self.file = file
-        self.sample = without_row_numbers(self.sample) if self.sample else None
+        inputs = read_inputs(project, listener)
+        self.file, self.test, self.sample = inputs.train, inputs.test, inputs.sample
+        self.following = inputs.following
         self.target = self._column(self.spec.target, "data", "target")
-        self.id = self._id()
+        self.id, self.keys = self._ids()
+        if self.test:
+            has_ids = bool(self.keys or self.test.find(self.id))
+            self.test = matching.rows_to_predict(self.test, has_ids, self.sample, listener)
         self.train, self.file_rows = self._labelled(self.file)
-        self.extras = [self._labelled(self._read(e, "extra"))[0] for e in self.spec.extra]
+        self.extras = [self._labelled(extra)[0] for extra in inputs.extras]
 
     def load(self, tasks: tuple[TaskKind, ...], with_features: bool) -> Dataset:
         target = self._target(tasks)
@@ -74,32 +68,17 @@ class _Loader:
         target = Target(target.task, target.y, target.weight, folds.groups)
         columns, features, test_features = self._features(with_features)
         test = self.test or self.sample
-        form = self._form(target.task)
-        test_side = self._side(test, np.arange(len(test)), len(test)) if test else None
+        form, rows = self._submission(target.task)
         return Dataset(
             Workload(features, target, folds, test_features),
-            columns,
+            Schema(columns, self.following),
             self.target,
             self._side(self.train, self.file_rows, len(self.file)),
-            test_side,
+            self._side(test, np.arange(len(test)), len(test)) if test else None,
             form,
-            self._submission_rows(form, test, test_side) if test and test_side else None,
+            rows,
             _file_fingerprint(test) if test else None,
         )
-
-    def _given(self, key: str) -> Table | None:
-        return None if (source := getattr(self.spec, key)) is None else self._read(source, key)
-
-    def _read(self, source: Any, key: str) -> Table:
-        if isinstance(source, str):
-            path = self.project.path(source)
-            try:
-                return read_table(path, source)
-            except InputError as error:
-                if path.is_file():
-                    raise
-                raise SettingError(("data", key), f"is wrong. {error}") from None
-        return read_table(source, f"data.{key}")
 
     def _column(self, name: str, *key: str | int) -> str:
         if (found := self.file.find(name)) is None:
@@ -111,13 +90,17 @@ class _Loader:
         test_only = {n for n in names if self.test and self.test.find(n) and not self.file.find(n)}
         return {self._column(n, "data", key, i) for i, n in enumerate(names) if n not in test_only}
 
-    def _id(self) -> str | None:
-        if self.spec.id is None:
-            return find_id(self.file, self.test, self.sample, self.target)
-        in_test = next(
-            filter(None, (t.find(self.spec.id) for t in (self.test, self.sample) if t)), None
-        )
-        found = self.file.find(self.spec.id) or in_test or self._column(self.spec.id, "data", "id")
+    def _ids(self) -> tuple[str | None, list[str]]:
+        """The id column, or else the columns of a key that the config declares."""
+        if not self.spec.id:
+            return find_id(self.file, self.test, self.sample, self.target), []
+        names = [self.spec.id] if isinstance(self.spec.id, str) else self.spec.id
+        found = [self._id(name) for name in names]
+        return (found[0], []) if len(found) == 1 else (None, found)
+
+    def _id(self, name: str) -> str:
+        in_test = next(filter(None, (t.find(name) for t in (self.test, self.sample) if t)), None)
+        found = self.file.find(name) or in_test or self._column(name, "data", "id")
         if found == self.target:
             raise SettingError(("data", "id"), "is the same column as data.target. Change one.")
         if self.test and not self.test.find(found):
@@ -140,11 +123,23 @@ class _Loader:
         return table.take(rows), rows
 
     def _target(self, tasks: tuple[TaskKind, ...]) -> Target:
-        if self.sample and len(self.sample.columns) > 2 and len(tasks) > 1:
+        if (
+            self.sample
+            and len(self.sample.columns) > 2
+            and len(tasks) > 1
+            and not self._sample_keys()[1:]
+        ):
             tasks = ("binary", "multiclass") if self._sample_names_classes() else tasks
-        task = labels.read_task(self._numbers(self.train), self.target, tasks, self.spec.positive)
+        numbers = self._numbers(self.train)
+        read = numbers.read(self.target)
+        task = labels.read_task(numbers, self.target, read, tasks, self.spec)
+        if self.project.config.metric == "quadratic_kappa":
+            labels.require_order(self.train, self.target, task, self.spec)
+        y = [labels.read_y(numbers, self.target, task, None)]
+        for extra in self.extras:
+            column, style = extra.find(self.target) or "", read.learnt_style()
+            y.append(labels.read_y(self._numbers(extra), column, task, style))
         tables = [self.train, *self.extras]
-        y = [labels.read_y(self._numbers(t), t.find(self.target) or "", task) for t in tables]
         weight = np.concatenate([self._weights(t) for t in tables]) if self.spec.weight else None
         return Target(task, np.concatenate(y), weight)
 
@@ -165,12 +160,11 @@ class _Loader:
     def _features(self, wanted: bool) -> tuple[list[Column], pd.DataFrame, pd.DataFrame | None]:
         names, categorical = self._feature_names(), self._columns("categorical")
         names = self._also_in_test(names) if wanted else []
-        reader = ColumnReader(self.train, self.spec.decimal, self.listener)
-        columns, features = reader.infer(names, categorical, self.spec.day_first)
+        reader = ColumnReader(self.train, self.spec, self.listener)
+        columns, features = reader.learn(names, categorical)
 
         def follow(table: Table) -> pd.DataFrame:
-            reader = ColumnReader(table, self.spec.decimal, self.listener)
-            return reader.follow(columns, self.train.name)
+            return ColumnReader(table, self.spec, self.listener).follow(columns, self.train.name)
 
         if self.extras:
             features = _joined([features, *map(follow, self.extras)])
@@ -203,19 +197,32 @@ class _Loader:
         if table is self.sample:
             column = sample_id(table, self.id, self.target)
         ids = table.text(column) if column else row_numbers(rows)
-        return Side(table.name, (self.id or column) if column else None, ids, rows, file_length)
+        id_name, files = (self.id or column) if column else None, for_submissions(self.following)
+        return Side(table.name, id_name, ids, rows, file_length, files)
 
-    def _form(self, task: Task) -> Form:
+    def _sample_keys(self) -> list[str]:
+        assert self.sample is not None
+        several = self.test and key_columns(self.sample, self.test, self.train, self.target)
+        return several or list(filter(None, [sample_id(self.sample, self.id, self.target)]))
+
+    def _submission(self, task: Task) -> tuple[Form, Rows | None]:
         if self.sample:
-            return sample_form(self.sample, self.id, self.target, task)
+            form, test = (
+                sample_form(self.sample, self._sample_keys(), task),
+                self.test or self.sample,
+            )
+            keys = [test.find(key) or key for key in self.keys]
+            return matching.match_sample(
+                form, self.sample, test, self.id if self.test else form.id, keys
+            )
         has_id = self.id and (self.test or self.train).find(self.id)
-        return plain_form(self.id if self.id and has_id else "row", self.target, task)
-
-    def _submission_rows(self, form: Form, test: Table, side: Side) -> Rows:
-        if self.sample is None:
-            return Rows(side.ids, slice(None))
-        ids = side.ids if side.id_name else None
-        return sample_rows(self.sample, form.id, test.name, len(test), ids)
+        form = plain_form(
+            self.keys or [self.id if self.id and has_id else "row"], self.target, task
+        )
+        if self.test is None:
+            return form, None
+        own = matching.own_rows(form, self.test, self.id) if self.keys or has_id else None
+        return form, own or matching.numbered_rows(0, len(self.test))
 
 
 def _lacks(test: Table, name: str, train: Table) -> bool:
@@ -232,10 +239,20 @@ def _lacks(test: Table, name: str, train: Table) -> bool:
 def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
     joined = pd.concat(frames, ignore_index=True)
     for name in frames[0].select_dtypes("category"):
-        # Read again as one, since the files may spell a level differently.
-        text = pa.array(joined[name].astype("str").fillna("").to_numpy(), pa.large_string())
-        joined[name] = read_levels(text)
+        known = frames[0][name].array.categories.tolist()
+        spelt = np.concatenate([_respelt(frame[name].array, known) for frame in frames])
+        joined[name] = exact_levels(pa.array(spelt, pa.large_string()))
     return joined
+
+
+def _respelt(levels: pd.Categorical, known: list[str]) -> Array:
+    """Each row's level as the training file spells it, if that has it."""
+    own = levels.categories.tolist()
+    found = (
+        known[at] if at >= 0 else level
+        for level, at in zip(own, positions(own, known), strict=True)
+    )
+    return np.array([*found, ""], dtype=object)[levels.codes]
 
 
 def _file_fingerprint(table: Table) -> str:
@@ -243,7 +260,7 @@ def _file_fingerprint(table: Table) -> str:
         cells = table.cells[name]
         is_number = pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)
         if is_number or pa.types.is_nested(cells.type):
-            return digest(cells.to_numpy()) if is_number else ""
+            return digest(cells.to_numpy() if is_number else cells.to_pylist())
         return text_digest(table.text(name))
 
     return digest(table.columns, in_threads(of_column, table.columns))

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ensemble_cli.combine import certain, narrow, rescaled
-from ensemble_cli.data.columns import looks_like_id
 from ensemble_cli.data.dataset import Side
-from ensemble_cli.data.ids import join
+from ensemble_cli.data.ids import count_up, join, looks_like_id, steps
 from ensemble_cli.data.labels import class_indices
-from ensemble_cli.data.levels import positions
+from ensemble_cli.data.levels import positions, sorted_labels
 from ensemble_cli.data.numbers import NumberReader
 from ensemble_cli.data.reading import read_table
 from ensemble_cli.data.sample import class_columns
@@ -45,13 +46,14 @@ def read_predictions(
     if path.suffix.lower() == ".npy":
         values = _load_array(path, name)
         values = values[_by_position(len(values), name, side, rows)]
-        return Imported(*_interpret(values, name, task))
-    table = read_table(path, name)
+        return Imported(*_interpret(_in_class_order(values, task), name, task))
+    table = read_table(path, name, side.files)
     id_column = _id_column(table, side)
     if id_column and (side.id_name or id_column == table.find("row")):
         spare = side.file_length - len(rows)
         order = join(side.ids.take(rows), side.name, table.text(id_column), name, spare)
     else:
+        _refuse_shuffled(table, id_column or table.find("Unnamed: 0"), side)
         order = _by_position(len(table), name, side, rows)
     table = table if isinstance(order, slice) else table.take(order)
     fold_column = next(filter(_FOLD.fullmatch, table.columns), None)
@@ -70,7 +72,33 @@ def _id_column(table: Table, side: Side) -> str | None:
         return found
     first = table.text(table.columns[0])  # ids under another name must not be taken in order
     holds_ids = side.id_name and len(table.columns) > 1 and side.ids[0] in first
+    if holds_ids and table.columns[0] == "Unnamed: 0" and _numbers_rows(first):
+        if not pc.all(pc.is_in(side.ids, first)).as_py():
+            return None
+        if not count_up(side.ids):
+            problem = f"The first column of {table.name} could be row numbers or ids."
+            raise InputError(f"{problem} Name it {side.id_name!r}, or remove it.")
     return table.columns[0] if holds_ids and len(first.unique()) == len(first) else None
+
+
+def _numbers_rows(cells: pa.Array) -> bool:
+    return cells[0].as_py() in ("0", "1") and count_up(cells)
+
+
+def _refuse_shuffled(table: Table, column: str | None, side: Side) -> None:
+    """Rows are taken in order only if nothing in the file says that they are out of it."""
+    if column and not (steps(table.text(column)) > 0).all():
+        problem = f"{table.name} is not in the order of its {column!r}, which {side.name} lacks."
+        hint = f"Add it there, or remove it and put the rows in the order of {side.name}."
+        raise InputError(f"{problem} {hint}")
+
+
+def _in_class_order(values: Array, task: Task) -> Array:
+    """An array has its classes in sorted order, as scikit-learn does."""
+    if values.shape[1] != len(task.classes):
+        return values
+    places = positions(list(task.classes), sorted_labels(list(task.classes)))
+    return values if (np.diff(places) > 0).all() else values[:, places]
 
 
 def _load_array(path: Path, name: str) -> Array:

@@ -1,14 +1,14 @@
 """The shape that a submission must have: header, ids, row order and label spelling."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
-from ensemble_cli.data.columns import looks_like_id, named_like_id
-from ensemble_cli.data.ids import join
+from ensemble_cli.data.ids import looks_like_id, named_like_id
 from ensemble_cli.data.levels import as_number, meaning, positions
 from ensemble_cli.data.table import Table
+from ensemble_cli.data.templates import Template
 from ensemble_cli.errors import InputError, some
 from ensemble_cli.task import Array, Task
 
@@ -23,6 +23,12 @@ class Form:
     spellings: list[str]
     id_position: int = 0
     from_sample: bool = False
+    more_ids: dict[str, int] = field(default_factory=dict)  # a key's other columns, by position
+    template: Template | None = None  # where the id is spelt from the test file's columns
+
+    @property
+    def keys(self) -> list[str]:
+        return [] if self.id is None else [self.id, *self.more_ids]
 
 
 @dataclass(frozen=True)
@@ -31,10 +37,12 @@ class Rows:
 
     ids: pa.Array
     order: Array | slice
+    more_ids: dict[str, pa.Array] = field(default_factory=dict)
 
 
-def plain_form(id_name: str, target: str, task: Task) -> Form:
-    return Form(id_name, [target], None, list(task.classes))
+def plain_form(keys: list[str], target: str, task: Task) -> Form:
+    more = {key: position for position, key in enumerate(keys) if position}
+    return Form(keys[0], [target], None, list(task.classes), more_ids=more)
 
 
 def without_row_numbers(sample: Table) -> Table:
@@ -58,32 +66,28 @@ def refuse_only_ids(table: Table) -> None:
         raise InputError(f"{problem} A submission needs a column of predictions too.")
 
 
-def sample_form(sample: Table, id_name: str | None, target: str, task: Task) -> Form:
+def key_columns(sample: Table, test: Table, train: Table, target: str) -> list[str]:
+    """The sample's columns that repeat the test file's, if there are several."""
+    shared = [c for c in sample.columns if test.find(c) and c != sample.find(target)]
+    if not 1 < len(shared) < len(sample.columns):
+        return []
+    labels = train.text(target).unique()[: len(sample.columns)].to_pylist()
+    return [] if class_columns(sample.columns[1:], tuple(filter(None, labels))) else shared
+
+
+def sample_form(sample: Table, keys: list[str], task: Task) -> Form:
     refuse_only_ids(sample)
-    id_column = sample_id(sample, id_name, target)
-    columns = [column for column in sample.columns if column != id_column]
-    position = sample.columns.index(id_column) if id_column else 0
+    columns = [column for column in sample.columns if column not in keys]
+    more = {key: sample.columns.index(key) for key in keys}
+    first, position = (keys[0], more.pop(keys[0])) if keys else (None, 0)
+    form = Form(first, columns, None, list(task.classes), position, True, more)
     if len(columns) == 1:
-        spellings = _spellings(sample, columns[0], task.classes)
-        return Form(id_column, columns, None, spellings, position, from_sample=True)
+        return replace(form, spellings=_spellings(sample, columns[0], task.classes))
     if (classes := class_columns(columns, task.classes)) is None:
         wanted = f", or one for each class ({some(task.classes)})" if task.classes else ""
         problem = f"{sample.name} asks for {some(columns)}, but a config has one target."
         raise InputError(f"{problem} The sample needs an id and one column{wanted}.")
-    return Form(id_column, columns, classes, list(task.classes), position, from_sample=True)
-
-
-def sample_rows(
-    sample: Table, id_column: str | None, test: str, length: int, ids: pa.Array | None
-) -> Rows:
-    """`ids` are the test file's, if it has any; else the rows are taken in order."""
-    sample_ids = sample.text(id_column or sample.columns[0])
-    if id_column and ids is not None:
-        return Rows(sample_ids, join(sample_ids, sample.name, ids, test))
-    if len(sample) != length:
-        problem = f"{sample.name} has {len(sample):,} rows and {test} has {length:,}"
-        raise InputError(f"{problem}, with no id to join them by. Set data.id.")
-    return Rows(sample_ids, slice(None))
+    return replace(form, classes=classes)
 
 
 def class_columns(columns: list[str], classes: tuple[str, ...]) -> list[int] | None:

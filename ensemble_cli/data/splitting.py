@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 
 from ensemble_cli.config.schema import Config
-from ensemble_cli.data.dates import holds_dates, read_dates
+from ensemble_cli.data.columns import ColumnReader
 from ensemble_cli.data.labels import read_keys
 from ensemble_cli.data.numbers import NumberReader
 from ensemble_cli.data.table import Table
 from ensemble_cli.errors import InputError, SettingError
+from ensemble_cli.events import Listener
 from ensemble_cli.folds import UNSCORED, Folds, make_folds
 from ensemble_cli.task import Array, Target
 
@@ -28,7 +29,7 @@ def folds_for(config: Config, tables: list[Table], target: Target) -> Folds:
     if spec.group:
         by = _groups(tables, spec.group)
     elif spec.time:
-        by = np.concatenate([_times(table, spec.time, config) for table in tables])
+        by = _times(tables, spec.time, config)
     elif column := train.find(spec.column):
         by = fold_numbers(train, column)
     return make_folds(spec, len(train), strata, by)
@@ -54,16 +55,23 @@ def _groups(tables: list[Table], name: str) -> Array:
     return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
 
 
-def _times(table: Table, name: str, config: Config) -> Array:
+def _times(tables: list[Table], name: str, config: Config) -> Array:
     """Extra rows without the column count as older than all others."""
-    if (column := table.find(name)) is None:
-        return np.full(len(table), -np.inf)
-    if not holds_dates(table, column):
-        return NumberReader(table, config.data.decimal).required(column, "a time, if not a date,")
-    times = read_dates(table, column, config.data.day_first)[0]
-    if np.isnat(times).any():
-        raise InputError(f"{table.about(column, np.isnat(times))}, but folds.time needs a date.")
-    return times.astype(np.int64).astype(float)
+    spec, train = config.data, tables[0]
+    own = train.find(name) or ""
+    column = ColumnReader(train, spec, Listener()).learn_amounts(own)
+    times = []
+    for table in tables:
+        found, values = table.find(name), np.full(len(table), -np.inf)
+        if found and column:
+            values = (
+                ColumnReader(table, spec, Listener()).follow([column], train.name)[own].to_numpy()
+            )
+        if found and (wrong := np.isnan(values) | (column is None)).any():
+            problem = f"{table.about(found, wrong)}, but folds.time needs a date or a number."
+            raise InputError(f"{problem} Correct or remove the row.")
+        times.append(values.astype(np.int64) if values.dtype.kind == "M" else values)
+    return np.concatenate(times, dtype=float)
 
 
 def fold_numbers(table: Table, column: str) -> Array:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ensemble_cli.errors import InputError, suggestion
 from ensemble_cli.files import digest
-from ensemble_cli.limits import MAX_COLUMNS
+from ensemble_cli.limits import MAX_COLUMNS, MAX_ROWS, MAX_TABLE_BYTES
 from ensemble_cli.task import Array
 
 
@@ -22,10 +22,31 @@ def loose(name: str) -> str:
 
 
 @dataclass(frozen=True)
+class FileOptions:
+    """How to find a file's rows. `names` are the training file's, for a file that follows it."""
+
+    header: bool | None = True  # None refuses a file that seems to have none
+    encoding: str | None = None
+    sheet: str | None = None
+    names: tuple[str, ...] = ()
+    target: str | None = None
+    for_training: bool = False
+    keeps_empty_rows: bool = False
+
+    @cached_property
+    def loose_names(self) -> set[str]:
+        return set(map(loose, self.names))
+
+
+@dataclass(frozen=True)
 class Table:
     name: str
     cells: pa.Table
     lines: Array
+    separator: str = ","
+    encoding: str = "utf-8"
+    index: str | None = None  # the column that was a frame's named index
+    remarks: tuple[str, ...] = ()  # what the user should know about how it was read
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -59,6 +80,8 @@ class Table:
         elif pa.types.is_timestamp(cells.type):
             cells = pa.array(cells.to_pandas().astype(str), from_pandas=True)
         try:
+            if is_list(cells.type):
+                cells = pc.binary_join(cells.cast(pa.large_list(pa.string())), " ")
             return cells.cast(pa.large_string()).fill_null("")
         except pa.ArrowException:
             problem = f"{self.name}: column {column!r} holds {cells.type}, not plain values."
@@ -75,6 +98,16 @@ class Table:
         row = int(np.argmax(wrong))
         value = self.text(column)[row].as_py()
         return f"{self.name}:{self.lines[row]}: column {column!r} has {value!r:.50}"
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def check_size(rows: int, size: int, name: str) -> None:
+    if rows > MAX_ROWS or size > MAX_TABLE_BYTES:
+        limit = f"{MAX_ROWS:,} rows or {MAX_TABLE_BYTES >> 30} GB"
+        raise InputError(f"{name} is past the limit of {limit}. Use a sample of its rows.")
 
 
 def checked_names(header: list[str], source: str) -> list[str]:
@@ -98,6 +131,18 @@ def mask(condition: pa.Array) -> Array:
 
 def matches(text: pa.Array, pattern: str) -> Array:
     return mask(pc.match_substring_regex(text, f"^(?:{pattern})$", ignore_case=True))
+
+
+def extracted(text: pa.Array, pattern: str) -> dict[str, pa.Array]:
+    """The pattern's named groups: '' where one is left out, null where the text does not match."""
+    found = pc.extract_regex(text, f"^(?:{pattern})$")
+    return dict(zip((field.name for field in found.type), found.flatten(), strict=True))
+
+
+def amounts(digits: pa.Array) -> Array:
+    """An extracted group as numbers: 0 where it is left out, NaN where the text did not match."""
+    spelt = pc.if_else(pc.equal(digits, ""), "0", pc.replace_substring(digits, ",", "."))
+    return mask(spelt.cast(pa.float64()))
 
 
 def text_digest(text: pa.Array) -> str:

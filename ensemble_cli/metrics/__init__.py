@@ -60,6 +60,12 @@ def built_in(name: Any) -> Metric | None:
     return METRICS[name]
 
 
+def _name_of(function: Any) -> str:
+    """Never a built-in's: searches and submissions take shortcuts that hold for those alone."""
+    name = getattr(function, "__name__", str(function))
+    return f"{getattr(function, '__module__', 'own')}.{name}" if name in METRICS else name
+
+
 def find_metric(name: Any, target: Target, folder: Path) -> Metric:
     kind = target.task.kind
     name = name or DEFAULT_METRICS[kind]
@@ -68,7 +74,7 @@ def find_metric(name: Any, target: Target, folder: Path) -> Metric:
             if isinstance(name, str):
                 usercode.require_importable(name, folder)
                 return custom_metric(name, usercode.load(name, folder), target)
-            return custom_metric(getattr(name, "__name__", str(name)), name, target)
+            return custom_metric(_name_of(name), name, target)
         except SettingError as error:
             raise error.under("metric") from None
     if kind not in metric.tasks:

@@ -41,6 +41,11 @@ class Format:
             form = replace(form, columns=[self.target], classes=None, id_position=0)
         return replace(self, form=form, wants_labels=True, top=0)
 
+    def by_row_number(self) -> "Format":
+        """For rows with no ids, whose numbers must not pass for them."""
+        form = replace(self.form, id=self.form.id and "row", more_ids={})
+        return replace(self, form=form)
+
     @property
     def forces_labels(self) -> bool:
         """The sample has one column, which cannot hold several classes' probabilities."""
@@ -56,6 +61,8 @@ class Format:
         columns = list(self._columns(values, labels).items())
         if self.form.id is not None:
             columns.insert(self.form.id_position, (self.form.id, rows.ids))
+        for name, position in self.form.more_ids.items():
+            columns.insert(position, (name, rows.more_ids[name]))
         return pa.table([cells for _, cells in columns], names=[name for name, _ in columns])
 
     def _columns(self, values: Array, labels: Array) -> dict[str, Array | pa.Array]:

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensemble_cli.data.reading import PARQUET
+from ensemble_cli.data.sources import PARQUET, locate
 from ensemble_cli.errors import InputError, RunError
 from ensemble_cli.files import atomic
 from ensemble_cli.outputs.formulas import defused
@@ -90,9 +90,8 @@ def _as_cells(column: pa.Array, separator: str) -> pa.Array:
 
 def write_result(path: Path, parts: Iterable[pa.Table], inputs: Iterable[Path | None]) -> None:
     """A table at a path that the user chose."""
-    if path.exists() and any(
-        source and source.exists() and path.samefile(source) for source in inputs
-    ):
+    files = (locate(source)[0] for source in inputs if source)
+    if path.exists() and any(file.exists() and path.samefile(file) for file in files):
         raise InputError(f"{path} is also an input, and would be lost. Name another file with -o.")
     try:
         write_table(path, parts)

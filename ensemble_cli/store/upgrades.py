@@ -29,6 +29,15 @@ def output_digests(folder: Path, stamps: dict[str, Any]) -> dict[str, str]:
     return {name: file_digest(folder / name) for name in names}
 
 
+def schema(record: dict[str, Any]) -> dict[str, Any]:
+    """Release 0.1.0 learnt only each column's kind and a date's order; the rest, files show."""
+    columns = [dict(column) for column in record["columns"]]
+    for column in (column for column in columns if "day_first" in column):
+        day_first = column.pop("day_first")
+        column["style"] = {"day_first": day_first} if column["kind"] == "date" else None
+    return {"columns": columns, "files": record.get("files", {"keeps_empty_rows": True})}
+
+
 def rule_state(state: dict[str, Array]) -> dict[str, Array]:
     """Release 0.1.0 kept `rank_mean`'s sorted test predictions, and ranked in steps among them."""
     if (ordered := state.get("ordered")) is None:

@@ -10,8 +10,13 @@ import pyarrow as pa
 from ensemble_cli import combine
 from ensemble_cli.blending.fitted import apply_rule
 from ensemble_cli.config.schema import EnsembleSpec
-from ensemble_cli.data.finished import Contents, in_shape_of, read_aligned, read_contents
-from ensemble_cli.data.reading import read_table
+from ensemble_cli.data.finished import (
+    Contents,
+    in_shape_of,
+    read_aligned,
+    read_contents,
+    read_submission,
+)
 from ensemble_cli.errors import InputError, suggestion
 from ensemble_cli.rules import RULES
 from ensemble_cli.task import Array
@@ -37,16 +42,19 @@ def combine_files(
     sample: Path | None,
 ) -> Combined:
     votes = rule is not None and rule in RULES and RULES[rule].returns == "label"
-    tables = read_aligned(paths)
-    template = read_table(sample) if sample else tables[0]
-    contents = read_contents(tables, averaged=rule is not None and not votes)
+    files = read_aligned(paths)
+    template = read_submission(sample) if sample else files[0]
+    contents = read_contents(files, averaged=rule is not None and not votes)
     rule = rule or ("majority" if contents.holds == "labels" else "mean")
     spec = _checked(rule, weights, k, contents)
     state = RULES[rule].unlearnt(spec, len(paths)) | RULES[rule].fixed(contents.values)
     values = apply_rule(rule, state, contents.values, np.full(len(paths), 0.5))
+    if contents.holds == "values" and RULES[rule].returns == "score":
+        values = _on_own_scale(values, contents.values, state["weights"])
     columns = _columns(values, contents, RULES[rule].returns == "label")
-    table = in_shape_of(template, columns, tables[0], contents.classes)
-    return Combined(table, rule, contents.holds, *_agreement(contents), _remarks(rule, contents))
+    table = in_shape_of(template, columns, files[0], contents.classes)
+    remarks = [*(r for file in files for r in file.table.remarks), *_remarks(rule, contents)]
+    return Combined(table, rule, contents.holds, *_agreement(contents), remarks)
 
 
 def _checked(
@@ -96,6 +104,13 @@ def _checked(
     return EnsembleSpec(rule=rule, weights=weights, k=k)
 
 
+def _on_own_scale(ranks: Array, members: list[Array], weights: Array) -> Array:
+    """The value that the files have, on average, at each rank. That keeps the ranks' order."""
+    ordered = sum(w * np.sort(member[:, 0]) for w, member in zip(weights, members, strict=True))
+    levels, counts = np.unique(ordered / weights.sum(), return_counts=True)
+    return np.interp(ranks, (counts.cumsum() - counts / 2) / len(ranks), levels)
+
+
 def _columns(values: Array, contents: Contents, votes: bool) -> list[Array | pa.Array]:
     return [pa.array(contents.classes).take(combine.decide(values))] if votes else list(values.T)
 
@@ -104,7 +119,7 @@ def _remarks(rule: str, contents: Contents) -> list[str]:
     if contents.holds != "values":
         return []
     if rule == "rank_mean":
-        return ["The result holds ranks from 0 to 1. That suits AUC, but not a regression."]
+        return ["The mean ranks are written as the values that the files have at those ranks."]
     spreads = [np.abs(values).mean() for values in contents.values]
     if max(spreads) > 5 * min(spreads):
         return ["The files are on very different scales. Check that they predict the same thing."]

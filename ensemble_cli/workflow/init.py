@@ -3,23 +3,28 @@
 import json
 import os
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from ensemble_cli.config.document import parse
 from ensemble_cli.config.project import load_project
+from ensemble_cli.config.schema import DataSpec
 from ensemble_cli.data.codes import likely_codes
 from ensemble_cli.data.discovery import Files, find_files
 from ensemble_cli.data.giveaways import giveaways
+from ensemble_cli.data.header import NoHeaderError
+from ensemble_cli.data.inputs import following_options, for_submissions
 from ensemble_cli.data.levels import as_number, positions
 from ensemble_cli.data.loading import find_id
 from ensemble_cli.data.reading import read_table
+from ensemble_cli.data.remarks import without_empty_rows
 from ensemble_cli.data.sample import without_row_numbers
-from ensemble_cli.data.table import Table, loose
+from ensemble_cli.data.table import FileOptions, Table, loose
 from ensemble_cli.errors import InputError, SettingError, some
 from ensemble_cli.events import Listener, printable
 from ensemble_cli.files import write_text
-from ensemble_cli.parallel import in_threads
 from ensemble_cli.workflow.session import Session
 
 _USUAL_TARGETS = ("target", "label", "y", "class", "outcome")
@@ -42,15 +47,13 @@ def init(
     if config.exists():
         raise InputError(f"{config} exists, and is never overwritten. Name another with -o.")
     files = find_files(place)
-    train, test, sample = in_threads(
-        lambda path: read_table(path) if path else None, (files.train, files.test, files.sample)
-    )
-    assert train is not None
-    if sample and not test:
-        files, sample = Files(files.train, None, None), None
-    sample = without_row_numbers(sample) if sample else None
+    spec, train = _training_file(files.train, target, listener)
+    following = following_options(train, spec)
+    test = read_table(files.test, options=following) if files.test else None
+    files, sample = _with_sample(files, test, for_submissions(following))
     guessed = _target(train, test, sample, target)
-    data = _paths(files, config.absolute().parent) | {"target": guessed.value}
+    data: dict[str, Any] = _paths(files, config.absolute().parent) | {"target": guessed.value}
+    data |= {"header": False} if spec.header is False else {}
     if id_name := find_id(train, test, sample, guessed.value):
         data["id"] = id_name
     tables = {"train": train, "test": test, "sample_submission": sample}
@@ -66,6 +69,41 @@ def init(
     listener.say(f"The metric is {likely.value}: {likely.why}.")
     advice = _advice(session, listener)
     write_text(config, _text(data, guessed, session.task.kind, likely, advice))
+
+
+def _training_file(path: Path, target: str | None, listener: Listener) -> tuple[DataSpec, Table]:
+    spec = DataSpec(train=path, target=target or "")
+    try:
+        return spec, read_table(path, options=FileOptions(header=None, for_training=True))
+    except NoHeaderError:
+        train = read_table(path, options=FileOptions(header=False, for_training=True))
+    problem = f"{path} has no header, so its columns are c1 to {train.columns[-1]} (data.header)."
+    if not train.find(target):
+        raise InputError(f"{problem} Give one of them as --target.")
+    listener.note(problem)
+    return spec.model_copy(update={"header": False}), train
+
+
+def _with_sample(
+    files: Files, test: Table | None, options: FileOptions
+) -> tuple[Files, Table | None]:
+    """A file that is not clearly named must have the shape of a sample for this test file."""
+    if test is None:
+        return replace(files, sample=None), None
+    if files.sample:
+        return files, without_row_numbers(read_table(files.sample, options=options))
+    for path in files.perhaps_samples:
+        with suppress(InputError):
+            sample = without_row_numbers(read_table(path, options=options))
+            shared = sum(test.find(column) is not None for column in sample.columns)
+            fits = len(sample) in (len(test), len(without_empty_rows(test)))
+            if (
+                fits
+                and shared < len(sample.columns)
+                and (shared < len(test.columns) or shared == 1)
+            ):
+                return replace(files, sample=path), sample
+    return files, None
 
 
 def _advice(session: Session, listener: Listener) -> list[str]:
@@ -145,13 +183,15 @@ def _metric(session: Session, sample: Table | None) -> Guess:
     return Guess(session.metric.name, f"the usual one for {session.task.kind}; {advice}")
 
 
-def _scalar(text: str) -> str:
+def _scalar(text: str | bool) -> str:
     """Bare where YAML would read it back unchanged, and else quoted."""
+    if isinstance(text, bool):
+        return str(text).lower()
     bare = re.fullmatch(r"[\w./][\w./@ -]*", text) and parse(text, "")[0] == text
     return text if bare else json.dumps(text, ensure_ascii=printable(text) != text)
 
 
-def _text(data: dict[str, str], target: Guess, task: str, metric: Guess, advice: list[str]) -> str:
+def _text(data: dict[str, Any], target: Guess, task: str, metric: Guess, advice: list[str]) -> str:
     remarks = {"target": f"  # {target.why}", "id": "  # never a feature, unless it is a date"}
     lines = ["# Paths are relative to this file. Next: ensemble run", "data:"]
     lines += [f"  {key}: {_scalar(value)}{remarks.get(key, '')}" for key, value in data.items()]

@@ -1,6 +1,8 @@
 """`predict`: the submitted ensemble, at all its levels, on new rows, a batch at a time."""
 
+import codecs
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +13,10 @@ from threadpoolctl import threadpool_limits
 from ensemble_cli import combine
 from ensemble_cli.blending.fitted import Fitted, apply_rule, calibrate
 from ensemble_cli.config.project import ConfigSource, Options, Project
-from ensemble_cli.data.ids import row_numbers
-from ensemble_cli.data.reading import read_parts, read_table
-from ensemble_cli.data.sample import Rows, sample_rows
-from ensemble_cli.data.table import Table
+from ensemble_cli.data import matching
+from ensemble_cli.data.inputs import for_submissions, read_named
+from ensemble_cli.data.reading import is_path, read_parts
+from ensemble_cli.data.table import FileOptions, Table
 from ensemble_cli.errors import InputError, some
 from ensemble_cli.events import Listener
 from ensemble_cli.outputs.submissions import Format
@@ -25,7 +27,7 @@ from ensemble_cli.store.fits import Store
 from ensemble_cli.store.history import History, Run
 from ensemble_cli.task import Array
 from ensemble_cli.workflow import takeover
-from ensemble_cli.workflow.frames import Frames
+from ensemble_cli.workflow.frames import Frames, columns_of, schema_of
 from ensemble_cli.workflow.loaded import load_parts
 from ensemble_cli.workflow.record import plain
 
@@ -36,22 +38,15 @@ _BATCH_CELLS = 10_000_000  # of the members' predictions
 def predict(
     new: Any, source: ConfigSource, options: Options, listener: Listener
 ) -> Iterator[pa.Table]:
-    """`new` is a path or a DataFrame. Yields the submission in consecutive parts."""
+    """`new` is a path or a frame. Yields the submission in consecutive parts."""
     project = takeover.where_last_written(source, options)
     run = _run_to_use(project, by_content=isinstance(source, Mapping))
     listener.say(f"Predicting with {run.record['submitted']} of run {run.number}.")
     predictor = Predictor(run, Store(project.store), project, listener)
-    batches = predictor.batches(
-        read_parts(new, "the new rows" if hasattr(new, "columns") else None)
-    )
-    if (sample := _sample_for(new, project)) is None:
-        return (predictor.format.table(Rows(ids, slice(None)), *made) for ids, _, *made in batches)
-    ids, named, values, labels = zip(*batches, strict=True)
-    joined = pa.concat_arrays(ids)
-    rows = sample_rows(
-        sample, predictor.format.form.id, str(new), len(joined), joined if all(named) else None
-    )
-    return iter([predictor.format.table(rows, np.concatenate(values), np.concatenate(labels))])
+    if _is_the_test_file(new, project):
+        return iter([predictor.in_order_of_sample()])
+    name = None if is_path(new) else "the new rows"
+    return predictor.submissions(read_parts(new, name, predictor.files))
 
 
 def _run_to_use(project: Project, by_content: bool) -> Run:
@@ -71,26 +66,18 @@ def _run_to_use(project: Project, by_content: bool) -> Run:
     raise InputError(f"{project.output} has no run of this config to predict with. Run it first.")
 
 
-def _sample_for(new: Any, project: Project) -> Table | None:
+def _is_the_test_file(new: Any, project: Project) -> bool:
     """The config's own test file comes out in the sample's order, as submission.csv does."""
     test, sample = project.config.data.test, project.config.data.sample_submission
-    if sample is None or test is None:
-        return None
-    if hasattr(new, "columns") or not isinstance(test, str):
-        is_test = new is test
-    else:
-        is_test = project.path(test).resolve() == Path(new).resolve()
-    return (
-        read_table(project.path(sample) if isinstance(sample, str) else sample, "the sample")
-        if is_test
-        else None
-    )
+    if sample is None or not (is_path(new) and isinstance(test, str)):
+        return sample is not None and new is test
+    return project.path(test).resolve() == Path(new).resolve()
 
 
 class Predictor:
     def __init__(self, run: Run, store: Store, project: Project, listener: Listener) -> None:
         self.record, self.project, self.listener = run.record, project, listener
-        self.format = Format.restore(run.record)
+        self.format, self.schema = Format.restore(run.record), schema_of(run.record)
         self.task = self.format.task
         self.levels = _levels(run)
         submitted, names = run.record["submitted"], {level.ensemble.name for level in self.levels}
@@ -112,23 +99,53 @@ class Predictor:
         ):
             self.format = self.format.for_labels()
 
-    def batches(self, parts: Iterator[Table]) -> Iterator[tuple[pa.Array, bool, Array, Array]]:
-        """The ids, whether the file has its own, the values and the labels."""
-        done, step = 0, min(_BATCH_ROWS, _BATCH_CELLS // (len(self.models) * self.task.width) + 1)
+    @property
+    def files(self) -> FileOptions:
+        """As the run learnt them, unless the config now says otherwise."""
+        files, spec = self.schema.files, self.project.config.data
+        encoding = codecs.lookup(spec.encoding).name if spec.encoding else files.encoding
+        return replace(files, encoding=encoding, sheet=spec.sheet or files.sheet)
+
+    def submissions(self, parts: Iterator[Table]) -> Iterator[pa.Table]:
+        done, form, id_name = 0, self.format.form, self.record["test_id"]
         for part in parts:
-            for start in range(0, len(part), step):
-                table = part.part(slice(start, start + step))
-                column = table.find(self.record["test_id"]) or table.find(self.format.form.id)
-                ids = table.text(column) if column else row_numbers(done + np.arange(len(table)))
-                with threadpool_limits(1):
-                    made = self._predict(table)
-                yield ids, column is not None, *made
+            has_ids = matching.own_rows(form, part.part(slice(1)), id_name) is not None
+            shape = self.format if has_ids else self.format.by_row_number()
+            for table in self._batches(
+                matching.rows_to_predict(part, has_ids, None, self.listener)
+            ):
+                rows = matching.own_rows(form, table, id_name)
+                rows = rows or matching.numbered_rows(done, len(table))
+                yield shape.table(rows, *self._predict(table))
                 done += len(table)
                 self.listener.progress(f"{done:,} rows", 0, None)
 
+    def in_order_of_sample(self) -> pa.Table:
+        project, id_name = self.project, self.record["test_id"]
+        spec, files = project.config.data, self.files
+        test = read_named(project, spec.test, "test", files)
+        sample = read_named(
+            project, spec.sample_submission, "sample_submission", for_submissions(files)
+        )
+        if lacking := [key for key in self.format.form.keys if key not in sample.columns]:
+            raise InputError(f"{sample.absent(lacking[0])} The sample has changed; run again.")
+        test = matching.rows_to_predict(test, bool(test.find(id_name)), sample, self.listener)
+        rows = matching.match_sample(self.format.form, sample, test, id_name, [])[1]
+        values, labels = zip(*map(self._predict, self._batches(test)), strict=True)
+        return self.format.table(rows, np.concatenate(values), np.concatenate(labels))
+
+    def _batches(self, part: Table) -> Iterator[Table]:
+        for remark in part.remarks:
+            self.listener.note(remark)
+        step = min(_BATCH_ROWS, _BATCH_CELLS // (len(self.models) * self.task.width) + 1)
+        return (part.part(slice(start, start + step)) for start in range(0, len(part), step))
+
     def _predict(self, table: Table) -> tuple[Array, Array]:
-        frames = Frames(table, self.project.config.data.decimal, self.listener)
-        inputs = {member.name: frames.of(member, self.record["columns"]) for member in self.members}
+        with threadpool_limits(1):
+            return self._values_and_labels(Frames(table, self.project.config.data, self.listener))
+
+    def _values_and_labels(self, frames: Frames) -> tuple[Array, Array]:
+        inputs = {m.name: frames.of(columns_of(m, self.schema)) for m in self.members}
         values = self._from_models(inputs)
         thresholds = dict(self.record["thresholds"])
         decided: dict[str, Array] = {
@@ -159,7 +176,7 @@ class Predictor:
                 zip(level.ensemble.members, zip(own, level.thresholds, strict=True), strict=True)
             )
             columns = stacking.meta_columns(spec, self.task, named)
-            table = stacking.meta_table(columns, frames.of(level.meta, self.record["columns"]))
+            table = stacking.meta_table(columns, frames.of(columns_of(level.meta, self.schema)))
             made = self._from_models({level.meta.name: table})[level.meta.name]
         return calibrate(made, level.calibration) if spec.calibrate else made
 

@@ -5,9 +5,8 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-import pandas as pd
-
 from ensemble_cli import usercode
+from ensemble_cli.config.schema import is_frame
 from ensemble_cli.data.table import text_digest
 from ensemble_cli.files import digest
 from ensemble_cli.models import specs
@@ -29,7 +28,7 @@ def plain(value: Any) -> Any:
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    if isinstance(value, pd.DataFrame):
+    if is_frame(value):
         return "<DataFrame>"
     return value if value is None or type(value) in (str, int, float, bool) else str(value)
 
@@ -42,7 +41,7 @@ def identities(session: Session, team: Team, blended: bool) -> dict[str, str]:
     meta = digest(members, session.fingerprints, names, dataset.train.file_rows, config.meta_format)
     rows = dataset.submission_rows
     order = rows and (
-        text_digest(rows.ids),
+        [text_digest(ids) for ids in (rows.ids, *rows.more_ids.values())],
         None if isinstance(rows.order, slice) else digest(rows.order),
     )
     stacks = [e for e in (config.ensembles or {}).values() if e.rule == "stacking"]
@@ -54,7 +53,8 @@ def identities(session: Session, team: Team, blended: bool) -> dict[str, str]:
         usercode.fingerprint(s, session.project.folder) for s in own if usercode.is_import_path(s)
     ]
     settings = plain(config.changed()), asdict(dataset.form), team.left_out
-    return {"meta": meta, "all": digest(meta, blended, settings, order, code, versions())}
+    reading = dataset.schema.to_json()
+    return {"meta": meta, "all": digest(meta, blended, settings, reading, order, code, versions())}
 
 
 def run_record(session: Session, team: Team, result: Blended, command: str) -> dict[str, Any]:
@@ -75,7 +75,7 @@ def run_record(session: Session, team: Team, result: Blended, command: str) -> d
         "seconds": session.timings,
         "data": session.fingerprints,
         "config": plain(session.project.config.changed()),
-        "columns": [asdict(column) for column in session.dataset.columns],
+        **session.dataset.schema.to_json(),
         "test_id": (session.dataset.test or session.dataset.train).id_name,
         "submission": {key: value for key, value in asdict(shape).items() if key != "task"},
         "members": [plain(member.to_json()) for member in team.records.values()],

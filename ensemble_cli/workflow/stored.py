@@ -3,14 +3,17 @@
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+import pandas as pd
+
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.data.reading import read_table
+from ensemble_cli.data.inputs import read_named
+from ensemble_cli.data.remarks import without_empty_rows
 from ensemble_cli.errors import InputError, SettingError, suggestion
 from ensemble_cli.folds import UNSCORED, Folds
 from ensemble_cli.predictions import Predictions, model_output
 from ensemble_cli.store.history import History, Run
 from ensemble_cli.store.members import Member
-from ensemble_cli.workflow.frames import Frames
+from ensemble_cli.workflow.frames import Frames, columns_of
 from ensemble_cli.workflow.loaded import load_parts
 from ensemble_cli.workflow.session import Session
 
@@ -67,13 +70,18 @@ def _with_test(member: Member, session: Session, may_load_models: bool) -> Membe
             raise InputError(
                 f"{member.name} has no predictions for this test file. Run `ensemble oof`."
             )
-        table = read_table(
-            session.project.path(source) if isinstance(source, str) else source, "data.test"
-        )
-        frame = Frames(table, session.project.config.data.decimal, session.listener).of(member, [])
+        frame = _test_frame(member, session)
         for part, model in load_parts(member, store):
             store.put_test(part.key, test_file, model.predict(frame, 1))
     return member
+
+
+def _test_frame(member: Member, session: Session) -> pd.DataFrame:
+    spec, dataset = session.project.config.data, session.dataset
+    table = read_named(session.project, spec.test, "test", dataset.schema.files)
+    if dataset.test and len(table) != len(dataset.test.ids):
+        table = without_empty_rows(table)
+    return Frames(table, spec, session.listener).of(columns_of(member, dataset.schema))
 
 
 def _predictions(member: Member, spec: ModelSpec, session: Session) -> Predictions:
