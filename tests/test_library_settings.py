@@ -148,6 +148,7 @@ def predictions(model, workload, rows=HELD):
     return model.predict_proba(x)[:, -task.width :]
 
 
+@pytest.mark.filterwarnings("ignore:Found ")
 @pytest.mark.parametrize(
     ("name", "task", "params"), [(name, *case) for name, cases in SETS.items() for case in cases]
 )
@@ -217,6 +218,7 @@ RISING = [
     ("hist_gradient_boosting", "monotonic_cst", {"max_iter": 10}),
     ("random_forest", "monotonic_cst", FEW),
     ("xgboost.XGBRegressor", "monotone_constraints", FEW),
+    ("catboost.CatBoostRegressor", "monotone_constraints", FEW | {"depth": 3, "silent": True}),
 ]
 
 
@@ -267,6 +269,8 @@ def test_columns_that_may_not_interact_add_up(name):
         ("lightgbm", {"categorical_features": ["a"]}, "data.categorical"),
         ("catboost", {"depth": 3, "max_depth": 4}, "refused by CatBoost"),
         ("catboost", {"bootstrap_type": "Bayesian", "subsample": 0.5}, "refused by CatBoost"),
+        ("lightgbm", {"metric": "rmsle", "early_stopping_rounds": 3}, "needs a metric"),
+        ("catboost", {"loss_function": "RMSE"}, "Invalid loss_function"),
         ("catboost", {"od_pval": 0.01}, "early_stopping"),
         ("catboost", {"task_type": "GPU", "rsm": 0.5}, "A GPU cannot take it"),
     ],
@@ -274,6 +278,17 @@ def test_columns_that_may_not_interact_add_up(name):
 def test_what_cannot_be_followed_is_refused_before_training(work, name, params, message):
     work.data(messy=True, rows=120)
     assert message in work.refused(models={"m": {"type": name, "params": params}})
+
+
+def test_a_meta_learner_is_constrained_by_its_members_names(work):
+    def stack(signs):
+        params = FEW | {"monotone_constraints": signs}
+        return {"rule": "stacking", "meta": {"type": "lightgbm", "params": params}}
+
+    stacks = {"named": stack({"k": -1}), "counted": stack([0, -1]), "other": stack([-1, 0])}
+    work.data(task=R).run(models={"r": "ridge", "k": "knn"}, ensembles=stacks)
+    score = work.metrics["score"]
+    assert score["named"] == score["counted"] != score["other"]
 
 
 def test_class_weights_follow_the_labels(work):

@@ -1,8 +1,11 @@
 """Estimators that pick columns get the DataFrame that a notebook would have read."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import pytest
+from catboost import CatBoostRegressor
 from helpers import table
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
@@ -12,7 +15,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import ensemble_cli
 from ensemble_cli.errors import InputError
@@ -26,6 +29,7 @@ def picking(numbers, words, *more):
     return make_pipeline(columns, Ridge())
 
 
+QUIET = {"random_seed": 1, "silent": True, "allow_writing_files": False, "thread_count": 1}
 BY_NAME = picking(["a", "b"], ["colour", "shed"])
 PIPELINES = {
     "names": BY_NAME,
@@ -36,6 +40,10 @@ PIPELINES = {
     "logged": TransformedTargetRegressor(BY_NAME, func=np.log, inverse_func=np.exp),
     "search": GridSearchCV(BY_NAME, {"ridge__alpha": [0.1, 100]}, cv=2),
     "vote": VotingRegressor([("only", BY_NAME)]),
+    "catboost": make_pipeline(
+        FunctionTransformer(lambda x: x.fillna({"colour": "none", "shed": "none"})),
+        CatBoostRegressor(5, cat_features=["colour", "shed"], **QUIET),
+    ),
     "function": make_pipeline(FunctionTransformer(lambda x: x[["a", "b"]].fillna(9)), Ridge()),
 }
 
@@ -58,8 +66,19 @@ def on_test(files, model):
 @pytest.mark.parametrize("name", PIPELINES)
 def test_a_pipeline_predicts_as_in_the_notebook(files, name):
     train, test = pd.read_csv("train.csv"), pd.read_csv("test.csv")
-    expected = clone(PIPELINES[name]).fit(train.drop(columns="y"), train["y"]).predict(test)
+    expected = deepcopy(PIPELINES[name]).fit(train.drop(columns="y"), train["y"]).predict(test)
     np.testing.assert_allclose(on_test(files, {"type": PIPELINES[name], "refit": True}), expected)
+
+
+def test_a_frames_own_dtypes_come_back(work):
+    frame = table("regression", 160).drop(columns="id")
+    frame["size"] = pd.Categorical(np.resize([2, 10, 1, 30], 160))
+    frame["flag"], frame["y"] = frame["c"] > 0, frame["y"] + frame["size"].astype(int)
+    columns = (OrdinalEncoder(), selector(dtype_include="category")), ("passthrough", ["a", "flag"])
+    pipeline = make_pipeline(make_column_transformer(*columns), Ridge())
+    x, data = frame.drop(columns="y"), {"train": frame, "target": "y"}
+    predicted = on_test(data | {"test": x[:9]}, {"type": pipeline, "refit": True})
+    np.testing.assert_allclose(predicted, clone(pipeline).fit(x, frame["y"]).predict(x[:9]))
 
 
 def test_a_bag_passes_the_frame_on(work, files):

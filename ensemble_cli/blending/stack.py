@@ -9,6 +9,7 @@ from ensemble_cli.blending.lineup import Ensemble
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.data.dataset import Workload
 from ensemble_cli.folds import UNSCORED, Folds
+from ensemble_cli.models import per_column
 from ensemble_cli.predictions import Predictions
 from ensemble_cli.rules import stacking
 from ensemble_cli.store.members import Member
@@ -31,7 +32,11 @@ def train_stack(
     placeholders, folds = stacking.placeholders(len(inputs)), _meta_folds(base.folds)
     table = stacking.meta_table(inputs, base.features[passed].take(base.folds.scored))
     workload = Workload(table, base.scored, folds, test, unscaled=placeholders)
-    member, oof, on_test = train(ensemble.name, stacking.meta_spec(spec, task, columns), workload)
+    meta = stacking.meta_spec(spec, task, columns)
+    params = per_column.renamed(meta.params, dict(zip(inputs, placeholders, strict=True)))
+    member, oof, on_test = train(
+        ensemble.name, meta.model_copy(update={"params": params}), workload
+    )
     if (first_period := folds.labels[0] == UNSCORED).any():
         oof[first_period] = np.mean([m.oof[first_period] for m in members], axis=0)
     return _with_names(member, dict(zip(placeholders, inputs, strict=True)), passed), oof, on_test

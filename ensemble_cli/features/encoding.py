@@ -172,7 +172,6 @@ class Dtypes:
 
     as_text: bool  # categories as strings
     whole: bool  # whole numbers as integers
-    flags: bool  # True and False as booleans
 
 
 class AsNotebookFrame(AsFrame):
@@ -200,9 +199,17 @@ def _notebook_dtype(column: pd.Series, dtypes: Dtypes) -> str | None:
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return "int64" if dtypes.whole and column.dtype.kind == "f" and _is_whole(column) else None
     is_flag = set(column.cat.categories.astype(str).str.lower()) <= {"true", "false"}
-    if dtypes.flags and is_flag and column.notna().all():
+    if is_flag and column.notna().all():
         return "bool"
-    return "str" if dtypes.as_text else None
+    if dtypes.as_text:
+        return "str"
+    return "numbered" if _as_numbers(column.cat.categories).notna().all() else None
+
+
+def _as_numbers(levels: pd.Index) -> pd.Index:
+    """Missing where a level is a word, or another spelling of an earlier one's number."""
+    numbers = pd.to_numeric(levels, errors="coerce")
+    return numbers.where(~numbers.duplicated())
 
 
 def _is_whole(column: pd.Series) -> bool:
@@ -211,6 +218,10 @@ def _is_whole(column: pd.Series) -> bool:
 
 def _converted(column: pd.Series, kind: str) -> pd.Series:
     """Later rows may have gaps or fractions that the dtype cannot hold, and then stay floats."""
+    if kind == "numbered":  # or encoders would sort 10 before 2
+        numbers = _as_numbers(column.cat.categories)
+        known = column.cat.remove_categories(column.cat.categories[numbers.isna()])
+        return known.cat.rename_categories(numbers.dropna())
     if kind == "bool":
         column = column.astype("str").str.lower().map({"true": 1.0, "false": 0.0})
     return column.astype(kind) if kind == "str" or _is_whole(column) else column

@@ -82,6 +82,7 @@ def check(spec: ModelSpec, task: Task, context: Context) -> None:
     with tried(given, "CatBoost") as plain:
         params = _params(by_class_index(plain, task), task, context)
         _process_synonyms(params)
+        _class_for(task.is_regression)._check_is_compatible_loss(loss)
         if not on_gpu:  # its other options would be judged as the CPU's
             _check_train_params(_params_type_cast(params))
 
@@ -137,7 +138,7 @@ def _loss(params: dict[str, Any], task: Task) -> str:
 
 
 def _params(given: dict[str, Any], task: Task, context: Context) -> dict[str, Any]:
-    params = {name: list(v) if isinstance(v, tuple) else v for name, v in given.items()}
+    params = dict(given)
     take(params, ["cat_features", "classes_count", "custom_metric", "custom_loss", "metric_period"])
     params["iterations"] = take(params, CATBOOST_ROUNDS, 1000)
     params["loss_function"] = _loss(params, task)

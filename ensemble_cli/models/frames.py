@@ -37,21 +37,30 @@ def _settings(part: Any) -> dict[str, Any]:
     return attributes | attributes.get("_init_params", {})
 
 
-def wanted_dtypes(estimator: Any, columns: Sequence[str]) -> Dtypes | None:
+def wanted_dtypes(estimator: Any, columns: Sequence[str], asked_for_frame: bool) -> Dtypes | None:
     """None for an estimator that does not pick columns, which a matrix serves."""
     parts = list(parts_of(estimator))
-    runs_pandas = any(_runs_pandas(part, columns) for part in parts)
+    words = {word for part in parts for word in _own_words(part)}
+    # Code that makes its own DataFrame was written for a matrix.
+    runs_pandas = bool(words & set(columns) or (words & _PANDAS_ONLY and "DataFrame" not in words))
     constrains = any(_has_constraints(part) for part in parts[1:])
     if not (runs_pandas or constrains or any(_picks(part, columns) for part in parts)):
         return None
-    asked = " ".join(
-        f"{picked.dtype_include} {picked.dtype_exclude}"
-        for picked in _selections(parts)
-        if isinstance(picked, make_column_selector)
-    ).lower()
-    words = any(name in asked for name in ("object", "str", "'o'")) or "o" in asked.split()
-    as_text = "categor" not in asked and (words or runs_pandas)
-    return Dtypes(as_text, whole="int" in asked, flags="bool" in asked or as_text)
+    selected = _selected_dtypes(parts)
+    as_text = any(name in selected for name in ("object", "str", "'o'"))
+    # Strings are what pandas reads from a file, and unlike categories they take any `fillna`.
+    as_text |= runs_pandas and not (asked_for_frame or _needs_categories(parts, words))
+    return Dtypes(as_text and "categor" not in selected, whole="int" in selected)
+
+
+def _selected_dtypes(parts: Sequence[Any]) -> str:
+    selectors = (item for item in _selections(parts) if isinstance(item, make_column_selector))
+    return repr([(item.dtype_include, item.dtype_exclude) for item in selectors]).lower()
+
+
+def _needs_categories(parts: Sequence[Any], words: set[str]) -> bool:
+    boosters = ("lightgbm", "xgboost")
+    return "cat" in words or any(type(part).__module__.startswith(boosters) for part in parts)
 
 
 def _has_constraints(part: Any) -> bool:
@@ -76,15 +85,13 @@ def _picks(part: Any, columns: Sequence[str]) -> bool:
     return named or counted or isinstance(part, ColumnTransformer)
 
 
-def _runs_pandas(part: Any, columns: Sequence[str]) -> bool:
-    """Whether a step in the user's own code spells a column, or a method of DataFrames."""
+def _own_words(part: Any) -> set[str]:
+    """The names and strings in a step's code, if it is the user's own."""
     functions: list[Any] = [getattr(part, "func", None), getattr(type(part), "transform", None)]
     if isinstance(part, ColumnTransformer):
         functions += _selections([part])
     functions = [inspect.unwrap(function) for function in functions if inspect.isfunction(function)]
-    words = {word for own in functions if not _is_installed(own) for word in _spelt(own.__code__)}
-    # Code that makes its own DataFrame was written for a matrix.
-    return bool(words & set(columns) or (words & _PANDAS_ONLY and "DataFrame" not in words))
+    return {word for own in functions if not _is_installed(own) for word in _spelt(own.__code__)}
 
 
 def _is_installed(function: Any) -> bool:

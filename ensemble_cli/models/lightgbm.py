@@ -73,14 +73,19 @@ def check(spec: ModelSpec, task: Task, context: Context) -> None:
     with tried(spec.params, "LightGBM") as plain:
         params = _params(plain, task, replace(context, gpu=0 if uses_opencl(spec) else None))
         take(params, ["class_weight", "forcedsplits_filename"])
-        _try_out(params, task)
+        if take(dict(spec.params), _ALIASES.get("monotone_constraints")) is not None:
+            params["monotone_constraints"] = [1]  # some objectives take none
+        has_metric = bool(_trial(params, task).eval_train())
+    if spec.early_stopping and not has_metric:
+        problem = "needs a metric, and LightGBM knows none by that name. Correct it or remove it."
+        raise SettingError(("early_stopping",), problem)
     if spec.early_stopping and params.get("boosting") == "dart":
         raise SettingError(("early_stopping",), "cannot work with dart, which rescales old trees.")
 
 
-def _try_out(params: dict[str, Any], task: Task) -> None:
+def _trial(params: dict[str, Any], task: Task) -> lgb.Booster:
     y = np.linspace(0.1, 0.9, 100) if task.is_regression else np.arange(100) % 2
-    lgb.Booster(params, lgb.Dataset(np.arange(100.0)[:, None], y, params=params))
+    return lgb.Booster(params, lgb.Dataset(np.arange(100.0)[:, None], y, params=params))
 
 
 def has_gpu() -> bool:
@@ -163,7 +168,5 @@ def _losses(booster: lgb.Booster, parts: int) -> list[list[float]]:
     """Every metric on each watched part."""
     if not parts:
         return []
-    if not (results := booster.eval_valid()):
-        raise ValueError("early_stopping needs a metric; remove `metric` from params")
-    losses = [-value if is_gain else value for _, _, value, is_gain, *_ in results]
+    losses = [-value if is_gain else value for _, _, value, is_gain, *_ in booster.eval_valid()]
     return np.reshape(losses, (parts, -1)).tolist()

@@ -75,19 +75,19 @@ class Layout:
 
 
 def _each(default: float) -> Callable[[Any, Layout], Any]:
-    def place(given: Any, layout: Layout) -> tuple[float, ...]:
+    def place(given: Any, layout: Layout) -> list[float]:
         values, pairs = layout.values(given), zip(layout.names, layout.owners, strict=True)
         placed = (values.get(name, values.get(owner or name, default)) for name, owner in pairs)
-        return tuple(int(value) if value == int(value) else value for value in placed)
+        return [int(value) if value == int(value) else value for value in placed]
 
     return place
 
 
-def _directions(given: Any, layout: Layout) -> tuple[int, ...]:
+def _directions(given: Any, layout: Layout) -> list[int]:
     values = layout.values(given)
     if wrong := set(values.values()) - {-1, 0, 1}:
         raise ValueError(f"has {min(wrong):g}. Use 1, 0 or -1.")
-    return tuple(int(values.get(name, 0)) for name in layout.names)
+    return [int(values.get(name, 0)) for name in layout.names]
 
 
 def _groups(given: Any, layout: Layout) -> Any:
@@ -147,9 +147,20 @@ def _placed(name: str, given: Any, layout: Layout) -> Any:
 
 
 def for_xgboost(params: dict[str, Any]) -> dict[str, Any]:
-    """It takes lists in interaction constraints for names, and positions only as text."""
-    groups = params.get("interaction_constraints")
-    return params | {"interaction_constraints": json.dumps(groups)} if groups else params
+    """It takes no lists of numbers for its constraints."""
+    forms: dict[str, Any] = {"interaction_constraints": json.dumps, "monotone_constraints": tuple}
+    return params | {name: form(params[name]) for name, form in forms.items() if params.get(name)}
+
+
+def renamed(params: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+    def rename(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {rename(key): value for key, value in item.items()}
+        if isinstance(item, list | tuple):
+            return list(map(rename, item))
+        return names.get(item, item) if isinstance(item, str) else item
+
+    return params | {name: rename(given) for name, given in among(params).items()}
 
 
 def check(params: dict[str, Any], columns: Sequence[str], categories: Sequence[str]) -> None:

@@ -17,6 +17,7 @@ from ensemble_cli.calibration import calibrated, learn_calibration
 from ensemble_cli.combine import certain
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.errors import SettingError
+from ensemble_cli.features import FRAME
 from ensemble_cli.features.encoding import Dtypes
 from ensemble_cli.models import frames
 from ensemble_cli.models.base import (
@@ -95,7 +96,7 @@ def check(spec: ModelSpec, task: Task, context: Context) -> None:
 
 
 def wanted_dtypes(spec: ModelSpec, task: Task, context: Context) -> Dtypes | None:
-    return frames.wanted_dtypes(build(spec, task, context), context.columns)
+    return frames.wanted_dtypes(build(spec, task, context), context.columns, FRAME in spec.features)
 
 
 def named_columns(spec: ModelSpec, task: Task, context: Context) -> list[str]:
@@ -163,7 +164,14 @@ def _copied(source: Any, params: dict[str, Any], task: Task, context: Context) -
             ours[name] = context.threads
         elif name in params:
             ours[name] = context.seed if name in SEED_NAMES else value
-    return clone(source).set_params(**ours)
+    return _unfitted(source).set_params(**ours)
+
+
+def _unfitted(source: Any) -> Any:
+    try:
+        return clone(source)
+    except RuntimeError:  # CatBoost copies the lists that it is given, which `clone` forbids
+        return deepcopy(source)
 
 
 def _catboost_defaults(source: Any, context: Context) -> dict[str, Any]:

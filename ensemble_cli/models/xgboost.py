@@ -15,6 +15,7 @@ from ensemble_cli.models.base import (
     NativeFile,
     check_aliases,
     check_names,
+    check_unused,
     take,
     tried,
 )
@@ -67,9 +68,10 @@ def _load(file: NativeFile, missing: float, linear: bool) -> Booster:
 
 
 def check(spec: ModelSpec, task: Task, context: Context) -> None:
-    known = {*xgb.XGBClassifier().get_params(), *_NATIVE_ONLY.split()} - {"callbacks"}
+    known = {*xgb.XGBClassifier().get_params(), *_NATIVE_ONLY.split()}
     check_names(spec.params, known, "XGBoost")
     check_aliases(spec.params, _ALIASES)
+    check_unused(spec.params, ["callbacks"], "To stop early, set the model's early_stopping.")
     if np.size(spec.params.get("quantile_alpha", 0.5)) > 1:
         raise SettingError(("params", "quantile_alpha"), "has several values. Use one per model.")
     with tried(spec.params, "XGBoost") as plain:
