@@ -20,6 +20,7 @@ from test_model_contract import fit, workload_of
 import ensemble_cli
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.errors import RunError
+from ensemble_cli.events import Listener
 from ensemble_cli.models import catboost, lightgbm, specs
 from ensemble_cli.models.base import Context
 from ensemble_cli.models.single import Constant
@@ -157,7 +158,7 @@ def test_an_adaptive_cluster_is_asked_for_a_worker(work, adaptive):
 
 def test_an_adaptive_cluster_grows_for_waiting_fits(adaptive):
     pool, job = (
-        cluster.ClusterPool(adaptive, Path()),
+        cluster.ClusterPool(adaptive, Path(), Listener()),
         Job(ModelSpec(type="ridge"), ["a"], 0, 0, Path()),
     )
     adaptive.cluster.adapt(minimum=0, maximum=2, interval="100ms", target_duration="1ms")
@@ -181,7 +182,7 @@ def test_waiting_for_a_worker_ends(work, adaptive, monkeypatch):
 def test_every_worker_keeps_the_data_between_fits(adaptive):
     adaptive.cluster.adapt(minimum=2, maximum=2, interval="100ms")
     adaptive.wait_for_workers(2, timeout=30)
-    pool, workload = cluster.ClusterPool(adaptive, Path()), workload_of("binary")
+    pool, workload = cluster.ClusterPool(adaptive, Path(), Listener()), workload_of("binary")
     job = Job(ModelSpec(type="logistic"), ["a"], 0, 0, Path())
     pool.start(workload, job, Demand(1, 0, 1)).result(timeout=30)
     wait(list(pool.copies.values()), timeout=30)

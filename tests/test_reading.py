@@ -112,6 +112,11 @@ def test_ids_in_a_parquet_index_are_kept(tmp_path):
     assert read_table(tmp_path / "t.parquet").text("id").to_pylist() == ["60", "62", "64", "66"]
 
 
+def test_row_names_as_r_writes_them(tmp_path):
+    (tmp_path / "t.csv").write_text('"a","b"\n"1",5,6\n"2",7,8\n')
+    assert features(tmp_path / "t.csv").to_dict("list") == {"a": [5, 7], "b": [6, 8]}
+
+
 def test_one_column_of_decimal_commas(tmp_path):
     (tmp_path / "t.csv").write_text("p\n0,25\n0,5\n1\n")
     assert features(tmp_path / "t.csv").to_dict("list") == {"p": [0.25, 0.5, 1]}
@@ -153,10 +158,11 @@ def test_a_stray_cell_does_not_retype_a_column(tmp_path):
         (b"a,b\n1,2\n\n3,4\n5,6,7\n", "t.csv:5: the row has 3 cells"),
         (b"a,b\n1,2\n3,4\n5", "t.csv:4: the row has 1 cell "),
         (b"a,b\n1,2\n3,4\n5;6\n", "t.csv:4: the row has 1 cell "),
+        (b"id,p\n1,0,5\n2,0,25\n", "t.csv:2: the row has 3 cells"),
         (bytes(range(256)), "not a text table"),
         (",".join(map("c{}".format, range(20_001))).encode(), "the limit is 20,000"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_broken_files(tmp_path, content, message):
     (tmp_path / "t.csv").write_bytes(content)

@@ -1,5 +1,6 @@
 """The `ensemble` command. Heavy libraries are imported inside the commands that need them."""
 
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -78,6 +79,8 @@ def invoke(arguments: list[str]) -> int:
 
 def main() -> None:
     tune_own_process()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a user's names may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = invoke(sys.argv[1:])
     if status == 130:
         print(

@@ -36,10 +36,11 @@ def _headline(rows: list[dict[str, Any]]) -> dict[str, Any]:
     return next((row for row in rows if row["submitted"]), rows[0])
 
 
-def show(finished: Finished, as_json: bool) -> None:
+def show(finished: Finished, as_json: bool, notes: list[str]) -> None:
+    """`notes` are all of this command's, also those made after its record was written."""
     rows, record = _rows(finished), finished.record
     if as_json:
-        print(json.dumps(_summary(finished, rows)))
+        print(json.dumps(_summary(finished, rows, notes)))
         return
     models = [row for row in rows if row["kind"] == "model"]
     shown = [
@@ -83,12 +84,13 @@ def _places(finished: Finished) -> dict[str, str]:
     return {what: str(path) for what, path in paths.items() if path.exists()}
 
 
-def _summary(finished: Finished, rows: list[dict[str, Any]]) -> dict[str, Any]:
+def _summary(finished: Finished, rows: list[dict[str, Any]], notes: list[str]) -> dict[str, Any]:
     record = finished.record
     rows = [{key: None if value != value else value for key, value in row.items()} for row in rows]
     return {
         "run": finished.number,
-        **{key: record[key] for key in ("metric", "submitted", "reason", "skipped", "notes")},
+        **{key: record[key] for key in ("metric", "submitted", "reason", "skipped")},
+        "notes": list(dict.fromkeys([*record["notes"], *notes])),
         "score": record["scores"][_headline(rows)["name"]],
         "output": str(finished.output),
         **_places(finished),

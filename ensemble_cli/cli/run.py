@@ -24,7 +24,7 @@ def perform(
 
     with terminal.listening(quiet) as listener:
         finished = execute(command, config, options, listener)
-    results.show(finished, as_json)
+    results.show(finished, as_json, listener.notes)
     if min_score is not None:
         results.require(finished, min_score)
 

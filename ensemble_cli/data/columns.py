@@ -15,7 +15,7 @@ from ensemble_cli.data.ids import looks_like_id
 from ensemble_cli.data.levels import exact_levels, learn_levels
 from ensemble_cli.data.numbers import NumberReader, Numbers, is_missing
 from ensemble_cli.data.schema import Column, Item, Kind
-from ensemble_cli.data.table import Table, mask
+from ensemble_cli.data.table import Table, mask, matches
 from ensemble_cli.data.vectors import read_vectors, vector_size
 from ensemble_cli.errors import InputError, counted
 from ensemble_cli.events import Listener
@@ -207,7 +207,9 @@ def _finite(values: Array) -> Array:
 
 
 def _has_times(words: pa.Array) -> bool:
-    return not np.isnan(spans.parse(words[:: len(words) // 100 + 1])).all()
+    sample = words[:: len(words) // 100 + 1]
+    likely = sample.filter(matches(sample, r"\s*[-+]?(pt?)?\d.*"))  # most words end here
+    return len(likely) > 0 and not np.isnan(spans.parse(likely)).all()
 
 
 def _kind_of_words(text: pa.Array) -> Kind:

@@ -42,7 +42,7 @@ def holds_dates(table: Table, column: str) -> bool:
         return False  # the usual case, and on a wide table the search below adds up
     if pa.types.is_nested(table.cells[column].type) or not len(sample := _sample(table, column)):
         return False
-    if not (has_digits := matches(sample, r".*\d\d.*")).any():
+    if not (has_digits := matches(sample, r".{4,}\d\d.*|.*\d\d.{4,}")).any():
         return False
     days, index, _ = take_apart(sample)
     valid = ~np.isnat(_calendar(_ordered(days, True), 1950))[index]

@@ -39,7 +39,7 @@ def read_blocks(open_bytes: Opener, name: str, options: FileOptions) -> Iterator
     encoding = _encoding(head, options)
     codec = "utf-8-sig" if encoding == "utf-8" else encoding
     if codec is None or "\0" in (text := head.decode(codec, "replace")):
-        problem = f"{name} is not a text table, or is in an encoding that was not recognised."
+        problem = f"{name} is not a text table: it holds NUL bytes, or its encoding is unknown."
         raise InputError(f"{problem} Set data.encoding, or save it as CSV (UTF-8) or Parquet.")
     remarks = (
         f"{name} is read as {encoding}. If that is wrong, set data.encoding or save as UTF-8.",

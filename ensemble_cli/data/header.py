@@ -8,6 +8,8 @@ from ensemble_cli.data.numbers import MISSING
 from ensemble_cli.data.table import FileOptions, loose
 from ensemble_cli.errors import InputError
 
+_CELLS_TO_LOOK_AT = 50
+
 
 class NoHeaderError(InputError):
     pass
@@ -15,6 +17,7 @@ class NoHeaderError(InputError):
 
 def known_names(cells: list[str], options: FileOptions) -> int:
     """How many of the training file's names a row holds; 0 if too few for it to be a header."""
+    cells = cells[:_CELLS_TO_LOOK_AT]
     found = len(set(map(loose, cells)) & options.loose_names)
     return found if found >= max(2, sum(map(bool, cells)) / 2) else 0
 

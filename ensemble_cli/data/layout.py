@@ -17,6 +17,7 @@ from ensemble_cli.errors import InputError
 _SEPARATORS = ",;\t|"
 _ROWS_TO_LOOK_AT = 200
 _ROWS_OF_TITLES = 50
+_ROW_NAMES = "\0"  # stands for their missing name; no text table holds it
 _ENOUGH_TEXT = 1_000_000
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")
 
@@ -55,6 +56,10 @@ def find_layout(head: str, name: str, options: FileOptions) -> Layout:
     if separator == "," and len(rows[0].cells) == 1 and _are_decimal_commas(rows[1:]):
         return Layout(";", rows[0].cells, rows[0].line)
     cells, line = _names(rows, separator, name, options)
+    if cells[0] == _ROW_NAMES:
+        # R quotes them. Otherwise the extra cell is as likely half of a number with a comma.
+        are_likely = separator != "," or re.search(r'(?m)^"', head)
+        cells = ["", *cells[1:]] if are_likely else cells[1:]
     below = [row for row in rows if row.line > line]
     line = below[0].line if options.header is not False and _starts_with_units(below) else line
     padded = separator == " " or re.search(f'{re.escape(separator)} +"[^"]', head[:100_000])
@@ -114,10 +119,10 @@ def _names(
 
 def _fitted(header: Row, rows: list[Row], separator: str) -> list[str]:
     """The header, with a cell for each of the rows' cells."""
-    cells, width = header.cells, _usual_width([row for row in rows if row is not header])[0]
+    cells, width = header.cells, _usual_width(rows)[0]
     if len(cells) == width - 1:  # rows end in a separator, or begin with R's row names
         ends_blank = not any(row.cells[-1].strip() for row in rows if len(row.cells) == width)
-        return [*cells, ""] if ends_blank else ["", *cells]
+        return [*cells, ""] if ends_blank else [_ROW_NAMES, *cells]
     if len(cells) == width + 1 and separator == " " and cells[0] == "#":  # NumPy's savetxt
         return cells[1:]
     return cells[:-1] if len(cells) == width + 1 and not cells[-1].strip() else cells

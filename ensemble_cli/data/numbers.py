@@ -285,7 +285,7 @@ def _both_readings(text: pa.Array) -> tuple[Array, Array]:
 
 def _read_both_ways(text: pa.Array) -> tuple[Array, Array]:
     scale = np.where(mask(pc.ends_with(text, "%")), 100, 1)
-    if not matches(text, r"[-+\d.,e]*").all():
+    if not matches(text, r"[-+]?[\d.,]*(e[-+]?\d+)?").all():
         if (full_width := matches(text, ".*[\uff10-\uff19].*")).any():
             text = pc.if_else(full_width, pc.utf8_normalize(text, "NFKC"), text)
         for pattern, replacement in _DECORATION.items():

@@ -26,6 +26,8 @@ def is_note(cell: str, others: list[str]) -> bool:
     others = [other for other in others if other.lower() not in MISSING]
     if not others:
         return False
+    if not re.search(r"\w", cell):  # a rule of dashes, or a code fence
+        return len(cell) > 2
     words, most = len(_WORD.findall(cell)), max(len(_WORD.findall(other)) for other in others)
     if _HEADED.match(cell) and words and not any(map(_HEADED.match, others)):
         return most <= 3

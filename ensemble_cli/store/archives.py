@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-import pyarrow as pa
 
 _PICKLE = "model.pkl.zst"
 
@@ -54,6 +53,8 @@ def verify(path: Path) -> None:
 
 def pack(model: object, native: Any) -> bytes:
     """Instances of `native`, with a `suffix` and `content`, become files of their own."""
+    import pyarrow as pa  # late, since `history` and a bad config need none of it
+
     buffer, pickled = io.BytesIO(), pa.BufferOutputStream()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
 
@@ -73,6 +74,8 @@ def pack(model: object, native: Any) -> bytes:
 
 def unpack(content: bytes, native: type) -> Any:
     """This runs code from the archive, so only predicting does it."""
+    import pyarrow as pa
+
     with noticing_damage(), zipfile.ZipFile(io.BytesIO(content)) as archive:
         _check_contents(archive)
         files = {name: archive.read(name) for name in archive.namelist()}

@@ -16,7 +16,7 @@ from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.data.dataset import Workload
 from ensemble_cli.errors import InputError, RunError
-from ensemble_cli.events import duration
+from ensemble_cli.events import Listener, duration
 from ensemble_cli.files import atomic, digest
 from ensemble_cli.models import specs
 from ensemble_cli.training.fitting import run_job
@@ -100,7 +100,8 @@ def _connect(scheduler: Any) -> Any:
 
 
 class ClusterPool:
-    def __init__(self, scheduler: Any, folder: Path) -> None:
+    def __init__(self, scheduler: Any, folder: Path, listener: Listener) -> None:
+        self.listener = listener
         self.client, self.folder, self.gpus = _connect(scheduler), folder, 0
         self.owns_client = isinstance(scheduler, str)
         self.token = f"ensemble-{uuid.uuid4().hex}"
@@ -146,6 +147,8 @@ class ClusterPool:
             problem = f"The Dask scheduler has had no worker for {duration(_NO_WORKER_SECONDS)}."
             raise RunError(f"{problem} Start `dask worker` and run again; finished folds are kept.")
         if self.summons is None or self.summons.done():
+            wait = duration(_NO_WORKER_SECONDS)
+            self.listener.say(f"The Dask scheduler has no worker; waiting up to {wait} for one.")
             with self._noticing_loss():
                 self.summons = self.client.submit(str, self.token, pure=False)
 

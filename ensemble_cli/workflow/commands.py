@@ -25,7 +25,7 @@ def execute(
         project.pointing_at_lines(),
         within_cores(options.jobs),
         explaining_disk_errors(),
-        closing(Workers(project)) as workers,
+        closing(Workers(project, listener)) as workers,
     ):
         if command != "blend":
             workers.start_if_likely_needed()

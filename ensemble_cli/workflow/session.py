@@ -52,7 +52,15 @@ class Session:
         tasks = (config.task,) if config.task else tasks
         dataset = load_dataset(project, tasks, _reads_features(project), listener)
         metric = find_metric(config.metric, dataset.workload.target, project.folder)
-        return cls(project, workers or Workers(project), listener, dataset, metric, store, started)
+        return cls(
+            project,
+            workers or Workers(project, listener),
+            listener,
+            dataset,
+            metric,
+            store,
+            started,
+        )
 
     @property
     def task(self) -> Task:

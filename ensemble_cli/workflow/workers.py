@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ensemble_cli.config.project import Options, Project
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.errors import EnsembleError, RunError, SettingError, some
+from ensemble_cli.events import Listener
 from ensemble_cli.models import UNTRAINED_TYPES
 from ensemble_cli.parallel import usable_cores
 from ensemble_cli.store.history import RECORD
@@ -19,13 +20,14 @@ if TYPE_CHECKING:
 @dataclass
 class Workers:
     project: Project
+    listener: Listener
 
     @cached_property
     def pool(self) -> "Pool":
         if (scheduler := self.project.options.scheduler) is not None:
             from ensemble_cli.training.cluster import ClusterPool
 
-            return ClusterPool(scheduler, self.project.folder)
+            return ClusterPool(scheduler, self.project.folder, self.listener)
         from ensemble_cli.training.local import LocalPool
 
         return LocalPool(usable_cores())
