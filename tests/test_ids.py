@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from helpers import table
 
+import ensemble_cli
+
 TREE = {"m": "decision_tree"}
 SAMPLE = {"sample_submission": "sample.csv"}
 
@@ -110,6 +112,13 @@ def test_a_key_of_several_columns(work):
     work.cli("predict", "test.csv")
     assert Path("predictions.csv").read_text() == work.text()
     assert work.read("submission").round(6).merge(wanted).shape == wanted.shape
+
+
+def test_an_index_of_several_levels_is_the_key(work):
+    wanted = sales(work)[["store", "day", "y"]].astype({"day": str})
+    train, test = (rows.set_index(["store", "day"]) for rows in (work.train, work.test))
+    config = {"data": {"train": train, "test": test, "target": "y"}, "models": TREE}
+    assert ensemble_cli.run(config).submission.round(6).merge(wanted).shape == wanted.shape
 
 
 def test_a_sample_is_taken_in_order_only_if_it_counts_the_rows(work):

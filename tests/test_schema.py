@@ -81,6 +81,7 @@ def test_numbers_that_nothing_settles_are_asked_about():
 
 
 def test_a_stray_word_is_missing_alone_as_among_others():
+    assert np.isnan(learnt([*(f"{n} kg" for n in range(30)), "900 g"])).tolist()[-2:] == [0, 1]
     train = [*map(str, range(30)), "unknown"]
     assert np.isnan(followed(train, ["oops"]) + followed(train, ["unknown"] * 50)).all()
     with pytest.raises(InputError, match="was read as numbers"):
@@ -204,6 +205,8 @@ def test_arrays_become_columns():
         ({"NY": 60, "ny": 1, "CA": 30}, ["CA", "NY"]),
         ({"Male": 30, "male": 20, "Female": 30, "female": 20}, ["Female", "Male"]),
         ({">50K": 30, ">50K.": 20, "1": 9, "1.0": 8}, ["1", ">50K"]),
+        ({"1": 40, "1,000": 1, "E11": 40, "E11.0": 1}, ["1", "1,000", "E11", "E11.0"]),
+        ({"250": 20, "250.0": 20, "V57": 9}, ["250", "250.0", "V57"]),
     ],
 )
 def test_only_plain_strays_are_merged(counts, levels):

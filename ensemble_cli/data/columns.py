@@ -13,7 +13,8 @@ from ensemble_cli.data import spans
 from ensemble_cli.data.dates import holds_dates, read_dates
 from ensemble_cli.data.ids import looks_like_id
 from ensemble_cli.data.levels import exact_levels, learn_levels
-from ensemble_cli.data.numbers import NumberReader, Numbers, is_missing
+from ensemble_cli.data.number_spellings import is_missing
+from ensemble_cli.data.numbers import NumberReader, Numbers
 from ensemble_cli.data.schema import Column, Item, Kind
 from ensemble_cli.data.table import Table, mask, matches
 from ensemble_cli.data.vectors import read_vectors, vector_size

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ensemble_cli.data.date_spellings import Days, take_apart
 from ensemble_cli.data.levels import as_number
-from ensemble_cli.data.numbers import MISSING, is_missing
+from ensemble_cli.data.number_spellings import MISSING, is_missing
 from ensemble_cli.data.table import Table, distinct, mask, matches
 from ensemble_cli.errors import InputError
 from ensemble_cli.task import Array

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from ensemble_cli.data.levels import as_number
-from ensemble_cli.data.numbers import MISSING
+from ensemble_cli.data.number_spellings import MISSING
 from ensemble_cli.data.table import FileOptions, loose
 from ensemble_cli.errors import InputError
 

@@ -19,7 +19,7 @@ def named_like_id(column: str) -> bool:
 
 
 def looks_like_id(table: Table, column: str) -> bool:
-    if not (named_like_id(column) or column == table.index):
+    if not (named_like_id(column) or (column,) == table.index):
         return False
     return pc.count_distinct(table.text(column)).as_py() == len(table)
 

@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from ensemble_cli.config.schema import DataSpec
 from ensemble_cli.data.levels import learn_levels, positions
-from ensemble_cli.data.numbers import NumberReader, Numbers, NumberStyle, is_missing
+from ensemble_cli.data.number_spellings import is_missing
+from ensemble_cli.data.numbers import NumberReader, Numbers, NumberStyle
 from ensemble_cli.data.table import Table, distinct, mask, matches
 from ensemble_cli.errors import InputError, SettingError, counted, some, suggestion
 from ensemble_cli.limits import MAX_CLASSES

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from ensemble_cli.data import header as headers
-from ensemble_cli.data.numbers import MISSING
+from ensemble_cli.data.number_spellings import MISSING
 from ensemble_cli.data.table import FileOptions
 from ensemble_cli.errors import InputError
 

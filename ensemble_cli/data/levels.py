@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,19 @@ from ensemble_cli.data.table import distinct
 from ensemble_cli.task import Array
 
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
-_NEEDLESS_END = re.compile(r"((?<=^\d)[.,]0+|(?<=[-\d]\d)[.,]0+|(?<=\w\w)\.)$")
+# Three zeros may be thousands, and `E11.0` is not the code `E11`.
+_NEEDLESS_END = re.compile(r"^(-?\d+)[.,](?!000$)0+$|(?<=\w\w)\.$")
 _FEW_LEVELS = 200
 _STRAY_SHARE = 0.05
 
 
+def _letters(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).strip()  # macOS splits accents from letters
+
+
 def _written(label: str) -> str:
-    """Without what never tells two labels apart: `1.0` is `1`, and `Inc.` is `Inc`."""
-    label = unicodedata.normalize("NFKC", label).strip()  # macOS splits accents from letters
-    return _NEEDLESS_END.sub("", label)
+    """Without what seldom tells two labels apart: `1.0` is `1`, and `Inc.` is `Inc`."""
+    return _NEEDLESS_END.sub(r"\1", _letters(label))
 
 
 def meaning(label: str) -> str:
@@ -64,34 +68,38 @@ def _categorical(spelt: list[str], index: Array) -> pd.Categorical:
 
 
 def _usual_spellings(counts: dict[str, int], are_labels: bool) -> dict[str, str]:
-    written: Counter[str] = Counter()
+    forms: Counter[str] = Counter()
     for spelling, count in counts.items():
-        written[_written(spelling)] += count
-    alike = _by_case(form for form, _ in written.most_common() if form)
-    merged = {forms[0].casefold() for forms in _same_but_for_case(alike, written, are_labels)}
-    keys = {s: meaning(s) if meaning(s) in merged else _written(s) for s in counts}
+        forms[_letters(spelling)] += count
+    alike = _grouped((form for form, _ in forms.most_common() if form), meaning)
+    merged = {meaning(same[0]) for same in _one_thing(alike, forms, are_labels)}
+    keys = {s: meaning(s) if meaning(s) in merged else _letters(s) for s in counts}
     usual = {keys[spelling]: spelling for spelling in sorted(counts, key=counts.__getitem__)}
     return {spelling: usual[key] for spelling, key in keys.items()}
 
 
-def _same_but_for_case(
+def _one_thing(
     alike: dict[str, list[str]], counts: Counter[str], are_labels: bool
 ) -> list[list[str]]:
     """`Male` and `MALE` are one thing, but the genotypes `AA`, `Aa` and `aa` are three."""
 
     def are_strays(forms: list[str]) -> bool:
         usual, *others = (counts[form] for form in forms)
-        return sum(others) <= max(_STRAY_SHARE * usual, usual >= 2)
+        return max(others) <= max(_STRAY_SHARE * usual, usual >= 2)
 
     varied = [forms for forms in alike.values() if len(forms) > 1]
-    words = [forms for forms in varied if all(map(_is_word, forms))]
-    codes = [forms for forms in varied if forms not in words]
+    codes = [forms for forms in varied if _are_codes(forms)]
+    words = [forms for forms in varied if forms not in codes]
     if len(words) >= max(2, len(alike) / 2):  # some rows were typed in another style
         return varied
-    codes = codes if len(alike) > 1 and all(map(are_strays, codes)) else []
-    return codes + [
-        forms for forms in words if are_strays(forms) or (are_labels and len(alike) > 1)
-    ]
+    has_others = len(alike) > 1
+    codes = codes if has_others and all(map(are_strays, codes)) else []
+    return codes + [forms for forms in words if are_strays(forms) or (are_labels and has_others)]
+
+
+def _are_codes(forms: list[str]) -> bool:
+    """Whether they differ in a letter case that may well mean something."""
+    return len(set(map(_written, forms))) > 1 and not all(map(_is_word, forms))
 
 
 def _is_word(form: str) -> bool:
@@ -100,10 +108,10 @@ def _is_word(form: str) -> bool:
     return in_usual_case and (is_long or form.lower() in ("no", "off"))
 
 
-def _by_case(forms: Iterable[str]) -> dict[str, list[str]]:
+def _grouped(forms: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
     alike = defaultdict(list)
     for form in forms:
-        alike[form.casefold()].append(form)
+        alike[key(form)].append(form)
     return alike
 
 
@@ -116,14 +124,15 @@ def positions(labels: list[str], known: Sequence[str]) -> Array:
 
 
 def _respellings(labels: set[str], known: Sequence[str]) -> dict[str, int]:
-    forms = map(_written, known) if len(known) <= 100 * _FEW_LEVELS else known
-    place = {form: index for index, form in enumerate(forms)}
-    alike = _by_case(place)
-    case_matters = any(len(same) > 1 and not all(map(_is_word, same)) for same in alike.values())
+    place = {label: index for index, label in enumerate(known)}
+    alike = _grouped(known, meaning if len(known) <= 100 * _FEW_LEVELS else str.casefold)
+    case_matters = any(len(same) > 1 and _are_codes(same) for same in alike.values())
 
-    def find(form: str) -> int:
-        same = alike.get(form.casefold(), [])
-        is_respelt = len(same) == 1 and (_is_word(form) or not case_matters)
-        return place.get(same[0] if is_respelt else form, -1)
+    def find(label: str) -> int:
+        same = alike.get(meaning(label), [])
+        for key in (_letters, _written):
+            if found := [other for other in same if key(other) == key(label)]:
+                return place[found[0]]
+        return place[same[0]] if len(same) == 1 and (_is_word(label) or not case_matters) else -1
 
-    return {label: find(_written(label)) for label in labels}
+    return {label: find(label) for label in labels}

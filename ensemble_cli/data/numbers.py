@@ -1,4 +1,4 @@
-"""Numbers as people write them: `1,234.5`, `1.234,5`, `$12`, `(3)`, `45%`, `7 kg`, `TRUE`."""
+"""Columns of numbers. The training file settles what a point, a comma and a unit mean in each."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,40 +8,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ensemble_cli.data import spans
-from ensemble_cli.data.table import Table, distinct, extracted, mask, matches
+from ensemble_cli.data.number_spellings import (
+    both_readings,
+    is_missing,
+    mark_shown,
+    only_unit,
+    plain_numbers,
+    without_unit,
+)
+from ensemble_cli.data.table import Table, distinct, mask, matches
 from ensemble_cli.errors import InputError
 from ensemble_cli.task import Array
 
-_MISSING_WORDS = (
-    "na n/a n.a. nan none null nil nat missing <na> #n/a #na #value! #div/0! #null! \\n"
-)
-MISSING = frozenset(["", "?", "-", "--", ".", "\u2013", "\u2014", *_MISSING_WORDS.split()])
-_MISSING_CELLS = pa.array(
-    [*{case(word) for word in MISSING for case in (str, str.upper, str.title)}, "NaN", "NaT"],
-    pa.large_string(),
-)
-
-_EXPONENT = r"(e[-+]?\d+)?"
-_WITH_POINT = rf"[-+]?(((\d+|[1-9]\d{{0,2}}(,\d\d\d?)*,\d{{3}})(\.\d*)?|\.\d+){_EXPONENT}|inf)"
-_WITH_COMMA = rf"[-+]?((\d+(,\d+)?|,\d+){_EXPONENT}|[1-9]\d{{0,2}}(\.\d{{3}})+(,\d+)?)"
-_NO_PROSE = r"([^a-df-z]|true|false|inf(inity)?)*"
-_WITH_UNIT = r"(?P<number>[-+]?[\d.,]*\d)(?P<unit> [\pL°][\pL/²³.]*|[\pL°][\pL/²³]+)"
 _POINT, _COMMA = 1, -1
 _MARKS = {".": _POINT, ",": _COMMA, None: 0}
-_DECORATION = {
-    "^'|[$€£¥₹] ?| ?[€£%]$": "",
-    "\u2212": "-",
-    r"^\((.*)\)$": r"-\1",
-    "^(.*\\d)-$": r"-\1",
-    "[ '\u00a0\u202f\u2019](\\d{3})": r"\1",
-    "(?i)^true$": "1",
-    "(?i)^false$": "0",
-    "(?i)infinity$": "inf",
-}
-
-
-def is_missing(text: pa.Array) -> Array:
-    return mask(pc.is_in(text, _MISSING_CELLS))
 
 
 @dataclass(frozen=True)
@@ -118,33 +98,25 @@ class NumberReader:
         return self.table.separator == ";"
 
     def _read_plain(self, text: pa.Array, style: NumberStyle | None) -> Numbers | None:
-        """The quick way, for a column with nothing but plain numbers and gaps."""
         if style and not self.decimal:
             is_point = style.decimal == "." and self._is_known(".", style)
         else:
             is_point = self._table_mark == "."
-        if not is_point and pc.any(pc.match_substring(text, ".")).as_py():
+        has_doubts = not is_point and pc.any(pc.match_substring(text, ".")).as_py()
+        if has_doubts or (values := plain_numbers(text)) is None:
             return None
-        # A cast that fails still goes through every cell, and slowly, so the first are tried first.
-        for prepared in (lambda cells: cells, _without_gaps):
-            if _cast(prepared(text[:100])) is None:
-                continue
-            if (values := _cast(prepared(text))) is not None:
-                has_points = is_point and (
-                    not self._semicolons or (values > np.floor(values)).any()
-                )
-                own = style or NumberStyle(
-                    self._table_mark, "." if has_points else "", self._semicolons
-                )
-                return _without_words(values, own)
-        return None
+        shows_point = is_point and (not self._semicolons or (values > np.floor(values)).any())
+        marks = "." if shows_point else ""
+        return _without_words(
+            values, style or NumberStyle(self._table_mark, marks, self._semicolons)
+        )
 
     def _read_decorated(self, column: str, style: NumberStyle | None) -> Numbers:
         levels, index = distinct(self.table.text(column))
         levels = pc.utf8_trim_whitespace(levels)
-        unit = style.unit if style else _only_unit(levels)
-        bare, other_unit = _without_unit(levels, unit)
-        point, comma = _both_readings(bare)
+        unit = style.unit if style else only_unit(levels)
+        bare, other_unit = without_unit(levels, unit)
+        point, comma = both_readings(bare)
         values = np.where(np.isnan(point), comma, point)
         words = (np.isnan(values) & ~is_missing(levels))[index]
         own = style or self._learn(bare, point, comma, unit)
@@ -161,17 +133,15 @@ class NumberReader:
     def _learn(self, text: pa.Array, point: Array, comma: Array, unit: str | None) -> NumberStyle:
         numbers = text.filter(~(np.isnan(point) & np.isnan(comma)))
         held = {mark: mask(pc.match_substring(numbers, mark)) for mark in ".,"}
-        decimal = self.decimal or _mark_shown(point, comma) or self._mark_in_table
+        decimal = self.decimal or mark_shown(point, comma) or self._mark_in_table
         if decimal is None and not self._semicolons and not held[","].all():
             decimal = "."
-        marks = "".join(mark for mark in ".," if held[mark].any())
         is_usual = decimal == "." and not self._semicolons
-        return NumberStyle(
-            decimal, marks + "." * (is_usual and "." not in marks), self._semicolons, unit
-        )
+        marks = "." * bool(is_usual or held["."].any()) + "," * bool(held[","].any())
+        return NumberStyle(decimal, marks, self._semicolons, unit)
 
     def _follow(self, text: pa.Array, point: Array, comma: Array, style: NumberStyle) -> Array:
-        """The decimal mark of each ambiguous cell, or 0. Other cells can object, never overrule.
+        """The decimal mark of each ambiguous cell, or 0 where what is known conflicts or is silent.
 
         A file saved as the training file was is read as that was. In one saved another way, the
         training column's sizes decide, and only failing that what the file shows.
@@ -180,7 +150,7 @@ class NumberReader:
             return np.full(len(text), _MARKS[self.decimal])
         has_comma = mask(pc.match_substring(text, ","))
         known = np.where(has_comma, self._is_known(",", style), self._is_known(".", style))
-        by_size, own = 1 * style.fits(point) - style.fits(comma), _MARKS[_mark_shown(point, comma)]
+        by_size, own = 1 * style.fits(point) - style.fits(comma), _MARKS[mark_shown(point, comma)]
         learnt, shown = _MARKS[style.decimal], own or _MARKS[self._mark_in_table]
         as_learnt = np.where((own == -learnt) & (by_size != learnt), 0, learnt)
         return np.where(known, as_learnt, np.sign(by_size + shown))
@@ -197,10 +167,8 @@ class NumberReader:
     def _converted(self, column: str, cells: Array, style: NumberStyle) -> Array:
         """Only durations can be brought to the training column's unit."""
         if size := spans.seconds_in(style.unit):
-            return (
-                spans.read_spans(self.table, column, spans.SpanStyle(None, style.largest * size))[0]
-                / size
-            )
+            clock = spans.SpanStyle(None, style.largest * size)
+            return spans.read_spans(self.table, column, clock)[0] / size
         if cells.any():
             problem = f"but the training file has {style.unit or 'plain numbers'} there"
             raise InputError(f"{self.table.about(column, cells)}, {problem}. Convert it.")
@@ -214,89 +182,11 @@ class NumberReader:
     def _mark_in_table(self) -> str | None:
         """As a sample of the cells of all columns shows it."""
         cells, rows = self.table.cells, max(5000 // len(self.table.columns), 5)
-        pieces = [cells[:rows], cells[len(cells) // 2 :][:rows], cells[-rows:]]
-        texts = [
-            c.combine_chunks() for c in pa.concat_tables(pieces) if c.type == pa.large_string()
-        ]
-        sample = pa.concat_arrays(texts) if texts else pa.array([], pa.large_string())
-        return _mark_shown(
-            *_both_readings(sample.filter(matches(sample.fill_null(""), r"-?[\d.,]+")))
-        )
+        ends = pa.concat_tables([cells[:rows], cells[len(cells) // 2 :][:rows], cells[-rows:]])
+        texts = [chunk for c in ends if c.type == pa.large_string() for chunk in c.chunks]
+        sample = pa.chunked_array(texts, pa.large_string()).combine_chunks().drop_null()
+        return mark_shown(*both_readings(sample.filter(matches(sample, r"-?[\d.,]+"))))
 
 
 def _without_words(values: Array, style: NumberStyle) -> Numbers:
     return Numbers(values, np.zeros(len(values), dtype=bool), style)
-
-
-def _cast(cells: pa.Array) -> Array | None:
-    try:
-        return mask(cells.cast(pa.float64(), safe=False))
-    except pa.ArrowInvalid:
-        return None
-
-
-def _without_gaps(text: pa.Array) -> pa.Array:
-    return pc.if_else(pc.is_in(text, _MISSING_CELLS), None, text)
-
-
-def _split_units(levels: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """Each cell's number and its unit, in the singular; null where it has no unit."""
-    parts = extracted(levels, _WITH_UNIT)
-    units = pc.utf8_ltrim_whitespace(parts["unit"])
-    # Case tells mW from MW, but nothing in a longer name.
-    units = pc.if_else(
-        matches(units.fill_null(""), r"\pL{3,}\.?|kg|km|cm|lb|ft"), pc.utf8_lower(units), units
-    )
-    return parts["number"], pc.replace_substring_regex(
-        units, r"(\pL\pL?)\.$|(\pL\pL)s\.?$", r"\1\2"
-    )
-
-
-def _only_unit(levels: pa.Array) -> str | None:
-    """Only where there is one throughout: `2 kg` and `900 g` cannot be compared."""
-    if not matches(levels[:20], _WITH_UNIT).any():
-        return None
-    units = _split_units(levels)[1].drop_null()
-    return units[0].as_py() if len(units.unique()) == 1 and len(units) >= len(levels) / 2 else None
-
-
-def _without_unit(levels: pa.Array, unit: str | None) -> tuple[pa.Array, Array]:
-    """Also tells which cells have another unit."""
-    if unit is None:
-        return levels, np.zeros(len(levels), dtype=bool)
-    numbers, units = _split_units(levels)
-    is_own = pc.equal(units, unit)
-    bare = pc.if_else(is_own.fill_null(False), numbers, levels)
-    return bare, ~mask(is_own.fill_null(True))
-
-
-def _mark_shown(point: Array, comma: Array) -> str | None:
-    """The decimal mark that most of the unambiguous cells use."""
-    lead = int(np.isnan(comma).sum()) - int(np.isnan(point).sum())
-    return None if lead == 0 else "." if lead > 0 else ","
-
-
-def _both_readings(text: pa.Array) -> tuple[Array, Array]:
-    """Each cell's value if the decimal mark is a point, and if it is a comma; else NaN."""
-    readings, possible = np.full((2, len(text)), np.nan), matches(text, _NO_PROSE)
-    readings[:, possible] = _read_both_ways(text.filter(possible))
-    return readings[0], readings[1]
-
-
-def _read_both_ways(text: pa.Array) -> tuple[Array, Array]:
-    scale = np.where(mask(pc.ends_with(text, "%")), 100, 1)
-    if not matches(text, r"[-+]?[\d.,]*(e[-+]?\d+)?").all():
-        if (full_width := matches(text, ".*[\uff10-\uff19].*")).any():
-            text = pc.if_else(full_width, pc.utf8_normalize(text, "NFKC"), text)
-        for pattern, replacement in _DECORATION.items():
-            text = pc.replace_substring_regex(text, pattern, replacement)
-    point = pc.replace_substring(text, ",", "")
-    comma = pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
-    return (
-        _cast_where(matches(text, _WITH_POINT), point) / scale,
-        _cast_where(matches(text, _WITH_COMMA), comma) / scale,
-    )
-
-
-def _cast_where(valid: Array, text: pa.Array) -> Array:
-    return pc.if_else(valid, text, None).cast(pa.float64()).to_numpy(zero_copy_only=False)

@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensemble_cli.data.numbers import MISSING, NumberReader
+from ensemble_cli.data.number_spellings import MISSING
+from ensemble_cli.data.numbers import NumberReader
 from ensemble_cli.data.table import Table, mask
 from ensemble_cli.task import Array
 

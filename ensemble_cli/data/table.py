@@ -45,7 +45,7 @@ class Table:
     lines: Array
     separator: str = ","
     encoding: str = "utf-8"
-    index: str | None = None  # the column that was a frame's named index
+    index: tuple[str, ...] = ()  # the columns that were a frame's named index
     remarks: tuple[str, ...] = ()  # what the user should know about how it was read
 
     def __len__(self) -> int:

@@ -116,7 +116,7 @@ def _table(cells: pa.Table, name: str, start: int, index: list[str]) -> Table:
         cells = cells.flatten()
     cells = pa.table(list(map(_plain, cells.columns)), checked_names(cells.column_names, name))
     lines = start + 1 + np.arange(len(cells))
-    return Table(name, cells, lines, index=index[0] if len(index) == 1 else None)
+    return Table(name, cells, lines, index=tuple(index))
 
 
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:

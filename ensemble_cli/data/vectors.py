@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensemble_cli.data.numbers import is_missing
+from ensemble_cli.data.number_spellings import is_missing
 from ensemble_cli.data.table import Table, is_list, mask, matches
 from ensemble_cli.errors import InputError
 from ensemble_cli.limits import MAX_COLUMNS

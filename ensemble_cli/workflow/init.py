@@ -15,9 +15,9 @@ from ensemble_cli.data.codes import likely_codes
 from ensemble_cli.data.discovery import Files, find_files
 from ensemble_cli.data.giveaways import giveaways
 from ensemble_cli.data.header import NoHeaderError
+from ensemble_cli.data.identity import find_id
 from ensemble_cli.data.inputs import following_options, for_submissions
 from ensemble_cli.data.levels import as_number, positions
-from ensemble_cli.data.loading import find_id
 from ensemble_cli.data.reading import read_table
 from ensemble_cli.data.remarks import without_empty_rows
 from ensemble_cli.data.sample import without_row_numbers
