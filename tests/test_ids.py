@@ -54,11 +54,27 @@ def test_with_no_ids_a_row_of_gaps_keeps_its_place(work, columns):
     expected = work.read("submission")["y"]
     work.test.iloc[[0, 7, 59]] = np.nan
     work.save()
-    Path("test.csv").write_text(Path("test.csv").read_text().replace("\n", "\n\n", 3))
+    text = Path("test.csv").read_text()
+    spreadsheet = text.replace('""', "", 2)  # where one empty cell is a blank line
+    Path("test.csv").write_text(text.replace("\n", "\n\n", 3) if columns[1:] else spreadsheet)
     assert "3 rows of empty cells" in work.run().err
     assert work.read("submission")["y"].drop([0, 7, 59]).equals(expected.drop([0, 7, 59]))
     work.cli("predict", "test.csv")
     assert Path("predictions.csv").read_text() == work.text()
+
+
+@pytest.mark.parametrize("rows", [[3], [3, 20], [59]])
+def test_an_open_quote_takes_no_rows_with_it(work, rows):
+    work.data(table().assign(word="a")[["id", "a", "y", "word"]]).test.iloc[rows, -1] = "OPEN"
+    Path("test.csv").write_text(work.test.to_csv(index=False).replace("OPEN", '"b'))
+    assert f"test.csv:{rows[0] + 2}: column 'word'" in work.refused(models=TREE)
+
+
+def test_a_rule_under_the_header_is_no_row(work):
+    work.data()
+    Path("test.csv").write_text(Path("test.csv").read_text().replace("\n", "\n--,-,-,-\n", 1))
+    work.run(models=TREE)
+    assert len(work.read("submission")) == 60
 
 
 def sales(work, stores=12):
@@ -89,7 +105,8 @@ def test_a_sample_id_spelt_from_columns(work, spelling):
     work.run(models={"m": {"type": "ridge", "params": {"alpha": 1e-6}}}, data=SAMPLE)
     submission = work.read("submission", dtype={"Id": str})
     pd.testing.assert_frame_equal(submission, wanted[["Id", "y"]], atol=0.01)
-    wanted[list(work.test)][5:8].to_csv("new.csv", index=False)
+    respelt = wanted[list(work.test)][5:8].astype({"store": float})
+    respelt.to_csv("new.csv", index=False, date_format="%d %b %Y")
     work.cli("predict", "new.csv")
     assert pd.read_csv("predictions.csv", dtype=str)["Id"].tolist() == wanted["Id"][5:8].tolist()
 
@@ -131,6 +148,10 @@ def test_a_sample_is_taken_in_order_only_if_it_counts_the_rows(work):
     assert list(pd.read_csv("predictions.csv")) == ["row", "y"]
     pd.read_csv("sample.csv").sample(frac=1, random_state=0).to_csv("sample.csv", index=False)
     assert "do not count its rows" in work.refused()
+    pd.read_csv("sample.csv").sort_values("Id").to_csv("sample.csv", index=False)
+    for rows in (work.train, work.test):
+        rows["rank"] = rows["a"].rank().astype(int)
+    assert "could count the rows" in work.save().refused()
 
 
 @pytest.mark.parametrize("name", ["id", None])
@@ -142,6 +163,8 @@ def test_shuffled_predictions_are_not_taken_in_order(work, name):
     work.run(**settings)
     oof[::-1].to_csv("oof.csv")
     assert "is not in the order of" in work.refused()
+    (1 - oof).rename("prob_0").to_csv("oof.csv")
+    assert "probability of the positive class" in work.refused()
 
 
 def blend(work, *texts, options=(), status=0):
@@ -166,6 +189,12 @@ def test_ranked_prices_stay_prices(work):
     )
     summary = json.loads(work.cli("blend", "0.csv", "1.csv", "--rule", "rank_mean", "--json").out)
     assert "mean ranks" in summary["notes"][0]
+    small = "id,price 1,0.25 2,0.125"
+    assert blend(work, small, small, options=["--rule", "rank_mean"]) == small
+    assert (
+        blend(work, *['id,price 1,"$100,000"'] * 2, options=["--rule", "mean"])
+        == "id,price 1,100000"
+    )
 
 
 @pytest.mark.parametrize(
@@ -174,6 +203,7 @@ def test_ranked_prices_stay_prices(work):
         ("rust", "dent", False),
         ("toxic", "severe_toxic", False),
         ("target_1", "target_2", False),
+        ("prob_0", "prob_1", False),
         ("pred_rust", "pred_dent", False),
         ("rust_a,rust_b", "dent_a,dent_b", False),
         ("SalePrice", "sale_price_pred", True),

@@ -59,6 +59,9 @@ GERMAN, ENGLISH = ["12.500", "1.250,5", "99.000"], ["12,500", "1,250.5", "99,000
         (["0,5", "2,25"], ["1.250"], ";;", [1.25]),
         (["12", "950"], ["1.200"], ";;", [1200]),
         (["0.5", "4000.5"], ["1,250", "0,5"], ",;", [1.25, 0.5]),
+        (["5", "1,250", "85,000"], ["85.000", "1.250"], ",;", [85_000, 1250]),
+        (["0.25", "0.5"], ["30%"], ",,", [0.3]),
+        (["True", "False"], ["t", "no"], ",,", [1, 0]),
         (["-1.5", "2"], ["3.5-"], ",,", [-3.5]),
         (["7 kg", "9 kg"], ["8 KG", "8", "8kg"], ",,", [8, 8, 8]),
         (["90 min", "45 min"], ["2 h", "30 min", "1:30:00"], ",,", [120, 30, 90]),
@@ -78,6 +81,9 @@ def test_numbers_that_nothing_settles_are_asked_about():
         learnt(["85.000", "1.250"], ";")
     with pytest.raises(InputError, match=r"t.csv:3: .*'900 g'.* has kg"):
         followed(["7 kg", "9 kg"], ["8 kg", "900 g"])
+    for train, new in ((["1", "50"], "12%"), (["$1", "$5"], "€5")):
+        with pytest.raises(InputError, match="Convert it"):
+            followed(train, [new])
 
 
 def test_a_stray_word_is_missing_alone_as_among_others():
@@ -131,9 +137,12 @@ def test_the_order_of_day_and_month_is_learnt():
     train = ["25/12/2023", "01/02/2024"]
     assert followed(train, ["03/04/2024"]) == stamps("2024-04-03")
     assert followed(train, ["12/25/2024"]) == stamps("2024-12-25")
-    with pytest.raises(InputError, match=r"t.csv:2: .*unlike the training file.*data.day_first"):
+    with pytest.raises(InputError, match=r"t.csv:2: .*the other way round.*data.day_first"):
         followed(train, ["03/04/2024", "12/25/2024"])
     assert followed(train, ["03/04/2024", "12/25/2024"], day_first=False)[0].month == 3
+    assert followed(["12/25/2024"], ["01.02.2024"]) == stamps("2024-02-01")
+    with pytest.raises(InputError, match="the other way round"):
+        followed(["12/25/2024"], ["01.02.2024", "03.13.2024"])
     with pytest.raises(InputError, match="some dates there start with the day"):
         learnt([*train, "12/25/2024"])
 
@@ -178,6 +187,11 @@ def test_times_and_durations_are_seconds(cells, seconds):
     assert alone == pytest.approx(seconds)
 
 
+def test_seats_and_metres_are_not_durations():
+    for codes in (["1D", "2D", "24H"], ["100m", "400m"]):
+        assert learnt(codes) == codes
+
+
 def test_a_duration_is_the_same_in_any_unit():
     train, new = (pa.array([dt.timedelta(minutes=2)], pa.duration(unit)) for unit in ("s", "us"))
     assert followed(train, new) == followed(train, ["0 days 00:02:00"]) == [120]
@@ -218,6 +232,7 @@ def test_only_plain_strays_are_merged(counts, levels):
 
 def test_a_new_spelling_is_a_known_level_only_if_case_means_nothing():
     assert positions(["ny", "ROME"], ["NY", "Rome"]).tolist() == [0, 1]
+    assert positions(["1234", "7.0", "8"], ["01234", "007", "08", "008"]).tolist() == [0, 1, -1]
     assert positions(["aA", "bb", "ROME"], ["AA", "Aa", "BB", "Rome"]).tolist() == [-1, -1, 3]
 
 

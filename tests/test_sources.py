@@ -53,6 +53,27 @@ def test_arff_and_spaces(tmp_path, text):
     assert cells(tmp_path / "t.txt") == ROWS
 
 
+@pytest.mark.parametrize(
+    "text", ['a name\n1.5 "Doe, J"\n2 "Roe, A"\n', 'a name\n1.5e0 "Doe, J"\n2e0 "Roe, A"\n']
+)
+def test_spaces_with_commas_in_quotes(tmp_path, text):
+    (tmp_path / "t.txt").write_text(text)
+    assert cells(tmp_path / "t.txt")["name"] == ["Doe, J", "Roe, A"]
+    (tmp_path / "t.txt").write_text('18.0   8   307.0\t"a b"\n15.0   8   350.0\t"c d"\n')
+    assert cells(tmp_path / "t.txt", header=False)["c3"] == ["307.0", "350.0"]
+
+
+def test_init_finds_tables_in_folders_of_their_own(work):
+    work.data()
+    for name in ("train", "test"):
+        Path("~old", name).mkdir(parents=True)
+    Path("train.csv").rename("~old/train/data.csv")
+    work.test.to_parquet("~old/test/000000_0")
+    work.cli("init", "~old")
+    work.run("--only", "logistic")
+    assert len(work.read("submission")) == 60
+
+
 def test_one_column_with_spaces_stays_one(tmp_path):
     for column in (["2024-01-01 10:00", "2024-01-02 11:00"], ["top 3", "top 5", "top 7"]):
         (tmp_path / "t.csv").write_text("\n".join(["x", *column]))
@@ -66,6 +87,8 @@ def test_one_column_with_spaces_stays_one(tmp_path):
         ("gb18030", ["设备故障", "运行正常"]),
         ("cp932", ["異常があります", "正常です"]),
         ("cp1252", ["20°C", "très chaud"]),
+        ("cp1252", ["Ação", "Não"]),
+        ("cp949", ["설비 고장", "정상 작동"]),
         ("cp1250", ["Łódź", "Gdańsk"]),
     ],
 )

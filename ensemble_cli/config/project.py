@@ -41,7 +41,7 @@ class Project:
     file: Path | None  # None for a dict
 
     def path(self, relative: str) -> Path:
-        return self.folder / Path(relative).expanduser()
+        return self.folder / os.path.expanduser(relative)  # noqa: PTH111  (`~old` may be a folder)
 
     @property
     def output(self) -> Path:

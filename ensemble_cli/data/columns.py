@@ -210,6 +210,8 @@ def _finite(values: Array) -> Array:
 def _has_times(words: pa.Array) -> bool:
     sample = words[:: len(words) // 100 + 1]
     likely = sample.filter(matches(sample, r"\s*[-+]?(pt?)?\d.*"))  # most words end here
+    # Seats and sizes such as `12D`, and metres, are no evidence.
+    likely = likely.filter(pc.invert(pc.match_substring_regex(likely, r"^[\d.,]+ ?([A-Z]|m)$")))
     return len(likely) > 0 and not np.isnan(spans.parse(likely)).all()
 
 

@@ -119,7 +119,7 @@ class _Reader:
         if learning:
             style = replace(style, year_first=_shows_year_first(days))
         days = _with_year_first(days) if style.year_first else days
-        day_first = self._order(days, of_level, style)
+        day_first = self._order(days, of_level, style, learning)
         if learning and days.unordered.any():
             style = replace(style, day_first=day_first, dotted=bool(days.dotted.any()))
         if learning and days.short.any():
@@ -130,22 +130,28 @@ class _Reader:
         times[matches(levels, _NO_START)], times[matches(levels, _NO_END)] = _FAR - [1, 0]
         return times, style
 
-    def _order(self, days: Days, of_level: Array, style: DateStyle) -> bool | None:
+    def _order(self, days: Days, of_level: Array, style: DateStyle, learning: bool) -> bool | None:
         for_day, for_month = ((days.unordered & (n > 12)).sum() for n in (days.day, days.month))
         shown = None if for_day == for_month else bool(for_day > for_month)
         dotted = bool(days.dotted.any())
         is_confirmed = shown is not None and shown == self.day_first
         order: bool | None
-        if style.dotted == dotted and style.day_first is not None and not is_confirmed:
-            order, is_clear = style.day_first, shown in (None, style.day_first)
-            problem = "but other dates there have the day and the month unlike the training file"
+        usual = style.day_first if style.dotted in (None, dotted) else None
+        if dotted and style.dotted is not True and not learning:
+            usual = next(order for order in (self.day_first, usual, True) if order is not None)
+        if (
+            usual is not None
+            and not (learning or is_confirmed)
+            and (dotted or style.dotted is False)
+        ):
+            order, is_clear = usual, shown in (None, usual)
+            problem = "but other dates there have the day and the month the other way round"
         elif min(for_day, for_month) > (for_day + for_month) / 10:
             order, is_clear = self.day_first, self.day_first is not None
             problem = "and some dates there start with the day, others with the month"
         else:
-            stored = style.day_first if style.dotted in (None, dotted) else None
             order = next(
-                (o for o in (shown, self.day_first, stored) if o is not None), dotted or None
+                (o for o in (shown, self.day_first, usual) if o is not None), dotted or None
             )
             is_clear, problem = order is not None, "and no date there shows which part is the day"
         either = (

@@ -18,15 +18,19 @@ from pyarrow import csv as arrow_csv
 from ensemble_cli.data import arff
 from ensemble_cli.data.layout import Layout, find_layout, is_remark, split_rows
 from ensemble_cli.data.remarks import is_note
-from ensemble_cli.data.table import FileOptions, Table, checked_names, mask
+from ensemble_cli.data.table import FileOptions, Table, checked_names, mask, matches
 from ensemble_cli.errors import InputError, counted
 from ensemble_cli.task import Array
 
 _HEAD_BYTES = 4 << 20
 _BLOCK_BYTES = 16 << 20
 _BLOCK_BYTES_PER_COLUMN = 50_000  # each block costs a little for every column
-# Commonest first. With more to choose from, a few accents among numbers pass for another script.
-_ENCODINGS = ("cp1252", "cp1251", "gb18030", "cp932")
+# Commonest first. Each one more would be confused with these more often than it is needed.
+_ENCODINGS = ("cp1252", "cp1251", "gb18030", "cp932", "cp949")
+_FOREIGN_WORD = re.compile(r"[^\0-\x7f]{4}|(?<![a-zA-Z])[\xc0-\xff][^\0-\x7f]+(?![a-zA-Z])")
+# Blank, so that the rest of the parsing takes them for nothing:
+_EMPTY_ROW = "\f"
+_END = "\n\v\v\v"
 
 Opener = Callable[[], AbstractContextManager[tuple[IO[bytes], str]]]
 
@@ -61,11 +65,17 @@ def _encoding(head: bytes, options: FileOptions) -> str | None:
     learnt = options.encoding and not options.encoding.startswith(("utf-8", "utf-16"))
     names = ["utf-8", "utf-16", *([str(options.encoding)] if learnt else _ENCODINGS)]
     matches = charset_normalizer.from_bytes(head, cp_isolation=names, threshold=10)
-    chaos = {codecs.lookup(match.encoding).name: match.chaos for match in matches}
-    # Bytes that are valid UTF-8 are never so by chance.
-    return min(
-        (n for n in names if n in chaos), key=lambda n: n != "utf-8" and chaos[n], default=None
-    )
+    found = {codecs.lookup(match.encoding).name: match for match in matches}
+    valid = (name for name in names if name in found)
+    return min(valid, key=lambda name: _doubt(name, found[name]), default=None)
+
+
+def _doubt(encoding: str, match: charset_normalizer.CharsetMatch) -> float:
+    """The library judges prose, and takes a column of `Ação` for noise."""
+    if encoding == "utf-8":  # valid bytes are never so by chance
+        return -2
+    is_western = encoding == "cp1252" and not _FOREIGN_WORD.search(str(match))
+    return -1 if is_western else match.chaos
 
 
 def _parts(lines: IO[str], head: str, name: str, options: FileOptions) -> Iterator[Table]:
@@ -98,12 +108,16 @@ class _Body(io.RawIOBase):
         self, lines: IO[str], rows: Iterator[list[str]] | None, layout: Layout, mark_empty: bool
     ) -> None:
         self.lines, self.rows, self.layout, self.mark_empty = lines, rows, layout, mark_empty
+        self.has_ended = False
 
     def readable(self) -> bool:
         return True
 
     def read(self, size: int = -1) -> bytes:
         text = self._block(size // 8)  # a character is at most 4 bytes, and the last line is whole
+        if not (text or self.has_ended):  # a quote that is still open takes this in, and so shows
+            self.has_ended = True
+            return _END.encode()
         return (self._marked(text) if self.mark_empty else text).encode()
 
     def _block(self, size: int) -> str:
@@ -118,10 +132,13 @@ class _Body(io.RawIOBase):
         return block.getvalue()
 
     def _marked(self, text: str) -> str:
-        """Arrow reads `,,` and a blank line alike, so the row of empty cells gets a form feed."""
+        """Arrow reads `,,` and a blank line alike, so the row of empty cells gets a mark."""
         separator, gaps = self.layout.separator, len(self.layout.header) - 1
-        cells = f'(?:"")?(?:{re.escape(separator)}(?:"")?){{{gaps}}}' if gaps else '""'
-        return re.sub(rf"\n{cells}(?=[\r\n]|\Z)", f"\n\f{separator * gaps}", f"\n{text}")[1:]
+        cells = f'(?:"")?(?:{re.escape(separator)}(?:"")?){{{gaps}}}(?![^\r\n])'
+        if not gaps:  # spreadsheets write one empty cell as a blank line
+            is_double_spaced = not re.search(r"\S\r?\n\S", text)
+            cells = r'""(?![^\r\n])' if is_double_spaced else r'(?:""(?![^\r\n])|(?=\r?\n\s*\S))'
+        return re.sub(rf"\n{cells}", f"\n{_EMPTY_ROW}{separator * gaps}", f"\n{text}")[1:]
 
 
 def _parse(body: _Body, name: str, options: FileOptions) -> Iterator[Table]:
@@ -144,23 +161,43 @@ def _parse(body: _Body, name: str, options: FileOptions) -> Iterator[Table]:
             if skipped:
                 rows += (np.array(skipped) - np.arange(len(skipped))).searchsorted(rows, "right")
             done += len(batch)
-            part = _tidy(batch, name, rows + layout.header_line, options.keeps_empty_rows)
+            read = Table(name, pa.table(batch), rows + layout.header_line)
+            _refuse_open_quote(read, layout, options)
+            part = _tidy(batch, name, read.lines, options.keeps_empty_rows)
             yield replace(part, separator=layout.separator)
     except pa.ArrowInvalid as error:
         if ragged:
             row = ragged[0]
             problem = f"{counted(row.actual_columns, 'cell')} where the header has {len(names)}"
             hint = "Complete or remove the row, or quote any cell that holds the separator."
+            hint = "Close the quote that opens there." if row.text.endswith(_END) else hint
             line = row.number + layout.header_line
             raise InputError(f"{name}:{line}: the row has {problem}. {hint}") from None
         if "Empty CSV" not in str(error):
             raise
 
 
+def _refuse_open_quote(table: Table, layout: Layout, options: FileOptions) -> None:
+    """One in the last column takes in the rows below: up to the end, or to the next quote."""
+    column, separator = table.columns[-1], re.escape(layout.separator)
+    cells, gaps = table.text(column), len(table.columns) - 1
+    wrong = mask(pc.ends_with(cells, _END))
+    if 0 < gaps < 500 and not options.for_training:
+        row = rf"\n[^\s{separator}]*\d[^\s{separator}]*({separator}[^\n{separator}]*){{{gaps}}}"
+        wrong = wrong | matches(cells, rf"[^\n]*({row})({row})+\n?")
+    if wrong.any():
+        problem = f"{table.about(column, wrong)}: a quote that opens there is not closed."
+        raise InputError(f"{problem} Close it, or remove it.")
+
+
 def _is_no_row(row: Any, layout: Layout, options: FileOptions) -> bool:
-    if not row.text.strip(layout.separator + " \t"):
+    if not row.text.strip(layout.separator + " \t\v"):
         return True
-    if row.actual_columns > 1 or not is_remark(row.text, len(layout.header)):
+    if (
+        row.actual_columns > 1
+        or row.text.endswith(_END)
+        or not is_remark(row.text, len(layout.header))
+    ):
         return False
     return options.for_training or is_note(row.text.strip('" '), layout.first_cells)
 
@@ -187,7 +224,7 @@ def _tidy(batch: pa.RecordBatch, name: str, lines: Array, keeps_marked: bool) ->
     columns, names = [_trimmed(column) for column in batch.columns], batch.schema.names
     empty, header = np.ones(len(lines), dtype=bool), np.full(len(lines), len(names) > 1)
     if keeps_marked:
-        empty = pc.binary_length(batch.column(0)).to_numpy() == 0
+        empty = ~mask(pc.equal(batch.column(0), _EMPTY_ROW))
     for title, column in zip(names, columns, strict=True):
         if not (empty.any() or header.any()):
             break

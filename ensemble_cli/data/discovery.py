@@ -90,7 +90,13 @@ def _tables(paths: Iterable[Path]) -> dict[str, Path]:
         is_plain = path.suffix in (".txt", ".dat") and not (_is_role(stem) or _SAMPLE.search(stem))
         if _is_parquet_table(path) or (match and not is_plain and not _is_folder(path)):
             tables[stem] = path
+        elif path.is_dir() and _is_role(path.name) and len(own := _tables(_files_in(path))) == 1:
+            tables.setdefault(path.name, *own.values())  # train/data.csv
     return tables
+
+
+def _files_in(folder: Path) -> Iterable[Path]:
+    return (path for path in folder.iterdir() if path.is_file())
 
 
 def _having(word: str, tables: dict[str, Path]) -> dict[str, Path]:

@@ -15,7 +15,7 @@ from ensemble_cli.data.levels import as_number, learn_levels, positions, sorted_
 from ensemble_cli.data.matching import sample_rows
 from ensemble_cli.data.numbers import NumberReader
 from ensemble_cli.data.reading import read_table
-from ensemble_cli.data.sample import class_columns, refuse_only_ids
+from ensemble_cli.data.sample import class_columns, class_named, refuse_only_ids
 from ensemble_cli.data.table import FileOptions, Table, matches
 from ensemble_cli.errors import InputError, some
 from ensemble_cli.limits import MAX_CLASSES
@@ -31,6 +31,7 @@ _OF_MAKING = re.compile(
     r"|avg|stack(ed|ing)?|model|fold|seed|rank|tuned|best|[a-z]|lgbm?|light|gbm?|lightgbm|xg|xgb(oost)?"
     r"|cat(boost)?|boost|cb|hgb|rf|et|nn|mlp|knn|svm|lr|ridge|linear|logistic|forest|trees?|net)\d*|\d+"
 )
+_AMOUNTS = ("price", "cost", "amount", "sales", "revenue", "yield")  # which may all be below 1
 _ANY_TARGET = re.compile(r"target|label|class|y|outcome|response")
 
 
@@ -146,6 +147,8 @@ def _subject(names: list[str]) -> str:
     name = names[0] if len(names) == 1 else names[0].removesuffix(_without_shared_prefix(names)[0])
     if numbered := re.fullmatch(rf"(?:{_ANY_TARGET.pattern})[\W_]*(\d+)", name.lower()):
         return numbered[1]
+    if (label := class_named(name)) in ("0", "1"):
+        return label
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
     return "".join(w for w in words if not (_OF_MAKING.fullmatch(w) or _ANY_TARGET.fullmatch(w)))
 
@@ -164,7 +167,8 @@ def read_contents(files: list[Submission], averaged: bool) -> Contents:
     values = in_threads(lambda file: _numbers(file, classes), files)
     bounded = all(v.min() >= 0 and v.max() <= 1 for v in values)
     if len(names) == 1:
-        return Contents(values, "probabilities" if bounded else "values", ["0", "1"])
+        are_shares = bounded and not _subject(names).endswith(_AMOUNTS)
+        return Contents(values, "probabilities" if are_shares else "values", ["0", "1"])
     if not bounded or any(np.abs(v.sum(axis=1) - 1).mean() > 0.05 for v in values):
         return Contents(values, "values", classes)
     return Contents(values, "probabilities", classes)
@@ -172,10 +176,9 @@ def read_contents(files: list[Submission], averaged: bool) -> Contents:
 
 def _are_labels(files: list[Submission], averaged: bool) -> bool:
     """Words are labels. So are a few whole numbers, unless an average was asked for."""
-    heads = [file.table.part(slice(2000)).text(file.predicted[0]) for file in files]
-    numeric = [
-        NumberReader(Table("", pa.table({"x": h}), np.arange(len(h)))).read("x") for h in heads
-    ]
+    starts = [(file.table.part(slice(2000)), file.predicted[0]) for file in files]
+    heads = [table.text(column) for table, column in starts]
+    numeric = [NumberReader(table).read(column) for table, column in starts]
     words = [
         bool(n.words.mean() > 0.5 or matches(h, "true|false").all())
         for n, h in zip(numeric, heads, strict=True)

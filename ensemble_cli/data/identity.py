@@ -10,6 +10,7 @@ from ensemble_cli.data.inputs import Inputs, for_submissions
 from ensemble_cli.data.remarks import without_empty_rows
 from ensemble_cli.data.sample import Form, Rows, key_columns, plain_form, sample_form, sample_id
 from ensemble_cli.data.table import Table
+from ensemble_cli.data.templates import Dates
 from ensemble_cli.errors import SettingError
 from ensemble_cli.task import Array, Task
 
@@ -78,16 +79,16 @@ class Identity:
             table.name, id_name, ids, rows, file_length, for_submissions(self.inputs.following)
         )
 
-    def submission(self, test: Table | None, task: Task) -> tuple[Form, Rows | None]:
+    def submission(self, test: Table | None, task: Task, dates: Dates) -> tuple[Form, Rows | None]:
         if sample := self.sample:
             form = sample_form(sample, self.sample_keys, task)
             if test is None:
-                return matching.match_sample(form, sample, sample, form.id, [])
+                return matching.match_sample(form, sample, sample, form.id, [], dates)
             keys = [test.find(key) or key for key in self.keys]
-            return matching.match_sample(form, sample, test, self.id, keys)
+            return matching.match_sample(form, sample, test, self.id, keys, dates)
         is_named = self.names_rows_of(test or self.inputs.train)
         form = plain_form((self.keys or [str(self.id)]) if is_named else ["row"], self.target, task)
         if test is None:
             return form, None
-        own = matching.own_rows(form, test, self.id) if is_named else None
+        own = matching.own_rows(form, test, self.id, dates) if is_named else None
         return form, own or matching.numbered_rows(0, len(test))

@@ -19,7 +19,7 @@ _ROWS_TO_LOOK_AT = 200
 _ROWS_OF_TITLES = 50
 _ROW_NAMES = "\0"  # stands for their missing name; no text table holds it
 _ENOUGH_TEXT = 1_000_000
-_NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
 csv.field_size_limit(1 << 30)
 
@@ -61,7 +61,7 @@ def find_layout(head: str, name: str, options: FileOptions) -> Layout:
         are_likely = separator != "," or re.search(r'(?m)^"', head)
         cells = ["", *cells[1:]] if are_likely else cells[1:]
     below = [row for row in rows if row.line > line]
-    line = below[0].line if options.header is not False and _starts_with_units(below) else line
+    line = below[0].line if options.header is not False and _starts_with_no_data(below) else line
     padded = separator == " " or re.search(f'{re.escape(separator)} +"[^"]', head[:100_000])
     full = [row.cells[0].strip() for row in below if row.filled - {0}]
     return Layout(separator, cells, line, bool(padded), full)
@@ -76,8 +76,9 @@ def _separated(head: str, options: FileOptions) -> tuple[str, list[Row]]:
         return known, *_regularity(readings[separator])
 
     best = max(readings, key=merit)
-    has_only_decimal_commas = best == "," and not re.search(r"\D,|,\D", head)
-    if (not any(merit(best)[:2]) or has_only_decimal_commas) and " " in head:
+    bare = re.sub(r'"[^"\n]*"', "", head)
+    may_be_text = {",": not re.search(r"\D,|,\D", bare), "\t": re.search(r"\d  +[-\d]", bare)}
+    if (not any(merit(best)[:2]) or may_be_text.get(best)) and " " in head:
         readings[" "] = _rows(head, " ")
         best = max((best, " "), key=merit) if _are_spaced(readings[" "], options) else best
     return best, readings[best]
@@ -144,6 +145,13 @@ def is_remark(line: str, width: int) -> bool:
     if _NUMBER.fullmatch(line):
         return False
     return not (re.search(r"\d", line) and any(line.count(s) == width - 1 for s in _SEPARATORS))
+
+
+def _starts_with_no_data(rows: list[Row]) -> bool:
+    """Databases rule off the header with dashes."""
+    dashes = [re.fullmatch(r"\s*[-=+]+\s*", cell) for cell in rows[0].cells] if rows else []
+    is_rule = bool(dashes) and all(dashes) and len(set(map(str.strip, rows[0].cells)) - {"-"}) > 0
+    return is_rule or _starts_with_units(rows)
 
 
 def _starts_with_units(rows: list[Row]) -> bool:

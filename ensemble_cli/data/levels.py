@@ -126,10 +126,14 @@ def positions(labels: list[str], known: Sequence[str]) -> Array:
 def _respellings(labels: set[str], known: Sequence[str]) -> dict[str, int]:
     place = {label: index for index, label in enumerate(known)}
     alike = _grouped(known, meaning if len(known) <= 100 * _FEW_LEVELS else str.casefold)
+    # Spreadsheets and pandas drop a code's leading zeros.
+    padded = _grouped(filter(str.isdecimal, known), lambda code: code.lstrip("0") or "0")
     case_matters = any(len(same) > 1 and _are_codes(same) for same in alike.values())
 
     def find(label: str) -> int:
         same = alike.get(meaning(label), [])
+        if not same and len(codes := padded.get(_written(label), [])) == 1:
+            return place[codes[0]]
         for key in (_letters, _written):
             if found := [other for other in same if key(other) == key(label)]:
                 return place[found[0]]

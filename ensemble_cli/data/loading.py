@@ -51,10 +51,11 @@ class _Loader:
         target = Target(target.task, target.y, target.weight, folds.groups)
         columns, features, test_features = self._features(with_features)
         test = self.test or self.sample
-        form, rows = self.identity.submission(self.test, target.task)
+        schema = Schema(columns, self.following)
+        form, rows = self.identity.submission(self.test, target.task, schema.dates)
         return Dataset(
             Workload(features, target, folds, test_features),
-            Schema(columns, self.following),
+            schema,
             self.target,
             self.identity.side(self.train, self.file_rows, len(self.file)),
             self.identity.side(test, np.arange(len(test)), len(test)) if test else None,

@@ -9,7 +9,7 @@ from ensemble_cli.data.ids import count_up, join, joint_ids, row_numbers
 from ensemble_cli.data.remarks import empty_rows
 from ensemble_cli.data.sample import Form, Rows
 from ensemble_cli.data.table import Table
-from ensemble_cli.data.templates import find_template, spell
+from ensemble_cli.data.templates import Dates, Template, find_template, spell
 from ensemble_cli.errors import InputError, counted
 from ensemble_cli.events import Listener
 
@@ -25,7 +25,7 @@ def rows_to_predict(test: Table, has_ids: bool, sample: Table | None, listener: 
     return test
 
 
-def own_rows(form: Form, table: Table, id_name: str | None) -> Rows | None:
+def own_rows(form: Form, table: Table, id_name: str | None, dates: Dates) -> Rows | None:
     """The table's rows in their own order, under their own ids. None if it has none."""
     if form.more_ids:
         found = {key: table.find(key) for key in form.keys}
@@ -33,7 +33,7 @@ def own_rows(form: Form, table: Table, id_name: str | None) -> Rows | None:
             return None
         first, *more = (table.text(column or "") for column in found.values())
         return Rows(first, slice(None), dict(zip(form.more_ids, more, strict=True)))
-    ids = spell(form.template, table) if form.template else None
+    ids = spell(form.template, table, dates) if form.template else None
     if ids is None and (column := table.find(id_name) or table.find(form.id)):
         ids = table.text(column)
     return None if ids is None else Rows(ids, slice(None))
@@ -44,23 +44,37 @@ def numbered_rows(start: int, count: int) -> Rows:
 
 
 def match_sample(
-    form: Form, sample: Table, test: Table, id_name: str | None, declared: list[str]
+    form: Form, sample: Table, test: Table, id_name: str | None, declared: list[str], dates: Dates
 ) -> tuple[Form, Rows]:
     """The form gains the template of its ids, if they are spelt from the test file's columns."""
     own = test.find(id_name)
     if form.more_ids:
         keys = [id_name] if own and id_name and sample.find(id_name) else form.keys
         order = join(joint_ids(sample, keys), sample.name, joint_ids(test, keys), test.name)
-        return form, replace(own_rows(form, sample, None) or numbered_rows(0, 0), order=order)
+        return form, replace(own_rows(form, sample, None, {}) or numbered_rows(0, 0), order=order)
     if form.id is None:
         return form, sample_rows(sample, None, test.name, len(test), None)
-    ids = spell(form.template, test) if form.template else test.text(own) if own else None
+    ids = spell(form.template, test, dates) if form.template else test.text(own) if own else None
     if ids is None or not _can_join(sample, form.id, ids):
-        wanted = sample.text(form.id)
-        most = {"most": 1} if count_up(wanted) else {}  # a counter is not made of digits
-        if template := find_template(wanted, form.id, test, declared, **most):
-            form, ids = replace(form, template=template), spell(template, test)
+        is_named_alike = own is not None and own == test.find(form.id)
+        template = find_template(sample.text(form.id), form.id, test, declared, dates)
+        if template and not (is_named_alike and len(template) == 1):
+            form, ids = replace(form, template=template), spell(template, test, dates)
+            if {column for column, _ in template if column}.isdisjoint([own, *declared]):
+                _refuse_counter(sample, form.id or "", template, ids, test.name)
     return form, sample_rows(sample, form.id, test.name, len(test), ids)
+
+
+def _refuse_counter(
+    sample: Table, title: str, template: Template, ids: pa.Array, test: str
+) -> None:
+    """A column of ranks also holds each number once."""
+    if count_up(sample.text(title)) and not count_up(ids):
+        column = next(column for column, _ in template if column)
+        problem = (
+            f"The {title!r} of {sample.name} could count the rows of {test}, or be its {column!r}."
+        )
+        raise InputError(f"{problem} Set data.id to that, or add the column {title!r} to {test}.")
 
 
 def _can_join(sample: Table, column: str, ids: pa.Array) -> bool:

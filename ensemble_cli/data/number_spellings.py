@@ -37,6 +37,16 @@ def is_missing(text: pa.Array) -> Array:
     return mask(pc.is_in(text, _MISSING_CELLS))
 
 
+def signs(text: pa.Array) -> pa.Array:
+    """Each cell's currency or per cent sign; null if it has none."""
+    return extracted(text, ".*(?P<sign>[$€£¥₹%]).*")["sign"]
+
+
+def as_flags(text: pa.Array) -> pa.Array:
+    """For a column of 0 and 1, which other programs write in words."""
+    return pc.if_else(matches(text, "t|y|yes"), "1", pc.if_else(matches(text, "f|n|no"), "0", text))
+
+
 def plain_numbers(text: pa.Array) -> Array | None:
     """The quick way, for a column with nothing but plain numbers and gaps."""
     # A cast that fails still goes through every cell, and slowly, so the first are tried first.

@@ -9,17 +9,20 @@ import pyarrow.compute as pc
 
 from ensemble_cli.data import spans
 from ensemble_cli.data.number_spellings import (
+    as_flags,
     both_readings,
     is_missing,
     mark_shown,
     only_unit,
     plain_numbers,
+    signs,
     without_unit,
 )
 from ensemble_cli.data.table import Table, distinct, mask, matches
 from ensemble_cli.errors import InputError
 from ensemble_cli.task import Array
 
+_LARGEST_SHARE = 5
 _POINT, _COMMA = 1, -1
 _MARKS = {".": _POINT, ",": _COMMA, None: 0}
 
@@ -32,6 +35,7 @@ class NumberStyle:
     marks: str = "."  # those of `.` and `,` whose part in this column is known
     semicolons: bool = False  # they go with decimal commas
     unit: str | None = None
+    sign: str = ""  # its currency, or %
     smallest: float = 0.0
     largest: float = 0.0
     whole: bool = False
@@ -114,15 +118,18 @@ class NumberReader:
     def _read_decorated(self, column: str, style: NumberStyle | None) -> Numbers:
         levels, index = distinct(self.table.text(column))
         levels = pc.utf8_trim_whitespace(levels)
+        levels = as_flags(levels) if style and style.whole and style.largest <= 1 else levels
         unit = style.unit if style else only_unit(levels)
         bare, other_unit = without_unit(levels, unit)
         point, comma = both_readings(bare)
         values = np.where(np.isnan(point), comma, point)
         words = (np.isnan(values) & ~is_missing(levels))[index]
+        if style:
+            self._refuse_other_signs(column, pc.if_else(np.isnan(values), None, bare), index, style)
         own = style or self._learn(bare, point, comma, unit)
         if (ambiguous := np.abs(point - comma) > 0).any() and (style or words.mean() < 0.5):
             marks = self._follow(bare, point, comma, style) if style else _MARKS[own.decimal]
-            self._refuse_ambiguous(column, (ambiguous & (marks == 0))[index])
+            self._refuse_ambiguous(column, (ambiguous & (marks == 0))[index], style is None)
             values = np.where(ambiguous & (marks == _COMMA), comma, values)
         values = values[index]
         if style and unit:
@@ -134,11 +141,12 @@ class NumberReader:
         numbers = text.filter(~(np.isnan(point) & np.isnan(comma)))
         held = {mark: mask(pc.match_substring(numbers, mark)) for mark in ".,"}
         decimal = self.decimal or mark_shown(point, comma) or self._mark_in_table
-        if decimal is None and not self._semicolons and not held[","].all():
+        sign = only[0] if len(only := signs(numbers).drop_null().unique().to_pylist()) == 1 else ""
+        if decimal is None and not self._semicolons and (sign in ("$", "£") or not held[","].all()):
             decimal = "."
         is_usual = decimal == "." and not self._semicolons
         marks = "." * bool(is_usual or held["."].any()) + "," * bool(held[","].any())
-        return NumberStyle(decimal, marks, self._semicolons, unit)
+        return NumberStyle(decimal, marks, self._semicolons, unit, sign)
 
     def _follow(self, text: pa.Array, point: Array, comma: Array, style: NumberStyle) -> Array:
         """The decimal mark of each ambiguous cell, or 0 where what is known conflicts or is silent.
@@ -151,18 +159,33 @@ class NumberReader:
         has_comma = mask(pc.match_substring(text, ","))
         known = np.where(has_comma, self._is_known(",", style), self._is_known(".", style))
         by_size, own = 1 * style.fits(point) - style.fits(comma), _MARKS[mark_shown(point, comma)]
-        learnt, shown = _MARKS[style.decimal], own or _MARKS[self._mark_in_table]
+        by_others = np.sign(by_size[np.abs(point - comma) > 0].sum())
+        learnt, shown = _MARKS[style.decimal], own or _MARKS[self._mark_in_table] or by_others
         as_learnt = np.where((own == -learnt) & (by_size != learnt), 0, learnt)
         return np.where(known, as_learnt, np.sign(by_size + shown))
 
     def _is_known(self, mark: str, style: NumberStyle) -> bool:
         return bool(style.decimal) and mark in style.marks and style.semicolons == self._semicolons
 
-    def _refuse_ambiguous(self, column: str, cells: Array) -> None:
+    def _refuse_ambiguous(self, column: str, cells: Array, is_training: bool) -> None:
         if cells.any():
             problem = "where the mark could stand for decimals or for thousands"
-            hint = 'Set data.decimal to this file\'s decimal mark, "," or ".".'
-            raise InputError(f"{self.table.about(column, cells)}, {problem}. {hint}")
+            hint = 'Write it without thousands marks, or set data.decimal to "," or "."'
+            if not is_training:
+                hint = "Save it as the training file is, or give `predict` its data.decimal"
+            raise InputError(f"{self.table.about(column, cells)}, {problem}. {hint}.")
+
+    def _refuse_other_signs(
+        self, column: str, levels: pa.Array, index: Array, style: NumberStyle
+    ) -> None:
+        """Another currency, or per cents where the training file's sizes are not shares."""
+        own = signs(levels).fill_null(style.sign)
+        wrong = mask(pc.not_equal(own, style.sign))
+        if not style.sign:
+            wrong = mask(pc.equal(own, "%")) & (style.largest > _LARGEST_SHARE)
+        if wrong.any():
+            problem = f"but the training file has {style.sign or 'plain numbers'} there"
+            raise InputError(f"{self.table.about(column, wrong[index])}, {problem}. Convert it.")
 
     def _converted(self, column: str, cells: Array, style: NumberStyle) -> Array:
         """Only durations can be brought to the training column's unit."""

@@ -15,7 +15,7 @@ from ensemble_cli.data.labels import class_indices
 from ensemble_cli.data.levels import positions, sorted_labels
 from ensemble_cli.data.numbers import NumberReader
 from ensemble_cli.data.reading import read_table
-from ensemble_cli.data.sample import class_columns
+from ensemble_cli.data.sample import class_columns, class_named
 from ensemble_cli.data.splitting import fold_numbers
 from ensemble_cli.data.table import Table
 from ensemble_cli.errors import InputError, some
@@ -148,6 +148,8 @@ def read_values(table: Table, columns: list[str], task: Task) -> tuple[Array, Ou
     """One column of values, probabilities or labels, or one column for each class."""
     if len(columns) == 1 and _holds_labels(table, columns[0], task):
         return certain(class_indices(table, columns[0], task.classes), task.width), "label"
+    if len(columns) == 1 and task.kind == "binary":
+        _refuse_negative_class(table, columns[0], task)
     if len(columns) != 1:
         numbered = tuple(map(str, range(len(task.classes))))
         classes = class_columns(columns, task.classes) or class_columns(columns, numbered)
@@ -157,6 +159,12 @@ def read_values(table: Table, columns: list[str], task: Task) -> tuple[Array, Ou
             raise InputError(f"{problem} It needs an id and one column of predictions{wanted}.")
         columns = [columns[index] for index in np.argsort(classes)]
     return _interpret(NumberReader(table).predictions(columns), table.name, task)
+
+
+def _refuse_negative_class(table: Table, column: str, task: Task) -> None:
+    if (label := class_named(column)) and positions([label], task.classes)[0] == 0:
+        problem = f"{table.name} has {column!r}, but one column is the probability of the positive"
+        raise InputError(f"{problem} class, {task.classes[1]!r}. Give that, or rename the column.")
 
 
 def _holds_labels(table: Table, column: str, task: Task) -> bool:

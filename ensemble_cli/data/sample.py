@@ -1,5 +1,6 @@
 """The shape that a submission must have: header, ids, row order and label spelling."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -103,6 +104,12 @@ def class_columns(columns: list[str], classes: tuple[str, ...]) -> list[int] | N
                 if sorted(found) == list(range(len(classes))):
                     return found.tolist()
     return None
+
+
+def class_named(column: str) -> str | None:
+    """The label in a name such as `prob_0` or `P(no)`. A bare `pred_0` is as likely a model's."""
+    found = re.fullmatch(r"(?i)(?:prob[a-z]*|class)[_ ](.+)|p\((.+)\)", column)
+    return found and (found[1] or found[2])
 
 
 def _spellings(sample: Table, column: str, classes: tuple[str, ...]) -> list[str]:

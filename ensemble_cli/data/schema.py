@@ -6,7 +6,7 @@ from typing import Any, Literal
 from ensemble_cli.data.dates import DateStyle
 from ensemble_cli.data.numbers import NumberStyle
 from ensemble_cli.data.spans import SpanStyle
-from ensemble_cli.data.table import FileOptions
+from ensemble_cli.data.table import FileOptions, loose
 
 Kind = Literal["number", "category", "date", "time", "text", "id-like", "empty"]
 _STYLES = {"number": NumberStyle, "date": DateStyle, "time": SpanStyle}
@@ -47,6 +47,12 @@ class Column:
 class Schema:
     columns: list[Column]
     files: FileOptions  # for the files that follow the training file
+
+    @property
+    def dates(self) -> dict[str, DateStyle]:
+        return {
+            loose(column.name): column.style for column in self.columns if column.kind == "date"
+        }
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

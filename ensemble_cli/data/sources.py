@@ -93,8 +93,15 @@ def zipped(path: Path) -> list[Path]:
         return [path / member for member in _members(archive)]
 
 
+def _is_parquet(file: Path) -> bool:
+    if file.suffix:
+        return file.suffix.lower() in PARQUET
+    with file.open("rb") as stream:  # Hive names its parts 000000_0
+        return stream.read(4) == b"PAR1"
+
+
 def parquet_files(folder: Path) -> list[Path]:
     """In the order of their numbers, so that part 10 follows part 9."""
-    files = (f for f in folder.rglob("*") if f.suffix.lower() in PARQUET and f.is_file())
+    files = (f for f in folder.rglob("*") if f.is_file() and _is_parquet(f))
     shown = (f for f in files if not any(p[0] in "._" for p in f.relative_to(folder).parts))
     return sorted(shown, key=lambda f: re.sub(r"\d+", lambda n: n[0].zfill(20), f.as_posix()))

@@ -54,11 +54,11 @@ def _from_series(column: pd.Series) -> pa.Array:
 
 
 def _nested(column: pd.Series) -> pa.Array | None:
-    """Cells that hold arrays or dicts, if all are of one kind."""
+    """Cells that hold arrays, dicts or bytes, if all are of one kind."""
     filled = column.notna().to_numpy()
     if not filled.any():
         return None
-    if not isinstance(column.iloc[filled.argmax()], np.ndarray | list | tuple | dict):
+    if not isinstance(column.iloc[filled.argmax()], np.ndarray | list | tuple | dict | bytes):
         return None
     cells = [cell.ravel() if isinstance(cell, np.ndarray) else cell for cell in column]
     try:

@@ -1,6 +1,7 @@
 """`type: files`: members whose predictions were made elsewhere."""
 
 import glob
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,7 +50,7 @@ def find_pairs(name: str, spec: ModelSpec, session: Session) -> list[Pair]:
 
 def _matching(pattern: str, project: Project, key: str) -> dict[str, str]:
     """Each file, by what the stars matched."""
-    pieces = str(Path(pattern).expanduser()).split("*")
+    pieces = str(Path(os.path.expanduser(pattern))).split("*")  # noqa: PTH111
     shape = re.compile("(.*)".join(map(re.escape, pieces)))
     found = sorted(glob.glob("*".join(map(glob.escape, pieces)), root_dir=project.folder))  # noqa: PTH207
     if not found:

@@ -16,6 +16,7 @@ from ensemble_cli.config.project import ConfigSource, Options, Project
 from ensemble_cli.data import matching
 from ensemble_cli.data.inputs import for_submissions, read_named
 from ensemble_cli.data.reading import is_path, read_parts
+from ensemble_cli.data.sample import Rows
 from ensemble_cli.data.table import FileOptions, Table
 from ensemble_cli.errors import InputError, some
 from ensemble_cli.events import Listener
@@ -107,18 +108,19 @@ class Predictor:
         return replace(files, encoding=encoding, sheet=spec.sheet or files.sheet)
 
     def submissions(self, parts: Iterator[Table]) -> Iterator[pa.Table]:
-        done, form, id_name = 0, self.format.form, self.record["test_id"]
+        done = 0
         for part in parts:
-            has_ids = matching.own_rows(form, part.part(slice(1)), id_name) is not None
+            has_ids = self._own_rows(part.part(slice(0))) is not None
             shape = self.format if has_ids else self.format.by_row_number()
-            for table in self._batches(
-                matching.rows_to_predict(part, has_ids, None, self.listener)
-            ):
-                rows = matching.own_rows(form, table, id_name)
-                rows = rows or matching.numbered_rows(done, len(table))
+            part = matching.rows_to_predict(part, has_ids, None, self.listener)
+            for table in self._batches(part):
+                rows = self._own_rows(table) or matching.numbered_rows(done, len(table))
                 yield shape.table(rows, *self._predict(table))
                 done += len(table)
                 self.listener.progress(f"{done:,} rows", 0, None)
+
+    def _own_rows(self, table: Table) -> Rows | None:
+        return matching.own_rows(self.format.form, table, self.record["test_id"], self.schema.dates)
 
     def in_order_of_sample(self) -> pa.Table:
         project, id_name = self.project, self.record["test_id"]
@@ -130,7 +132,9 @@ class Predictor:
         if lacking := [key for key in self.format.form.keys if key not in sample.columns]:
             raise InputError(f"{sample.absent(lacking[0])} The sample has changed; run again.")
         test = matching.rows_to_predict(test, bool(test.find(id_name)), sample, self.listener)
-        rows = matching.match_sample(self.format.form, sample, test, id_name, [])[1]
+        rows = matching.match_sample(
+            self.format.form, sample, test, id_name, [], self.schema.dates
+        )[1]
         values, labels = zip(*map(self._predict, self._batches(test)), strict=True)
         return self.format.table(rows, np.concatenate(values), np.concatenate(labels))
 
