@@ -301,3 +301,14 @@ def test_a_failing_machine_is_not_damage(ready, monkeypatch, error):
         for command in (["predict", "test.csv"], ["run"]):
             assert "damaged" not in ready.cli(*command, status=1).err and not ready.jobs
     assert contents("runs/store/fits") == before
+
+
+def test_predict_follows_an_output_that_was_set_and_needs_no_history(ready):
+    ready.run()
+    ready.run("--set", "output=other", "--set", "submit=tree")
+    latest = Path("other/submission.csv").read_text()
+    assert latest != ready.text()
+    for _ in range(2):
+        ready.cli("predict", "test.csv")
+        assert Path("predictions.csv").read_text() == latest
+        shutil.rmtree("other/history", ignore_errors=True)

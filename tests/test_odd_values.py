@@ -47,7 +47,12 @@ def test_a_steep_transform_is_bounded_on_both_sides():
     a, train = workload.features["a"].to_numpy(), workload.folds.training(0)
     steep = fit(ModelSpec(**LINES["log"]), relabelled(workload, np.exp(60 * a) / 1e30))
     assert steep.test[0, 0] == (np.exp(60 * a) / 1e30)[train].max()
-    assert fit(ModelSpec(**LINES["sqrt"]), relabelled(workload, (a + 4) ** 2)).test[1, 0] == 0
+    assert (
+        fit(ModelSpec(**LINES["sqrt"], extrapolation=5), relabelled(workload, (a + 4) ** 2)).test[
+            1, 0
+        ]
+        == 0
+    )
 
 
 @pytest.mark.parametrize(("later", "extrapolation"), [(3, None), (50, np.inf)])
@@ -107,3 +112,23 @@ def test_a_target_that_no_score_could_hold_is_refused(work):
     frame = table("regression")
     work.data(frame.assign(y=frame["y"] * 1e-200))
     assert "Give it in other units" in work.refused(models={"r": "ridge"})
+
+
+def test_a_near_slip_is_caught_but_a_trend_goes_on(work):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"year": np.arange(403) % 8 + 2010, "area": random.gamma(4, 25, 403)})
+    frame["y"] = np.exp(frame["area"] / 200 + (frame["year"] - 2010) / 20)
+    largest = frame["area"].max()
+    work.data(frame, test_rows=3).test = pd.DataFrame(
+        {"year": [2017, 2017, 2035], "area": [2 * largest, largest, 100]}
+    )
+    work.save().run(models={"m": LINES["log"] | {"refit": True}})
+    slip, seen, later = work.read("submission")["y"]
+    assert slip == pytest.approx(seen) and later == pytest.approx(np.exp(0.5 + 1.25), rel=0.02)
+
+
+@pytest.mark.parametrize("size", [1, 0.02, 0.002])
+def test_the_default_stack_learns_in_any_units(work, size):
+    frame = table("regression").assign(y=lambda f: (f["y"] - 20) * size)
+    work.data(frame).run(models={"m": "ridge"}, ensembles={"s": "stacking"}, metric="r2")
+    assert work.metrics["score"]["s"] == pytest.approx(work.metrics["score"]["m"], abs=0.01)

@@ -126,6 +126,14 @@ def test_a_first_model_too_large_for_the_limit_starts_on_a_sample(work, monkeypa
     assert "learnt from a sample of 1,024 rows" in reply.err and work.metrics["score"]["m"] > 0.9
 
 
+def test_a_model_that_learns_nothing_from_its_sample_is_replaced(work, monkeypatch):
+    monkeypatch.setattr(specs, "estimated_seconds", lambda spec, size: 1 if spec.max_rows else 1e9)
+    coarse = {"type": "lightgbm", "params": {"n_estimators": 5, "min_child_samples": 1000}}
+    reply = work.data(rows=6000).run(models={"m": coarse}, time_limit=600, submit="m", folds=2)
+    assert "learnt nothing" in reply.err and work.metrics["score"]["fallback"] > 0.8
+    assert work.read("submission")["y"].nunique() > 30
+
+
 @pytest.mark.parametrize("model", ["logistic", "lightgbm"])
 def test_a_limit_that_is_over_before_training_still_gives_the_model(work, monkeypatch, model):
     monkeypatch.setattr("ensemble_cli.training.timed._PATIENCE_SECONDS", 1e9)

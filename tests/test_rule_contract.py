@@ -139,6 +139,10 @@ def test_ranks_that_the_first_release_stored_keep_their_steps():
     values = np.array([0, 0.1, 0.2, 0.3, 0.3 + 1e-9, 0.8, 0.9, 1])[:, None]
     ranks = apply_rule("rank_mean", upgrades.rule_state(stored), [values], np.full(1, 0.5))
     np.testing.assert_allclose(ranks[:, 0] * 8, [0, 1, 2, 4, 4, 6, 7, 8])
+    close = np.array([0, 0.3, 0.1 + 0.2, 0.1 + 0.2, 0.3 + 1e-9])
+    state = upgrades.rule_state(stored | {"ordered": close[None, None]})
+    ranks = apply_rule("rank_mean", state, [close[:, None]], np.full(1, 0.5))
+    np.testing.assert_allclose(ranks[:, 0] * 5, rankdata(close) - 0.5)
 
 
 def test_multiclass_votes_by_hand():

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from ensemble_cli.blending.lineup import Ensemble
-from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.config.schema import EnsembleSpec, ModelSpec
 from ensemble_cli.data.dataset import Workload
 from ensemble_cli.folds import UNSCORED, Folds
 from ensemble_cli.models import per_column
 from ensemble_cli.predictions import Predictions
 from ensemble_cli.rules import stacking
 from ensemble_cli.store.members import Member
-from ensemble_cli.task import Array
+from ensemble_cli.task import Array, Target
 
 # Trains one model on a workload: its record, and its values for every training and test row.
 MetaTrainer = Callable[[str, ModelSpec, Workload], tuple[Member, Array, Array | None]]
@@ -33,13 +33,23 @@ def train_stack(
     table = stacking.meta_table(inputs, base.features[passed].take(base.folds.scored))
     workload = Workload(table, base.scored, folds, test, unscaled=placeholders)
     meta = stacking.meta_spec(spec, task, columns)
-    params = per_column.renamed(meta.params, dict(zip(inputs, placeholders, strict=True)))
+    params = per_column.renamed(
+        meta.params | _default_penalty(spec, base.scored),
+        dict(zip(inputs, placeholders, strict=True)),
+    )
     member, oof, on_test = train(
         ensemble.name, meta.model_copy(update={"params": params}), workload
     )
     if (first_period := folds.labels[0] == UNSCORED).any():
         oof[first_period] = np.mean([m.oof[first_period] for m in members], axis=0)
     return _with_names(member, dict(zip(placeholders, inputs, strict=True)), passed), oof, on_test
+
+
+def _default_penalty(spec: EnsembleSpec, target: Target) -> dict[str, float]:
+    """The members are not scaled, so ridge's own penalty would flatten a small target."""
+    if spec.meta or not target.task.is_regression or (variance := target.y.var()) >= 0.1:
+        return {}
+    return {"alpha": float(variance)}
 
 
 def _meta_folds(base: Folds) -> Folds:

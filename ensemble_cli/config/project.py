@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -87,9 +87,13 @@ def load_project(source: ConfigSource, options: Options | None = None) -> Projec
         document.overrides[keys] = option
     config, folder = validate(values, document), path.absolute().parent
     folder = (folder / config.root).resolve() if config.root else folder
-    return Project(
-        config, options, document, path.stem, folder, None if isinstance(source, Mapping) else path
-    )
+    file = None if isinstance(source, Mapping) else path
+    project = Project(config, options, document, path.stem, folder, file)
+    if ("output",) not in document.overrides:
+        return project
+    # The same as --output, so that `predict` and `blend` follow the run there.
+    others = [setting for setting in options.set if setting.partition("=")[0].strip() != "output"]
+    return load_project(source, replace(options, set=others, output=str(project.output)))
 
 
 def _read(path: Path) -> bytes:

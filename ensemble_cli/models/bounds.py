@@ -33,11 +33,12 @@ class Bounds:
 class CellBounds:
     """Bounds every number and date of a frame."""
 
-    def __init__(self, frame: pd.DataFrame, extrapolation: float) -> None:
+    def __init__(self, frame: pd.DataFrame, extrapolation: float, trends: bool = True) -> None:
+        """Without `trends`, dates and evenly spread columns, such as counters, are left free."""
         self.bounds = {
             name: Bounds.of(_numbers(frame[name]), extrapolation)
             for name, kind in frame.dtypes.items()
-            if kind.kind in "fM"
+            if kind.kind in "fM" and (trends or not _may_be_trend(frame[name]))
         }
 
     def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -46,6 +47,18 @@ class CellBounds:
             if bounds.exceeded(values := _numbers(frame[name])).any():
                 frame[name] = _like(frame[name], bounds(values))
         return frame
+
+
+def _may_be_trend(column: pd.Series) -> bool:
+    values = _numbers(column)[:: len(column) // 2000 + 1]
+    values = values[~np.isnan(values)]
+    if column.dtype.kind == "M" or not len(values):
+        return True
+    # Each distinct value at the middle of its share of the rows, so that a few years count too.
+    levels, counts = np.unique(values, return_counts=True)
+    shares = (counts.cumsum() - counts / 2) / len(values)
+    line = levels[0] + np.ptp(levels) * (shares - shares[0]) / (np.ptp(shares) or 1)
+    return bool(np.abs(levels - line).max() <= 0.15 * np.ptp(levels))
 
 
 def _numbers(column: pd.Series) -> Array:

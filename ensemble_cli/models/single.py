@@ -26,6 +26,7 @@ TRANSFORMS: dict[str | None, tuple[Any, Any]] = {
     "sqrt": (np.sqrt, np.square),
 }
 _EXTRAPOLATION = 5.0  # leaves room for a trend, while 9999 for a year is far outside
+_SLIP = 0.5  # in widths; undoing a logarithm makes even so near a slip huge
 _INNER_SHARE = 0.15
 _WATCHED_ROWS = 20_000
 _BATCH_CELLS = 20_000_000  # one-hot columns can make rows a hundred times wider
@@ -136,6 +137,7 @@ class Single:
     outcomes: Outcomes
     cell_bounds: CellBounds | None = None
     members: MemberUnits = MemberUnits()
+    slips: CellBounds | None = None
 
     def encode(self, frame: pd.DataFrame) -> Any:
         return self.encoder(self.members(self.cell_bounds(frame) if self.cell_bounds else frame))
@@ -145,6 +147,16 @@ class Single:
         return self.learner.rounds
 
     def predict(self, frame: pd.DataFrame, threads: int) -> Array:
+        values, seen = self._predict(frame, threads), self.outcomes.bounds
+        if (
+            self.slips
+            and seen
+            and (out := replace(seen, extrapolation=0).exceeded(values[:, 0])).any()
+        ):
+            values[out] = self._predict(self.slips(frame[out]), threads)
+        return values
+
+    def _predict(self, frame: pd.DataFrame, threads: int) -> Array:
         step = _BATCH_CELLS // max(len(self.encoder.names), 1) + 1
         batches = (frame.iloc[start : start + step] for start in range(0, len(frame), step))
         made = [self.learner.predict(self.encode(batch), threads) for batch in batches]
@@ -194,9 +206,11 @@ def fit_single(
 
 
 def _untrained(spec: ModelSpec, train: Rows, context: Context) -> tuple[Single, Fit]:
-    target, members, cell_bounds = train.target, MemberUnits(), None
+    target, members, cell_bounds, slips = train.target, MemberUnits(), None, None
     if target.task.is_regression and specs.extrapolates(spec):
         cell_bounds = CellBounds(train.frame, _extrapolation(spec))
+        if spec.target_transform and spec.extrapolation is None and not context.unscaled:
+            slips = CellBounds(train.frame, _SLIP, trends=False)
     if target.task.is_regression and context.unscaled and type_of(spec.type) is not OWN_ESTIMATOR:
         members = MemberUnits(context.unscaled, Units.of(target.y))
     frame, outcomes = members(train.frame), Outcomes.learn(target, spec)
@@ -205,7 +219,7 @@ def _untrained(spec: ModelSpec, train: Rows, context: Context) -> tuple[Single, 
     if FRAME not in spec.features:
         x = without_cyclic_parts(x, specs.library_params(spec), layout)
     fit = Fit(spec, x, encoder.categorical, outcomes.inner(target), context, layout)
-    return Single(encoder, Constant(np.zeros(1)), outcomes, cell_bounds, members), fit
+    return Single(encoder, Constant(np.zeros(1)), outcomes, cell_bounds, members, slips), fit
 
 
 def _encoder(spec: ModelSpec, frame: pd.DataFrame, context: Context) -> Encoder:

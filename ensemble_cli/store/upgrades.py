@@ -44,11 +44,16 @@ def rule_state(state: dict[str, Array]) -> dict[str, Array]:
         return state
     knots, ranks = (np.empty((*ordered.shape, 4)) for _ in range(2))
     for place in np.ndindex(ordered.shape[:2]):
-        values = ordered[place]
+        values = ordered[place].astype(float)
         below, up_to = (values.searchsorted(values, side) for side in ("left", "right"))
+        padded = np.r_[-np.inf, values, np.inf]
+        gap = np.minimum(values - padded[below], padded[up_to + 1] - values)
+        room = np.minimum(abs(values) * _SAME_VALUE + 1e-30, gap / 8)
+        room[room < 4 * np.spacing(abs(values))] = 0  # its neighbour differs in the last digit
         middle = (below + up_to) / 2
+        below, up_to = np.where(room > 0, [below, up_to], middle)
         ranks[place] = np.column_stack([below, middle, middle, up_to]) / len(values)
-        knots[place] = values[:, None] + np.outer(abs(values) * _SAME_VALUE + 1e-30, [-2, -1, 1, 2])
+        knots[place] = values[:, None] + np.outer(room, [-2, -1, 1, 2])
     flat = (*ordered.shape[:2], -1)
     knots = np.maximum.accumulate(knots.reshape(flat), axis=2)
     return state | {"knots": knots, "ranks": ranks.reshape(flat)}

@@ -102,6 +102,7 @@ def _train(team: Team, session: Session, asked: dict[str, ModelSpec]) -> None:
     finally:
         takeover.remember(session.project, asked, plans, trainer.outcome.members)
     if session.deadline is not None:
+        spare_time.drop_starved(team)
         if not (team.predictions or trainer.predictions or team.failed):
             spare_time.add_fallback(team)
         if trainer.trained and trainer.predictions and time.monotonic() > session.deadline:

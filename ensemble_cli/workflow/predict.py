@@ -25,7 +25,7 @@ from ensemble_cli.parallel import streamed
 from ensemble_cli.rules import cuts, stacking
 from ensemble_cli.store import upgrades
 from ensemble_cli.store.fits import Store
-from ensemble_cli.store.history import History, Run
+from ensemble_cli.store.history import History, Run, read_record
 from ensemble_cli.task import Array
 from ensemble_cli.workflow import takeover
 from ensemble_cli.workflow.frames import Frames, columns_of, schema_of
@@ -42,7 +42,8 @@ def predict(
     """`new` is a path or a frame. Yields the submission in consecutive parts."""
     project = takeover.where_last_written(source, options)
     run = _run_to_use(project, by_content=isinstance(source, Mapping))
-    listener.say(f"Predicting with {run.record['submitted']} of run {run.number}.")
+    which = f"run {run.number}" if run.number else run.folder
+    listener.say(f"Predicting with {run.record['submitted']} of {which}.")
     predictor = Predictor(run, Store(project.store), project, listener)
     if _is_the_test_file(new, project):
         return iter([predictor.in_order_of_sample()])
@@ -53,7 +54,7 @@ def predict(
 def _run_to_use(project: Project, by_content: bool) -> Run:
     """The last run with a submission. Dict configs share a folder, so theirs must also match."""
     config = plain(project.config.changed())
-    for run in History(project.output).runs(newest_first=True):
+    for run in _newest_first(project.output):
         theirs = run.record["config"]
         same_models = (
             not by_content or theirs.get("models", {}).keys() == config.get("models", {}).keys()
@@ -65,6 +66,13 @@ def _run_to_use(project: Project, by_content: bool) -> Run:
         ):
             return run
     raise InputError(f"{project.output} has no run of this config to predict with. Run it first.")
+
+
+def _newest_first(output: Path) -> Iterator[Run]:
+    """The outputs themselves serve if their history has been deleted."""
+    yield from History(output).runs(newest_first=True)
+    if (record := read_record(output)) and (output / "ensemble.npz").is_file():
+        yield Run(0, output, record)
 
 
 def _is_the_test_file(new: Any, project: Project) -> bool:

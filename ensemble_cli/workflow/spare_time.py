@@ -71,6 +71,19 @@ def _usefulness(trainer: Trainer) -> dict[str, float]:
     return dict(zip(trainer.predictions, weights["weights"], strict=True))
 
 
+def drop_starved(team: Team) -> None:
+    """On too small a sample, a model with large leaves makes no split, and predicts a constant."""
+    trainer, folds = team.trainer, team.trainer.session.dataset.workload.folds
+    one_fold = folds.labels[0, folds.scored] == 0
+    for name, member in list(trainer.outcome.members.items()):
+        is_sampled = member.spec.get("max_rows") != team.roster.models[name].max_rows
+        if is_sampled and not np.ptp(trainer.predictions[name].oof[one_fold], axis=0).any():
+            del trainer.outcome.members[name], trainer.predictions[name]
+            trainer.outcome.skipped[name] = (
+                "it learnt nothing from the rows that there was time for"
+            )
+
+
 def add_fallback(team: Team) -> None:
     """A quick model that stops itself, so that even the shortest limit gives a real submission."""
     trainer, name = team.trainer, "fallback"

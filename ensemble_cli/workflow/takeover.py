@@ -90,7 +90,8 @@ def taken_over(project: Project, source: ConfigSource, listener: Listener) -> Pr
     if not (taken or earlier):
         return project
     merged = load_project(source, replace(options, **taken, set=[*earlier, *options.set]))
-    if needing_trust(merged) - needing_trust(project):
+    is_redirected = merged.options.output != taken.get("output", options.output)
+    if is_redirected or needing_trust(merged) - needing_trust(project):
         problem = "The last training's --set names code or paths, which blend takes only from you."
         raise InputError(f"{problem} If it is yours, pass it again: {_shown({'set': earlier})}")
     listener.say(f"Using the options of the last training: {_shown(taken | {'set': earlier})}")
