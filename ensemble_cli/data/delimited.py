@@ -180,7 +180,9 @@ def _parse(body: _Body, name: str, options: FileOptions) -> Iterator[Table]:
 def _refuse_open_quote(table: Table, layout: Layout, options: FileOptions) -> None:
     """One in the last column takes in the rows below: up to the end, or to the next quote."""
     column, separator = table.columns[-1], re.escape(layout.separator)
-    cells, gaps = table.text(column), len(table.columns) - 1
+    cells, gaps = table.cells[column].chunk(0), len(table.columns) - 1
+    if _is_visible_ascii(cells):
+        return
     wrong = mask(pc.ends_with(cells, _END))
     if 0 < gaps < 500 and not options.for_training:
         row = rf"\n[^\s{separator}]*\d[^\s{separator}]*({separator}[^\n{separator}]*){{{gaps}}}"
@@ -238,6 +240,9 @@ def _tidy(batch: pa.RecordBatch, name: str, lines: Array, keeps_marked: bool) ->
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:
-    """Most columns have only visible ASCII, which is far quicker to see than to trim."""
-    content = np.frombuffer(cells.buffers()[2], np.int8)
-    return cells if content.min(initial=127) > ord(" ") else pc.utf8_trim_whitespace(cells)
+    return cells if _is_visible_ascii(cells) else pc.utf8_trim_whitespace(cells)
+
+
+def _is_visible_ascii(cells: pa.Array) -> bool:
+    """Most columns are, which is far quicker to see than to trim or search them."""
+    return bool(np.frombuffer(cells.buffers()[2], np.int8).min(initial=127) > ord(" "))
