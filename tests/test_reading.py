@@ -53,6 +53,8 @@ SAVED = {
         "utf-16"
     ),
     "windows.csv": CSV.replace("\n", "\r\n").encode("cp1252"),
+    "old_mac.csv": CSV.replace("\n", "\r").encode(),
+    "no_last_newline.csv": CSV.rstrip().encode(),
     "bom.csv": CSV.encode("utf-8-sig"),
     "named_months.csv": CLEAN.to_csv(index=False, date_format="%b %d, %Y").encode(),
     "title.csv": f"Sales report\nExported on Monday,,\n\n{CSV}\n,,\n\nEnd of report\n".encode(),

@@ -156,7 +156,7 @@ def _parse(body: _Body, name: str, options: FileOptions) -> Iterator[Table]:
 
     done = 0
     try:
-        for batch in _arrow_reader(body, layout, names, on_odd_row):
+        for batch in filter(len, _arrow_reader(body, layout, names, on_odd_row)):
             rows = np.arange(done + 1, done + 1 + len(batch))
             if skipped:
                 rows += (np.array(skipped) - np.arange(len(skipped))).searchsorted(rows, "right")
