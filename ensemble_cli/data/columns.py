@@ -44,7 +44,7 @@ class ColumnReader:
         return [column for column, _ in found], frame
 
     def follow(self, columns: list[Column], origin: str) -> pd.DataFrame:
-        """The features of another file, matched by name. No cell's value depends on another's."""
+        """The features of another file, matched by name and read as the training file's were."""
         features = [column for column in columns if column.is_feature]
         items = {replace(column.item, place=0) for column in features if column.item}
         arrays = {
@@ -192,7 +192,7 @@ class ColumnReader:
         self._note_missing(name, words, f"not a {column.kind}")
         if column.kind == "date":
             return values
-        self._note_missing(name, np.abs(values) > _FLOAT32_MAX, "infinite or too large")
+        self._note_missing(name, _too_large(values), "infinite or too large")
         return _finite(values)
 
     def _note_missing(self, name: str, cells: Array, why: str) -> None:
@@ -201,9 +201,13 @@ class ColumnReader:
             self.listener.note(f"{self.table.about(name, cells)}, {why}: {count} read as missing.")
 
 
-def _finite(values: Array) -> Array:
+def _too_large(values: Array) -> Array:
     """The libraries hold their columns as float32."""
-    huge = (values > _FLOAT32_MAX) | (values < -_FLOAT32_MAX)
+    return (values > _FLOAT32_MAX) | (values < -_FLOAT32_MAX)
+
+
+def _finite(values: Array) -> Array:
+    huge = _too_large(values)
     return np.where(huge, np.nan, values) if huge.any() else values
 
 

@@ -203,9 +203,13 @@ def _first_year(years: Array) -> int:
     return int(1885 + (turn - 1885) % 100)  # so the years' middle is from 1935 to 2034
 
 
+def _are_far(times: Array) -> Array:
+    return (times < _FAR[0]) | (times >= _FAR[1])
+
+
 def _with_range(style: DateStyle, times: Array) -> DateStyle:
     times = times[~np.isnat(times)]
-    is_far = (times < _FAR[0]) | (times >= _FAR[1])
+    is_far = _are_far(times)
     real = times if len(np.unique(times[is_far])) > 10 or is_far.all() else times[~is_far]
     if not len(real):
         return style
@@ -218,7 +222,7 @@ def _with_range(style: DateStyle, times: Array) -> DateStyle:
 
 def _closed(times: Array, style: DateStyle) -> Array:
     """An open end comes after every real date, but not so far that it dwarfs them."""
-    is_far = (times < _FAR[0]) | (times >= _FAR[1])
+    is_far = _are_far(times)
     if not is_far.any():
         return times
     bounds = np.array(style.bounds or ["NaT", "NaT"], dtype=times.dtype)

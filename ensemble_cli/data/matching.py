@@ -1,5 +1,6 @@
 """Which row of the test file each id of a submission stands for."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -55,13 +56,15 @@ def match_sample(
     if form.id is None:
         return form, sample_rows(sample, None, test.name, len(test), None)
     ids = spell(form.template, test, dates) if form.template else test.text(own) if own else None
-    if ids is None or not _can_join(sample, form.id, ids):
-        is_named_alike = own is not None and own == test.find(form.id)
-        template = find_template(sample.text(form.id), form.id, test, declared, dates)
-        if template and not (is_named_alike and len(template) == 1):
-            form, ids = replace(form, template=template), spell(template, test, dates)
-            if {column for column, _ in template if column}.isdisjoint([own, *declared]):
-                _refuse_counter(sample, form.id or "", template, ids, test.name)
+    if ids is not None:
+        with suppress(InputError):  # ids that do not join may yet be spelt from other columns
+            return form, sample_rows(sample, form.id, test.name, len(test), ids)
+    is_named_alike = own is not None and own == test.find(form.id)
+    template = find_template(sample.text(form.id), form.id, test, declared, dates)
+    if template and not (is_named_alike and len(template) == 1):
+        form, ids = replace(form, template=template), spell(template, test, dates)
+        if {column for column, _ in template if column}.isdisjoint([own, *declared]):
+            _refuse_counter(sample, form.id or "", template, ids, test.name)
     return form, sample_rows(sample, form.id, test.name, len(test), ids)
 
 
@@ -75,14 +78,6 @@ def _refuse_counter(
             f"The {title!r} of {sample.name} could count the rows of {test}, or be its {column!r}."
         )
         raise InputError(f"{problem} Set data.id to that, or add the column {title!r} to {test}.")
-
-
-def _can_join(sample: Table, column: str, ids: pa.Array) -> bool:
-    try:
-        join(sample.text(column), "", ids, "")
-    except InputError:
-        return False
-    return True
 
 
 def sample_rows(
