@@ -21,17 +21,11 @@ def placed(models: dict[str, ModelSpec], session: Session) -> dict[str, ModelSpe
         session.listener.note("This build of LightGBM has no CUDA, so its models use the CPU.")
     declared = session.project.config.models
     return {
-        name: on_device(spec if name in declared else _suited_to_gpu(spec), "cuda")
+        name: (_moved if name in declared else on_device)(spec, "cuda")
         if _core(spec).type in able and not _core(spec).device
         else spec
         for name, spec in models.items()
     }
-
-
-def _suited_to_gpu(built_in: ModelSpec) -> ModelSpec:
-    unusable = specs.CPU_ONLY if built_in.type == "catboost" else ()
-    params = {name: value for name, value in built_in.params.items() if name not in unusable}
-    return built_in.model_copy(update={"params": params})
 
 
 def require_gpus(models: dict[str, ModelSpec], session: Session) -> None:
@@ -63,5 +57,12 @@ def uses_gpu(spec: ModelSpec) -> bool:
 
 
 def on_device(spec: ModelSpec, device: str) -> ModelSpec:
-    update = {"base": on_device(spec.base, device)} if spec.base else {"device": device}
+    """Without the settings that the device refuses. `blend` finds stored fits by this too."""
+    unusable = specs.CPU_ONLY if (spec.type, device) == ("catboost", "cuda") else ()
+    params = {name: value for name, value in spec.params.items() if name not in unusable}
+    return _moved(spec.model_copy(update={"params": params}), device)
+
+
+def _moved(spec: ModelSpec, device: str) -> ModelSpec:
+    update = {"base": _moved(spec.base, device)} if spec.base else {"device": device}
     return spec.model_copy(update=update)
