@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -14,8 +14,9 @@ from ensemble_cli.config.project import ConfigSource, Options
 from ensemble_cli.errors import InputError
 from ensemble_cli.events import Listener, PlainListener
 from ensemble_cli.outputs.formulas import restored
-from ensemble_cli.outputs.numbers import as_score
+from ensemble_cli.outputs.numbers import as_expectation, as_score
 from ensemble_cli.outputs.submissions import Format
+from ensemble_cli.predictions import Expected
 from ensemble_cli.workflow.commands import execute
 from ensemble_cli.workflow.outcome import Command, Finished
 
@@ -49,11 +50,16 @@ class Result:
     submitted: str | None
     score: float | None
     output: Path
+    expected: Expected | None
 
     def __repr__(self) -> str:
         table = self.metrics[["name", "kind", "score", "gain", "gain_low", "gain_high"]]
-        chosen = f"Submitted {self.submitted} ({as_score(self.score)}). " if self.submitted else ""
-        return f"{table.to_string(index=False)}\n{chosen}Files are in {self.output}"
+        lines = [table.to_string(index=False)]
+        if self.submitted:
+            lines.append(f"Submitted {self.submitted} ({as_score(self.score)} out of fold).")
+        if self.expected:
+            lines.append(as_expectation(self.metrics["metric"][0], asdict(self.expected)))
+        return "\n".join([*lines, f"Files are in {self.output}"])
 
 
 def run(config: ConfigSource = "config.yaml", **options: Unpack[RunOptions]) -> Result:
@@ -117,6 +123,7 @@ def _result(finished: Finished) -> Result:
         record["submitted"],
         record["scores"].get(record["submitted"]),
         output,
+        record["expected"] and Expected(**record["expected"]),
     )
 
 

@@ -2,8 +2,9 @@
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -13,19 +14,32 @@ from ensemble_cli.files import digest
 from ensemble_cli.task import Array
 
 UNSCORED = -1
+_GOES_WITH = {
+    "whole": ("group", "duplicates"),
+    "span": ("group",),
+    "horizon": ("time",),
+    "gap": ("horizon",),
+    "series": ("horizon",),
+}
+_STRAYS = 0.001  # of the rows
 
 
 @dataclass(frozen=True)
 class Folds:
     """`labels` is (repeats, rows): the fold that predicts each row, or UNSCORED.
 
-    A split is one fold of one repeat. With `times`, a fit learns from earlier rows only.
+    A split is one fold of one repeat. With `times`, a fit learns from earlier rows only, up to
+    `gap` before its fold. The last `extra` rows stay out of a fit if their number in `twins` is
+    that of a held-out row.
     """
 
     labels: Array
     count: int
     times: Array | None = None
     groups: Array | None = None
+    gap: float = 0.0
+    twins: Array | None = None
+    extra: int = 0
 
     @property
     def splits(self) -> range:
@@ -43,7 +57,8 @@ class Folds:
     @cached_property
     def fingerprints(self) -> list[str]:
         """One for each split."""
-        repeats = [digest(labels, self.times, self.groups) for labels in self.labels]
+        apart = self.times, self.groups, self.gap, self.twins
+        repeats = [digest(labels, *apart) for labels in self.labels]
         return [digest(repeat, fold) for repeat in repeats for fold in range(self.count)]
 
     def held_out(self, split: int) -> Array:
@@ -57,9 +72,11 @@ class Folds:
             held_out = self.held_out(split)
             allowed[held_out] = False
             if self.times is not None:
-                allowed &= self.times < self.times[held_out].min()
-            if self.groups is not None:  # extra rows may share a group with the fold
+                allowed &= self.times < self.times[held_out].min() - self.gap
+            if self.groups is not None:  # extra or earlier rows may share a group with the fold
                 allowed &= ~np.isin(self.groups, self.groups[held_out])
+            if self.twins is not None:
+                allowed[-self.extra :] &= ~np.isin(self.twins[-self.extra :], self.twins[held_out])
         rows = np.flatnonzero(allowed)
         return rows if self.times is None else rows[self.times[rows].argsort(kind="stable")]
 
@@ -72,6 +89,11 @@ class Folds:
         times = None if self.times is None else self.times[rows]
         return Folds(self.labels[:1, rows], self.count, times)
 
+    def in_pairs(self) -> "Folds":
+        """One split for each pair of the first repeat's folds, which holds out both."""
+        held = [np.isin(self.labels[0], pair) for pair in combinations(range(self.count), 2)]
+        return replace(self, labels=np.where(held, 0, UNSCORED).astype(np.int16), count=1)
+
     def same_as(self, other: Array) -> bool:
         """Whether `other` divides the scored rows as the first repeat does, by any numbering."""
         theirs = np.unique(other, return_inverse=True)[1]
@@ -79,38 +101,53 @@ class Folds:
         return len(pairs) == self.count == theirs.max() + 1
 
 
-def make_folds(spec: FoldSpec, rows: int, strata: Array, by: Array | None) -> Folds:
+def make_folds(
+    spec: FoldSpec,
+    rows: int,
+    strata: Array,
+    groups: Array | None = None,
+    times: Array | None = None,
+    given: Array | None = None,
+) -> Folds:
     """Folds for the first `rows` rows; any later ones are extra, and never scored.
 
-    `by` holds the group, time or fold column, as `spec` asks.
+    `groups`, `times` and `given` hold the group, time and fold columns, as `spec` asks.
     """
-    _check(spec, rows)
-    random = np.random.RandomState(spec.seed)
-    if by is None:
-        repeats = [_stratified(strata[:rows], spec.count, random) for _ in range(spec.repeats)]
-    elif spec.group:
-        repeats = [
-            _grouped(by[:rows], strata[:rows], spec.count, random) for _ in range(spec.repeats)
-        ]
+    random, count, each = np.random.RandomState(spec.seed), spec.count, range(spec.repeats)
+    if given is not None:
+        repeats = [_from_column(given)]
+    elif times is not None and spec.horizon:
+        lengths = spec.horizon if isinstance(spec.horizon, list) else [spec.horizon] * count
+        repeats = [_by_horizon(times[:rows], lengths)]
+    elif times is not None:
+        repeats = [_by_time(times[:rows], count)]
+    elif groups is not None:
+        repeats = [_grouped(groups[:rows], strata[:rows], count, random) for _ in each]
     else:
-        repeats = [_by_time(by[:rows], spec.count) if spec.time else _from_column(by[:rows])]
+        repeats = [_stratified(strata[:rows], count, random) for _ in each]
     labels = np.full((len(repeats), len(strata)), UNSCORED, dtype=np.int16)
     labels[:, :rows] = repeats
-    if "count" in spec.model_fields_set and labels.max() + 1 != spec.count:
-        problem = f"is {spec.count}, but folds.column has {labels.max() + 1} folds. Remove one."
+    if "count" in spec.model_fields_set and labels.max() + 1 != count:
+        source = "column" if spec.column else "horizon"
+        problem = f"is {count}, but folds.{source} has {labels.max() + 1} folds. Remove one."
         raise SettingError(("folds", "count"), problem)
-    return Folds(
-        labels, int(labels.max()) + 1, by if spec.time else None, by if spec.group else None
-    )
+    folds = Folds(labels, int(labels.max()) + 1, times, groups, spec.gap or 0.0)
+    if spec.horizon and not all(len(folds.training(fold)) for fold in folds.splits):
+        problem = "leave a fold no rows to learn from. Use fewer, or a shorter horizon or gap."
+        raise SettingError(("folds",), problem)
+    return folds
 
 
-def _check(spec: FoldSpec, rows: int) -> None:
-    kinds = [key for key in ("group", "time", "column") if getattr(spec, key)]
-    if len(kinds) > 1:
+def check_folds(spec: FoldSpec, rows: int) -> None:
+    kinds = [key for key in ("group", "duplicates", "time", "column") if getattr(spec, key)]
+    if len(kinds) > 1 and not (kinds == ["group", "time"] and spec.horizon):
         raise SettingError(("folds",), f"has both {kinds[0]} and {kinds[1]}. Keep one.")
     if (spec.time or spec.column) and (spec.repeats > 1 or spec.stratify):
-        problem = f"with `{kinds[0]}` are fixed, so they take no repeats or stratify. Remove it."
+        problem = f"with `{kinds[-1]}` are fixed, so they take no repeats or stratify. Remove it."
         raise SettingError(("folds",), problem)
+    for key, needed in _GOES_WITH.items():
+        if getattr(spec, key) is not None and not any(getattr(spec, other) for other in needed):
+            raise SettingError(("folds", key), f"needs `{needed[0]}` too. Add that, or remove it.")
     if rows < spec.count and not spec.column:
         problem = f"is {spec.count}, but the data has {counted(rows, 'row')}. Use fewer folds."
         raise SettingError(("folds", "count"), problem)
@@ -167,6 +204,31 @@ def _by_time(times: Array, count: int) -> Array:
     # One crowded moment must not leave a period empty.
     starts = np.maximum.accumulate(np.clip(starts - steps, 0, len(sizes) - count - 1)) + steps
     return starts.searchsorted(moment_of, side="right") - 1
+
+
+def period_starts(ordered: Array, lengths: list[float]) -> Array:
+    """Where the last periods, of these lengths, start among sorted times.
+
+    Stretches with no rows are passed over, and a few stray rows join the period before them.
+    """
+    starts = [len(ordered)]
+    for length in reversed(lengths):
+        start = starts[0]
+        while start and starts[0] - start <= _STRAYS * len(ordered):
+            end = ordered[start - 1]
+            first = ordered.searchsorted(end - length * (1 - 1e-9), "right")
+            start = int(min(first, ordered.searchsorted(end)))
+        starts.insert(0, start)
+    return np.array(starts[:-1])
+
+
+def _by_horizon(times: Array, lengths: list[float]) -> Array:
+    """All before the first period is only learnt from."""
+    ordered = np.sort(times)
+    if not (starts := period_starts(ordered, lengths)).all():
+        problem = f"is too long for {len(lengths)} folds and rows before them. Shorten it."
+        raise SettingError(("folds", "horizon"), problem)
+    return ordered[starts].searchsorted(times, side="right") - 1
 
 
 def _from_column(values: Array) -> Array:

@@ -14,6 +14,15 @@ def model_output(task: Task) -> Output:
 
 
 @dataclass(frozen=True)
+class Expected:
+    """The score to expect on new rows, and its 95% interval."""
+
+    score: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
 class Predictions:
     """`oof` covers the scored training rows, `test` the test rows; both are (rows, task.width).
 

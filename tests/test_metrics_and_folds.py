@@ -82,7 +82,7 @@ def test_groups_stay_whole_and_classes_are_spread(seed):
 @given(st.lists(st.integers(0, 12), min_size=10, max_size=80).filter(lambda t: len(set(t)) > 4))
 def test_time_folds_learn_only_from_the_past(times):
     times = np.array(times, dtype=float)
-    folds = make_folds(FoldSpec(count=4, time="t"), len(times), times * 0, times)
+    folds = make_folds(FoldSpec(count=4, time="t"), len(times), times * 0, times=times)
     assert set(folds.labels[0]) == {-1, 0, 1, 2, 3}
     for train, held in folds.pairs():
         assert set(train) == set(np.flatnonzero(times < times[held].min()))

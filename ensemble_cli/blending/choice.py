@@ -6,15 +6,17 @@ from ensemble_cli.rules import RULES
 
 
 def choose(
-    comparison: Comparison, rules: dict[str, str], needs_test: bool, baseline: Scores | None = None
+    comparison: Comparison,
+    ranked: list[Scores],
+    rules: dict[str, str],
+    baseline: Scores | None = None,
 ) -> tuple[str, str]:
-    """What to submit, and a line that says why. `rules` gives each ensemble's rule, and
-    `baseline` stands in for the best single model.
+    """Which of `ranked` to submit, and a line that says why. `rules` gives each ensemble's rule,
+    and `baseline` stands in for the best single model.
 
     The best score, unless it belongs to a single model or a fixed average whose lead over the best
     learnt weights is noise: the best of many unlearnt scores is partly luck.
     """
-    ranked = [s for s in comparison.ranked() if s.predictions.test is not None or not needs_test]
     if not ranked:
         problem = f"Nothing can be submitted under {comparison.metric.name}"
         raise InputError(f"{problem}: no model or ensemble has the kind of output that it scores.")

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from ensemble_cli import combine
 from ensemble_cli.blending.fitted import Fitted, apply_rule, calibrate
 from ensemble_cli.blending.lineup import Ensemble
-from ensemble_cli.blending.stack import MetaTrainer, train_stack
+from ensemble_cli.blending.stack import MetaTrainer, Nested, Stack
 from ensemble_cli.calibration import learn_calibration
 from ensemble_cli.data.dataset import Workload
 from ensemble_cli.metrics import Metric
@@ -33,7 +33,10 @@ class Blend:
 
 
 class Blender:
-    def __init__(self, workload: Workload, metric: Metric, train_meta: MetaTrainer) -> None:
+    def __init__(
+        self, workload: Workload, metric: Metric, train_meta: MetaTrainer, nested: dict[str, Nested]
+    ) -> None:
+        self.nested = nested
         self.workload, self.metric, self.train_meta = workload, metric, train_meta
         self.target, self.folds = workload.scored, workload.folds.for_blending()
         self.pairs = list(self.folds.pairs())
@@ -43,7 +46,8 @@ class Blender:
         fitted = Fitted(ensemble, np.array([member.threshold for member in members]))
         copies: list[State] = []
         if RULES[ensemble.spec.rule].apply is None:
-            fitted.meta, oof, test = train_stack(ensemble, members, self.workload, self.train_meta)
+            stack = Stack(ensemble, members, self.workload, self.train_meta)
+            fitted.meta, oof, test = stack.train(self.nested)
         else:
             fitted.state, copies = self._learn(fitted, members)
             oof, test = self.apply(fitted, members, copies), self._on_test(fitted, members)

@@ -1,9 +1,11 @@
 """Stacking: the meta-learner is trained like any model, on the same folds, cores and store."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
+import pandas as pd
 
 from ensemble_cli.blending.lineup import Ensemble
 from ensemble_cli.config.schema import EnsembleSpec, ModelSpec
@@ -15,34 +17,113 @@ from ensemble_cli.rules import stacking
 from ensemble_cli.store.members import Member
 from ensemble_cli.task import Array, Target
 
-# Trains one model on a workload: its record, and its values for every training and test row.
-MetaTrainer = Callable[[str, ModelSpec, Workload], tuple[Member, Array, Array | None]]
+_PARTS_OF_A_FOLD = 5
 
 
-def train_stack(
-    ensemble: Ensemble, members: list[Predictions], base: Workload, train: MetaTrainer
-) -> tuple[Member, Array, Array | None]:
-    spec, task, columns = ensemble.spec, base.target.task, list(base.features.columns)
-    passed = stacking.passed_columns(spec, columns)
-    inputs = stacking.meta_columns(spec, task, {m.name: (m.oof, m.threshold) for m in members})
-    tests = {m.name: (m.test, m.threshold) for m in members if m.test is not None}
-    test = None
-    if base.test is not None and len(tests) == len(members):
-        test = stacking.meta_table(stacking.meta_columns(spec, task, tests), base.test[passed])
-    placeholders, folds = stacking.placeholders(len(inputs)), _meta_folds(base.folds)
-    table = stacking.meta_table(inputs, base.features[passed].take(base.folds.scored))
-    workload = Workload(table, base.scored, folds, test, unscaled=placeholders)
-    meta = stacking.meta_spec(spec, task, columns)
-    params = per_column.renamed(
-        meta.params | _default_penalty(spec, base.scored),
-        dict(zip(inputs, placeholders, strict=True)),
-    )
-    member, oof, on_test = train(
-        ensemble.name, meta.model_copy(update={"params": params}), workload
-    )
-    if (first_period := folds.labels[0] == UNSCORED).any():
-        oof[first_period] = np.mean([m.oof[first_period] for m in members], axis=0)
-    return _with_names(member, dict(zip(placeholders, inputs, strict=True)), passed), oof, on_test
+class MetaTrainer(Protocol):
+    def __call__(
+        self, name: str, spec: ModelSpec, workload: Workload, keep: bool
+    ) -> tuple[Member, Array, Array | None]:
+        """The model's record, and its values for every training and test row."""
+
+
+@dataclass(frozen=True)
+class Nested:
+    """A member's fits that each left out two folds, and so what a stack may learn from."""
+
+    keys: list[str]
+    by_pair: dict[tuple[int, int], Array]  # the predictions of both folds' rows, in their order
+
+    def without(self, fold: int, labels: Array, oof: Array) -> Array:
+        """Out-of-fold values to which no label of `fold` has contributed."""
+        values = oof.copy()
+        for pair, predicted in self.by_pair.items():
+            if fold in pair:
+                rows = np.flatnonzero(np.isin(labels, pair))
+                others = labels[rows] != fold
+                values[rows[others]] = predicted[others]
+        return values
+
+
+@dataclass(frozen=True)
+class Stack:
+    ensemble: Ensemble
+    members: list[Predictions]
+    base: Workload
+    train_meta: MetaTrainer
+
+    def train(self, nested: dict[str, Nested]) -> tuple[Member, Array, Array | None]:
+        inputs, folds = self._inputs([m.oof for m in self.members]), _meta_folds(self.base.folds)
+        placeholders = stacking.placeholders(len(inputs))
+        table = stacking.meta_table(inputs, self._passed_rows)
+        workload = Workload(table, self.base.scored, folds, self._test(), placeholders)
+        name, meta = self.ensemble.name, self._meta(dict(zip(inputs, placeholders, strict=True)))
+        member, oof, on_test = self.train_meta(name, meta, workload, keep=True)
+        unpredicted, keys = folds.labels[0] == UNSCORED, []
+        if needs_nesting(self.ensemble.spec, self.base.folds):
+            unpredicted[:] = True
+            for rows, own in self._leak_free(workload, nested):
+                scorer = meta.model_copy(update={"refit": False})
+                record, values, _ = self.train_meta(name, scorer, own, keep=False)
+                oof[rows], unpredicted[rows] = values[own.folds.scored], False
+                keys += [part.key for part in record.parts]
+        if unpredicted.any():
+            oof[unpredicted] = np.mean([m.oof[unpredicted] for m in self.members], axis=0)
+        names = dict(zip(placeholders, inputs, strict=True))
+        details = {"coefficients": _coefficients(member, names), "scoring": keys}
+        return replace(member, columns=self._passed, details=details), oof, on_test
+
+    @property
+    def _passed(self) -> list[str]:
+        return stacking.passed_columns(self.ensemble.spec, list(self.base.features.columns))
+
+    @property
+    def _passed_rows(self) -> pd.DataFrame:
+        return self.base.features[self._passed].take(self.base.folds.scored)
+
+    def _inputs(self, values: list[Array]) -> dict[str, Array]:
+        named = {m.name: (own, m.threshold) for m, own in zip(self.members, values, strict=True)}
+        return stacking.meta_columns(self.ensemble.spec, self.base.target.task, named)
+
+    def _test(self) -> pd.DataFrame | None:
+        values = [member.test for member in self.members if member.test is not None]
+        if self.base.test is None or len(values) < len(self.members):
+            return None
+        return stacking.meta_table(self._inputs(values), self.base.test[self._passed])
+
+    def _meta(self, placeholders: dict[str, str]) -> ModelSpec:
+        spec, target = self.ensemble.spec, self.base.scored
+        meta = stacking.meta_spec(spec, target.task, list(self.base.features.columns))
+        params = per_column.renamed(meta.params | _default_penalty(spec, target), placeholders)
+        return meta.model_copy(update={"params": params})
+
+    def _leak_free(
+        self, whole: Workload, nested: dict[str, Nested]
+    ) -> Iterator[tuple[Array, Workload]]:
+        """For each fold, its rows and a table that predicts them with no trace of their labels.
+
+        The other folds' members learnt from this fold, and a flexible meta-learner can read its
+        labels back out of them. So it learns from nested members or, if there are none, only from
+        the other parts of this same fold.
+        """
+        labels, is_nested = whole.folds.labels[0], all(m.name in nested for m in self.members)
+        for fold, (_, rows) in enumerate(whole.folds.pairs()):
+            if is_nested:
+                values = [nested[m.name].without(fold, labels, m.oof) for m in self.members]
+                table = stacking.meta_table(self._inputs(values), self._passed_rows)
+                folds = Folds(np.where(labels == fold, 0, UNSCORED)[None], 1)
+                yield rows, replace(whole, features=table, folds=folds, test=None)
+            elif (
+                parts := (target := whole.target.take(rows)).random_parts(_PARTS_OF_A_FOLD)
+            ).any():
+                table = whole.features.take(rows).reset_index(drop=True)
+                folds = Folds(parts[None], int(parts.max()) + 1)
+                yield rows, Workload(table, target, folds, None, whole.unscaled)
+
+
+def needs_nesting(spec: EnsembleSpec, folds: Folds) -> bool:
+    """With time folds, the members of earlier folds never saw a later label."""
+    return stacking.is_flexible(spec) and folds.times is None
 
 
 def _default_penalty(spec: EnsembleSpec, target: Target) -> dict[str, float]:
@@ -60,9 +141,8 @@ def _meta_folds(base: Folds) -> Folds:
     return replace(folds, labels=folds.labels - 1, count=folds.count - 1)
 
 
-def _with_names(member: Member, names: dict[str, str], passed: list[str]) -> Member:
-    coefficients = {
+def _coefficients(member: Member, names: dict[str, str]) -> dict[str, dict[str, float]]:
+    return {
         label: {names.get(column, column): value for column, value in line.items()}
         for label, line in (member.details["coefficients"] or {}).items()
     }
-    return replace(member, columns=passed, details={"coefficients": coefficients})

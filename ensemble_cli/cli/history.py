@@ -8,7 +8,7 @@ from typer import Option
 from ensemble_cli.cli import options as o
 from ensemble_cli.errors import InputError
 from ensemble_cli.events import Listener
-from ensemble_cli.outputs.numbers import as_score
+from ensemble_cli.outputs.numbers import as_interval, as_score
 
 
 def history(
@@ -70,6 +70,7 @@ def _show_runs(rows: list[dict[str, Any]]) -> None:
             terminal.near(row["submission"]) if row["submission"] else f"none ({row['command']})"
         )
         for label, text in (
+            ("expected", row["expected"] and as_interval(row["expected"])),
             ("changed", row["changed"]),
             ("note", row["note"]),
             ("submission", submission),

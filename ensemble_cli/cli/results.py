@@ -9,7 +9,7 @@ from ensemble_cli.cli import terminal
 from ensemble_cli.errors import RunError
 from ensemble_cli.events import duration
 from ensemble_cli.outputs.formulas import restored
-from ensemble_cli.outputs.numbers import as_gain, as_score
+from ensemble_cli.outputs.numbers import as_expectation, as_gain, as_score
 from ensemble_cli.workflow.outcome import Finished
 
 _MOST_MODELS = 25
@@ -57,6 +57,8 @@ def show(finished: Finished, as_json: bool, notes: list[str]) -> None:
     terminal.say("")
     if record["submitted"]:
         terminal.wrapped(f"Submitted {record['submitted']}: {record['reason']}.")
+    if record["expected"]:
+        terminal.wrapped(as_expectation(record["metric"], record["expected"]), "bold")
     for what, path in _places(finished).items():
         terminal.say(f"  {what:<11}{terminal.near(path)}")
     if record["submitted"] and "submission" not in _places(finished):
@@ -89,7 +91,10 @@ def _summary(finished: Finished, rows: list[dict[str, Any]], notes: list[str]) -
     rows = [{key: None if value != value else value for key, value in row.items()} for row in rows]
     return {
         "run": finished.number,
-        **{key: record[key] for key in ("metric", "submitted", "reason", "skipped")},
+        **{
+            key: record[key]
+            for key in ("metric", "expected", "submitted", "reason", "folds", "skipped")
+        },
         "notes": list(dict.fromkeys([*record["notes"], *notes])),
         "score": record["scores"][_headline(rows)["name"]],
         "output": str(finished.output),

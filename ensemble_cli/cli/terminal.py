@@ -64,9 +64,9 @@ def say(text: str) -> None:
     print(printable(text))
 
 
-def wrapped(text: str) -> None:
+def wrapped(text: str, style: str = "") -> None:
     """A sentence, broken between words to fit a terminal."""
-    Console(highlight=False).print(Text(printable(text)), soft_wrap=not sys.stdout.isatty())
+    Console(highlight=False).print(Text(printable(text), style), soft_wrap=not sys.stdout.isatty())
 
 
 def table(headers: list[str], rows: list[list[str]], highlight: int | None = None) -> None:

@@ -36,13 +36,14 @@ for _tag, _pattern in {
         _resolver.add_implicit_resolver(_TAG + _tag, re.compile(f"^(?:{_pattern})$"), None)
 
 
-def as_yaml(values: Any) -> str:
+def as_yaml(values: Any, one_line: bool = False) -> str:
     options: dict[str, Any] = {
         "sort_keys": False,
-        "default_flow_style": None,
+        "default_flow_style": one_line or None,
+        "width": 1_000_000 if one_line else 100,
         "allow_unicode": True,
     }
-    return str(yaml.dump(values, Dumper=_Dumper, width=100, **options))
+    return str(yaml.dump(values, Dumper=_Dumper, **options))
 
 
 @dataclass

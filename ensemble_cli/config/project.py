@@ -39,6 +39,7 @@ class Project:
     name: str
     folder: Path  # paths in the config are relative to this
     file: Path | None  # None for a dict
+    chooses_folds: bool  # there is no `folds` key; --folds gives only their number
 
     def path(self, relative: str) -> Path:
         return self.folder / os.path.expanduser(relative)  # noqa: PTH111  (`~old` may be a folder)
@@ -81,6 +82,7 @@ def load_project(source: ConfigSource, options: Options | None = None) -> Projec
         values, document = parse(_read(path), str(path))
     if not isinstance(values, dict):
         raise InputError(f"{path} is not a config: it needs `data:` with `train:` and `target:`.")
+    given = {*values, *(setting.partition("=")[0].strip().split(".")[0] for setting in options.set)}
     for option, key, value in _overrides(options):
         keys = tuple(key.split("."))
         values = _with_value(values, keys, value)
@@ -88,7 +90,7 @@ def load_project(source: ConfigSource, options: Options | None = None) -> Projec
     config, folder = validate(values, document), path.absolute().parent
     folder = (folder / config.root).resolve() if config.root else folder
     file = None if isinstance(source, Mapping) else path
-    project = Project(config, options, document, path.stem, folder, file)
+    project = Project(config, options, document, path.stem, folder, file, "folds" not in given)
     if ("output",) not in document.overrides:
         return project
     # The same as --output, so that `predict` and `blend` follow the run there.

@@ -71,6 +71,8 @@ Table = Annotated[Any, AfterValidator(_as_table), WithJsonSchema({"type": "strin
 Positive = Annotated[int, Field(ge=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**31 - 1000)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Length = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Names = Annotated[list[Text], Field(min_length=1)]
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -107,6 +109,7 @@ class DataSpec(Section):
         default=[], description="More training rows: in every fit, never scored."
     )
     drop: Texts = []
+    keep: Texts = Field(default=[], description="Columns that are never left out as leaks.")
     categorical: Texts = Field(default=[], description="Numbers that are really categories.")
     weight: Text | None = Field(default=None, description="Row weights, for every fit and score.")
     positive: Text | None = Field(
@@ -129,8 +132,25 @@ class FoldSpec(Section):
     seed: Seed = 42
     repeats: Annotated[int, Field(ge=1, le=100)] = 1
     stratify: Text | None = Field(default=None, description="Balance this column, not the target.")
-    group: Text | None = Field(default=None, description="Rows with one value stay in one fold.")
-    time: Text | None = Field(default=None, description="Every fit learns from earlier rows only.")
+    group: Text | Names | None = Field(
+        default=None, description="Rows with one value stay in one fold. A list stays features."
+    )
+    duplicates: bool | None = Field(
+        default=None, description="Rows with the same features stay in one fold."
+    )
+    whole: Share | None = Field(default=None, description="The share of groups that are not split.")
+    span: Length | None = Field(default=None, description="Groups are stretches of this length.")
+    time: Text | Names | None = Field(
+        default=None, description="Every fit learns from earlier rows only."
+    )
+    horizon: Length | Annotated[list[Length], Field(min_length=2)] | None = Field(
+        default=None, description="The folds' length, or each one's: days, or the column's unit."
+    )
+    gap: Length | None = Field(default=None, description="Left out before each time fold.")
+    series: Text | None = Field(default=None, description="Time counts back from each one's end.")
+    blanks: bool | None = Field(
+        default=None, description="A blank group is a new one, and a blank time the oldest."
+    )
     column: Text | None = Field(default=None, description="A column that gives each row's fold.")
 
 
@@ -210,12 +230,10 @@ class Config(Section):
     metric: NameOrObject | None = None
     seed: Seed = Field(default=42, description="The models' seed; the folds have their own.")
     folds: Annotated[FoldSpec, _short_for("count", FoldSpec | int)] = Field(
-        default_factory=FoldSpec
+        default_factory=FoldSpec, description="Default: chosen to mirror the test file."
     )
     portfolio: Annotated[Literal["fast", "default", "best", "none"] | None, Keyword] = None
-    time_limit: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = Field(
-        default=None, description="Seconds, for the whole command."
-    )
+    time_limit: Length | None = Field(default=None, description="Seconds, for the whole command.")
     models: dict[Text, Model] = {}
     ensembles: dict[Text, Ensemble] | None = Field(default=None, description="Default: every rule.")
     submit: Text = "best"

@@ -35,9 +35,15 @@ class ColumnReader:
         self.table, self.day_first, self.listener = table, spec.day_first, listener
         self.numbers = NumberReader(table, spec.decimal)
 
-    def learn(self, names: list[str], categorical: set[str]) -> tuple[list[Column], pd.DataFrame]:
+    def learn(
+        self, names: list[str], categorical: set[str], ids_too: bool = False
+    ) -> tuple[list[Column], pd.DataFrame]:
+        """With `ids_too`, ids that are numbers are read as numbers."""
+
         def one(name: str) -> Read:
-            return [self._as(name, "category")] if name in categorical else self._learn(name)
+            if name in categorical:
+                return [self._as(name, "category")]
+            return self._learn(name, ids_too)
 
         found = [pair for read in in_threads(one, names) for pair in read]
         frame = self._frame({column.name: values for column, values in found if column.is_feature})
@@ -71,7 +77,7 @@ class ColumnReader:
     def _frame(self, values: dict[str, Any]) -> pd.DataFrame:
         return pd.DataFrame(values, index=pd.RangeIndex(len(self.table)))
 
-    def _learn(self, name: str) -> Read:
+    def _learn(self, name: str, ids_too: bool) -> Read:
         size, even = vector_size(self.table, name)
         if size:
             return [
@@ -84,7 +90,7 @@ class ColumnReader:
         is_typed_category = pa.types.is_dictionary(self.table.cells[name].type)
         if not is_typed_category and (dates := self._dates(name)):
             return [dates]
-        if looks_like_id(self.table, name):
+        if not ids_too and looks_like_id(self.table, name):
             return [(Column(name, "id-like"), None)]
         amounts = None if is_typed_category else self._amounts(name)
         return [amounts or self._as(name, _kind_of_words(self.table.text(name)))]

@@ -1,11 +1,14 @@
 """Everything that a run knows about its data, read once."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
 import pyarrow as pa
 
+from ensemble_cli.data.drift import Profile
+from ensemble_cli.data.relations.choice import Choice
 from ensemble_cli.data.sample import Form, Rows
 from ensemble_cli.data.schema import Column, Schema
 from ensemble_cli.data.table import FileOptions
@@ -55,6 +58,25 @@ def _fingerprint(column: pd.Series) -> str:
 
 
 @dataclass(frozen=True)
+class Features:
+    """The columns as they were read. `train` ends in any extra rows."""
+
+    columns: list[Column]
+    train: pd.DataFrame
+    test: pd.DataFrame | None
+
+    def without_leaks(self, names: Collection[str]) -> "Features":
+        return self._with([Column(c.name, "leak") if c.name in names else c for c in self.columns])
+
+    def without(self, name: str | None) -> "Features":
+        return self._with([column for column in self.columns if column.name != name])
+
+    def _with(self, columns: list[Column]) -> "Features":
+        kept = [column.name for column in columns if column.is_feature]
+        return Features(columns, self.train[kept], None if self.test is None else self.test[kept])
+
+
+@dataclass(frozen=True)
 class Side:
     """The rows of the training file that have a label, or those of the test file."""
 
@@ -76,6 +98,8 @@ class Dataset:
     form: Form
     submission_rows: Rows | None
     test_file: str | None  # a fingerprint of all its cells
+    folds: Choice  # with no reason if the config gave them
+    profile: Profile
 
     @property
     def columns(self) -> list[Column]:

@@ -1,44 +1,133 @@
-"""Columns that, alone, all but determine the target."""
+"""Columns that, alone, all but determine the target, and those of them that only training has."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from ensemble_cli.data.dataset import Workload
+from ensemble_cli.data.evidence import FEW_TEST_ROWS, Evidence, Pair, excess, sample_of
+from ensemble_cli.data.relations.names import suggests_time
+from ensemble_cli.parallel import in_threads
 from ensemble_cli.task import Array
 
-_EXPLAINED = 0.97
-_OUTCOMES = 20_000
-_CELLS = 2_000_000
+_ALL_BUT = 0.97
+_ROWS = 20_000
+_PLACEHOLDERS = (0, -1, -99, -999, -9999)
 
 
-def giveaways(workload: Workload) -> list[str]:
-    target = workload.target
-    most = min(_OUTCOMES // target.task.width, _CELLS // max(workload.features.shape[1], 1))
-    count = min(len(target), max(most, 2000))
-    rows = np.random.default_rng(0).choice(len(target), count, replace=False)
-    truth = target.take(rows).as_prediction()
-    if target.task.is_regression:  # on ranks, so that a few large values do not decide
-        truth = pd.DataFrame(truth).rank().to_numpy()
-    columns = workload.features.take(rows).items()
-    return [
-        str(name) for name, column in columns if _explained(_levels(column), truth) > _EXPLAINED
-    ]
+def giveaways(evidence: Evidence) -> list[str]:
+    features = (pair for pair in evidence.pairs if pair.is_feature)
+    return [pair.name for pair in features if _Lookup.of(pair, evidence).explained > _ALL_BUT]
 
 
-def _levels(column: pd.Series) -> Array:
-    if column.dtype.kind not in "fM":
-        return pd.factorize(column)[0] + 1
-    _, levels, sizes = np.unique(column.to_numpy(), return_inverse=True, return_counts=True)
-    if len(sizes) <= 20:
-        return levels
-    bins, gaps = int(np.clip(len(column) // 20, 5, 100)), column.isna().to_numpy()
-    shares = (sizes.cumsum() - (sizes - 1) / 2) / (len(column) - gaps.sum())
-    return np.where(gaps, 0, np.ceil(shares * bins).astype(int)[levels])
+def leaks(evidence: Evidence) -> dict[str, str]:
+    """The columns that tell the target in training and cannot in the test file, and why not."""
+    tested = [p for p in evidence.pairs if p.is_feature and p.test is not None]
+    reasons = in_threads(lambda pair: _cannot_tell(pair, evidence), tested)
+    found = {pair.name: why for pair, why in zip(tested, reasons, strict=True) if why}
+    return found if len(found) < len(tested) else {}
 
 
-def _explained(levels: Array, truth: Array) -> float:
-    """The variance that the mean of the other rows at the same level accounts for."""
-    sums = np.column_stack([np.bincount(levels, column) for column in truth.T])
-    others = (np.bincount(levels)[levels] - 1)[:, None]
-    guess = np.where(others > 0, (sums[levels] - truth) / np.maximum(others, 1), truth.mean(axis=0))
-    return float(1 - ((truth - guess) ** 2).mean() / max(truth.var(axis=0).mean(), 1e-300))
+def _cannot_tell(pair: Pair, evidence: Evidence) -> str | None:
+    assert pair.test is not None
+    if len(pair.test) < FEW_TEST_ROWS:
+        return None
+    counts = pd.Series(pair.test).value_counts(dropna=False)
+    usual, share = counts.index[0], counts.iloc[0] / len(pair.test)
+    if share < 0.9:
+        return (
+            "its test values all point to one outcome" if _points_one_way(pair, evidence) else None
+        )
+    train = pair.train[evidence.sample]
+    before = float(np.mean(np.isnan(train) if np.isnan(usual) else train == usual))
+    # A column that is seldom filled is blank in a few test rows by chance.
+    is_stuck = (
+        1 - share < (1 - before) / 5 and excess(share, len(pair.test), before, len(train)) > 4
+    )
+    if not (is_stuck and _tells_too_much(pair, usual, before, evidence)):
+        return None
+    held = "blank" if np.isnan(usual) else f"{usual:g}" if pair.kind == "number" else "one value"
+    return f"it is {held} in {share:.0%} of the test rows"
+
+
+def _tells_too_much(pair: Pair, usual: float, before: float, evidence: Evidence) -> bool:
+    """The test rows may just be those of one shop or one year, and then the column is needed."""
+    is_placeholder = np.isnan(usual) or (pair.kind == "number" and usual in _PLACEHOLDERS)
+    if not is_placeholder and (pair.kind == "date" or suggests_time(pair.name)):
+        return False
+    lookup = _Lookup.of(pair, evidence, usual)
+    if is_placeholder and lookup.explained > (0.02 if before < 0.05 else 0.5):
+        return True
+    if evidence.target.task.is_regression:
+        return pair.kind == "level" and not before and lookup.explained > 0.8
+    return lookup.explained > 0.5 or (is_placeholder and lookup.decided > 0.1)
+
+
+def _points_one_way(pair: Pair, evidence: Evidence) -> bool:
+    """As a row number does, if the training file is sorted by its target."""
+    assert pair.test is not None
+    if pair.kind != "number" or suggests_time(pair.name):
+        return False
+    train = pair.train[evidence.sample]
+    middle = np.nanmedian(train[:2000] if len(train) < 2000 else train[:: len(train) // 1000])
+    if 0.02 < np.mean(pair.test > middle) < 0.98:
+        return False
+    is_counter = bool((np.diff(pair.train) == 1).all())
+    if evidence.target.task.is_regression and not is_counter:
+        return False  # a trend may well go on
+    lookup = _Lookup.of(pair, evidence)
+    is_exact = not evidence.target.task.is_regression or np.diff(evidence.target.y).min() >= 0
+    return is_exact and lookup.explained > 0.9 and lookup.spread(pair.test) < 0.05
+
+
+@dataclass(frozen=True)
+class _Lookup:
+    """The mean target at each level of a column, or in each range of it."""
+
+    edges: Array
+    bins: Array
+    truth: Array
+
+    @classmethod
+    def of(cls, pair: Pair, evidence: Evidence, special: float = np.nan) -> "_Lookup":
+        rows = evidence.sample[sample_of(len(evidence.sample), _ROWS)]
+        values = pair.train[rows]
+        ordered = np.sort(values[~np.isnan(values)])
+        edges = np.unique(ordered)
+        if pair.kind != "level" and len(edges) > 20:
+            edges = np.unique([*ordered[:: max(20, len(ordered) // 100)], special])
+        return cls(edges, _bins(values, edges), evidence.truth[rows])
+
+    @property
+    def _guesses(self) -> Array:
+        """For each row, the mean of the other rows in its bin."""
+        sums = np.column_stack([np.bincount(self.bins, column) for column in self.truth.T])
+        others = np.bincount(self.bins)[self.bins, None] - 1
+        return (sums[self.bins] - self.truth) / np.maximum(others, 1)
+
+    @property
+    def explained(self) -> float:
+        return float(1 - ((self.truth - self._guesses) ** 2).sum() / self._total)
+
+    @property
+    def decided(self) -> float:
+        """The part of the variance in bins that hold one outcome alone."""
+        is_exact = np.abs(self.truth - self._guesses).max(axis=1) < 0.1
+        return float((self.truth[is_exact] ** 2).sum() / self._total)
+
+    @property
+    def _total(self) -> float:
+        return float((self.truth**2).sum()) or np.inf
+
+    def spread(self, values: Array) -> float:
+        """The variance of what the column says of these values; 1 is the target's own."""
+        means = pd.DataFrame(self.truth).groupby(self.bins).mean()
+        return float(means.reindex(_bins(values, self.edges), method="nearest").var().sum())
+
+
+def _bins(values: Array, edges: Array) -> Array:
+    """An edge has a bin to itself where it is a common value, such as 0."""
+    bins = np.where(np.isnan(values), 0, 2 * edges.searchsorted(values) + 1)
+    is_edge = np.isin(values, edges)
+    is_common = np.bincount(bins[is_edge], minlength=bins.max() + 1) > 1
+    return bins + (is_edge & is_common[bins])

@@ -1,25 +1,32 @@
 """From a config's `data` and `folds` to a Dataset."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ensemble_cli.config.project import Project
+from ensemble_cli.config.schema import FoldSpec
 from ensemble_cli.data import labels, matching
 from ensemble_cli.data.columns import ColumnReader
-from ensemble_cli.data.dataset import Dataset, Workload
+from ensemble_cli.data.dataset import Dataset, Features, Workload
 from ensemble_cli.data.dates import holds_dates
+from ensemble_cli.data.drift import Profile, drift_notes
 from ensemble_cli.data.identity import Identity
 from ensemble_cli.data.inputs import read_inputs
 from ensemble_cli.data.levels import exact_levels, positions
 from ensemble_cli.data.numbers import NumberReader
-from ensemble_cli.data.schema import Column, Schema
-from ensemble_cli.data.splitting import folds_for
+from ensemble_cli.data.relations.choice import Choice
+from ensemble_cli.data.schema import Schema
+from ensemble_cli.data.splitting import Splitter, check_columns
+from ensemble_cli.data.survey import Survey, survey, unused_columns
 from ensemble_cli.data.table import Table, text_digest
 from ensemble_cli.errors import InputError, SettingError, counted, some
 from ensemble_cli.events import Listener
 from ensemble_cli.files import digest
+from ensemble_cli.folds import Folds
 from ensemble_cli.parallel import in_threads
 from ensemble_cli.task import Array, Target, TaskKind
 
@@ -47,14 +54,20 @@ class _Loader:
 
     def load(self, tasks: tuple[TaskKind, ...], with_features: bool) -> Dataset:
         target = self._target(tasks)
-        folds = folds_for(self.project.config, [self.train, *self.extras], target)
+        check_columns(self.project.config.folds, self.train)
+        read = self._features(with_features, self.listener)
+        seen = read if with_features else self._features_if_readable()
+        surveyed = self._survey(seen, target.take(slice(len(self.train))))
+        choice, folds = self._folds(surveyed, seen.without_leaks(surveyed.leaks), target)
         target = Target(target.task, target.y, target.weight, folds.groups)
-        columns, features, test_features = self._features(with_features)
+        read = read.without_leaks(surveyed.leaks).without(self.train.find(_group(choice.spec)))
+        profile = surveyed.profile.only(read.train.columns)
+        self._note_differences(surveyed, read, profile)
         test = self.test or self.sample
-        schema = Schema(columns, self.following)
+        schema = Schema(read.columns, self.following)
         form, rows = self.identity.submission(self.test, target.task, schema.dates)
         return Dataset(
-            Workload(features, target, folds, test_features),
+            Workload(read.train, target, folds, read.test),
             schema,
             self.target,
             self.identity.side(self.train, self.file_rows, len(self.file)),
@@ -62,7 +75,46 @@ class _Loader:
             form,
             rows,
             _file_fingerprint(test) if test else None,
+            choice,
+            profile,
         )
+
+    def _features_if_readable(self) -> Features:
+        """Imported predictions need no features, but their folds are chosen like any others."""
+        if self.project.chooses_folds or self.project.config.folds.duplicates:
+            with suppress(InputError):
+                return self._features(True, Listener())
+        return Features([], pd.DataFrame(), None)
+
+    def _survey(self, features: Features, target: Target) -> Survey:
+        roles = {*features.train.columns, self.target, self.train.find(self.spec.weight)}
+        roles |= {c.item.source if c.item else c.name for c in features.columns if c.is_feature}
+        rest = (
+            [name for name in self.train.columns if name not in roles] if features.columns else []
+        )
+        unused = list(unused_columns(rest, self.train, self.test, self.spec))
+        train = features.train[: len(self.train)]
+        return survey(train, features.test, unused, target, self._columns("keep"))
+
+    def _folds(self, surveyed: Survey, features: Features, target: Target) -> tuple[Choice, Folds]:
+        given, chooses = self.project.config.folds, self.project.chooses_folds
+        choice = surveyed.relation.choose(given) if chooses else Choice(given, "")
+        tables = [self.train, *self.extras]
+        folds = Splitter(choice.spec, self.spec, tables, features.train).folds(target)
+        if not chooses and (objection := surveyed.relation.objection(given, folds)):
+            self.listener.note(objection)
+        if folds.twins is not None:
+            count = counted(int((folds.twins[-folds.extra :] >= 0).sum()), "extra row")
+            self.listener.note(f"Training rows repeat {count}: no row is predicted from its copy.")
+        return choice, folds
+
+    def _note_differences(self, surveyed: Survey, features: Features, profile: Profile) -> None:
+        for name, why in surveyed.leaks.items() if features.columns else ():
+            problem = f"Left out {name!r}: it gives the target away in training, but {why}."
+            self.listener.note(f"{problem} To use it, list it under data.keep.")
+        if features.test is not None:
+            for note in drift_notes(profile, profile.binned(features.test), "The test rows"):
+                self.listener.note(note)
 
     def _column(self, name: str, *key: str | int) -> str:
         if (found := self.file.find(name)) is None:
@@ -119,31 +171,31 @@ class _Loader:
             raise InputError(f"{place}, but weights must be 0 or more, and not all 0.")
         return weights
 
-    def _features(self, wanted: bool) -> tuple[list[Column], pd.DataFrame, pd.DataFrame | None]:
+    def _features(self, wanted: bool, listener: Listener) -> Features:
         names, categorical = self._feature_names(), self._columns("categorical")
-        names = self._also_in_test(names) if wanted else []
-        reader = ColumnReader(self.train, self.spec, self.listener)
+        names = self._also_in_test(names, listener) if wanted else []
+        reader = ColumnReader(self.train, self.spec, listener)
         columns, features = reader.learn(names, categorical)
 
         def follow(table: Table) -> pd.DataFrame:
-            return ColumnReader(table, self.spec, self.listener).follow(columns, self.train.name)
+            return ColumnReader(table, self.spec, listener).follow(columns, self.train.name)
 
         if self.extras:
             features = _joined([features, *map(follow, self.extras)])
         test = self.test or (None if wanted else self.sample)
         if test is None and self.sample:
             raise SettingError(("data", "sample_submission"), "needs data.test too. Add it.")
-        return columns, features, follow(test) if test else None
+        return Features(columns, features, follow(test) if test else None)
 
     def _feature_names(self) -> list[str]:
         folds = self.project.config.folds
-        roles = (self.target, self.spec.weight, folds.group, folds.column)
+        roles = (self.target, self.spec.weight, _group(folds), folds.column)
         unused = {self.train.find(name) for name in roles} | self._columns("drop")
         if (own := self.train.find(self.identity.id)) and not holds_dates(self.train, own):
             unused.add(own)
         return [name for name in self.train.columns if name not in unused]
 
-    def _also_in_test(self, names: list[str]) -> list[str]:
+    def _also_in_test(self, names: list[str], listener: Listener) -> list[str]:
         if self.test is None:
             return names
         if lacking := [name for name in names if _lacks(self.test, name, self.train)]:
@@ -151,8 +203,13 @@ class _Loader:
             if len(lacking) > len(names) / 2:
                 hint = "Check that it is the right file, or list them under data.drop."
                 raise InputError(f"{self.test.name} lacks {what}. {hint}")
-            self.listener.note(f"Left out {what}.")
+            listener.note(f"Left out {what}.")
         return [name for name in names if name not in lacking]
+
+
+def _group(folds: FoldSpec) -> str | None:
+    """The column that is a group and so no feature."""
+    return folds.group if isinstance(folds.group, str) else None
 
 
 def _lacks(test: Table, name: str, train: Table) -> bool:

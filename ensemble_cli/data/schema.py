@@ -8,7 +8,7 @@ from ensemble_cli.data.numbers import NumberStyle
 from ensemble_cli.data.spans import SpanStyle
 from ensemble_cli.data.table import FileOptions, loose
 
-Kind = Literal["number", "category", "date", "time", "text", "id-like", "empty"]
+Kind = Literal["number", "category", "date", "time", "text", "id-like", "empty", "leak"]
 _STYLES = {"number": NumberStyle, "date": DateStyle, "time": SpanStyle}
 
 
@@ -34,7 +34,7 @@ class Column:
 
     @property
     def is_feature(self) -> bool:
-        return self.kind not in ("id-like", "empty")
+        return self.kind not in ("id-like", "empty", "leak")
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Column":

@@ -1,38 +1,138 @@
 """Reads the columns that folds are made from."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
-from ensemble_cli.config.schema import Config
+from ensemble_cli.config.schema import DataSpec, FoldSpec
 from ensemble_cli.data.columns import ColumnReader
+from ensemble_cli.data.evidence import as_numbers, row_keys
 from ensemble_cli.data.labels import read_keys
+from ensemble_cli.data.number_spellings import is_missing
 from ensemble_cli.data.numbers import NumberReader
+from ensemble_cli.data.relations.times import calendar_time, series_ends
 from ensemble_cli.data.table import Table
 from ensemble_cli.errors import InputError, SettingError
 from ensemble_cli.events import Listener
-from ensemble_cli.folds import UNSCORED, Folds, make_folds
+from ensemble_cli.folds import UNSCORED, Folds, check_folds, make_folds
 from ensemble_cli.task import Array, Target
 
 _MOST_STRATA = 50
+_COMMON = 3  # folds; a row that so many hold is a usual one, and no copy
 
 
-def folds_for(config: Config, tables: list[Table], target: Target) -> Folds:
-    """`tables` are the training file, then any extra ones."""
-    spec, train = config.folds, tables[0]
-    for key in ("stratify", "group", "time", "column"):
-        if (name := getattr(spec, key)) and not train.find(name):
-            raise SettingError(("folds", key), f"is wrong: {train.absent(name)}")
-    strata = np.zeros(len(target), dtype=int) if target.task.is_regression else target.y.copy()
-    if column := train.find(spec.stratify):
-        strata[: len(train)] = _strata(NumberReader(train, config.data.decimal), column)
-    by = None
-    if spec.group:
-        by = _groups(tables, spec.group)
-    elif spec.time:
-        by = _times(tables, spec.time, config)
-    elif column := train.find(spec.column):
-        by = fold_numbers(train, column)
-    return make_folds(spec, len(train), strata, by)
+def _listed(names: str | list[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else names or []
+
+
+def check_columns(spec: FoldSpec, train: Table) -> None:
+    for key in ("stratify", "group", "time", "series", "column"):
+        for name in _listed(getattr(spec, key)):
+            if not train.find(name):
+                raise SettingError(("folds", key), f"is wrong: {train.absent(name)}")
+    check_folds(spec, len(train))
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """`tables` are the training file, then any extra ones; `features` has the rows of all."""
+
+    spec: FoldSpec
+    data: DataSpec
+    tables: list[Table]
+    features: pd.DataFrame
+
+    def folds(self, target: Target) -> Folds:
+        spec, train = self.spec, self.tables[0]
+        check_columns(spec, train)
+        strata = np.zeros(len(target), dtype=int) if target.task.is_regression else target.y.copy()
+        if column := train.find(spec.stratify):
+            strata[: len(train)] = _strata(NumberReader(train, self.data.decimal), column)
+        groups = self._groups() if spec.group or spec.duplicates else None
+        times = self._times() if spec.time else None
+        given = fold_numbers(train, column) if (column := train.find(spec.column)) else None
+        folds = make_folds(spec, len(train), strata, groups, times, given)
+        return self._with_twins(folds) if len(self.tables) > 1 and self.features.size else folds
+
+    def _row_keys(self) -> Array:
+        """Files may round the same number differently in its last digits."""
+        columns = (column for _, column in self.features.items())
+        return row_keys(
+            as_numbers(own.astype(np.float32) if own.dtype.kind == "f" else own).astype(float)
+            for own in columns
+        )
+
+    def _groups(self) -> Array:
+        """Rows with no group, or in one that may be split, are each a group of their own."""
+        spec = self.spec
+        if spec.duplicates:
+            if not len(self.features.columns):
+                raise SettingError(("folds", "duplicates"), "needs features to compare. Remove it.")
+            codes = pd.factorize(self._row_keys())[0]
+        elif spec.span:
+            amounts = self._amounts(_listed(spec.group), "group")
+            codes = pd.factorize((amounts - np.nanmin(amounts)) // spec.span)[0]
+        else:
+            codes = self._codes(_listed(spec.group), "a group")
+        if spec.whole is not None:
+            places = np.random.default_rng(spec.seed).permutation(codes.max() + 1)
+            codes[places[codes] >= spec.whole * len(places)] = -1
+        return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
+
+    def _codes(self, names: list[str], role: str) -> Array:
+        """-1 for blanks, and for extra rows without the column."""
+        columns = {n: np.concatenate([self._keys(t, n, role) for t in self.tables]) for n in names}
+        groups = pd.DataFrame(columns, dtype=object).groupby(names, sort=False).ngroup()
+        return groups.fillna(-1).to_numpy(np.intp, copy=True)
+
+    def _keys(self, table: Table, name: str, role: str) -> Array:
+        if (column := table.find(name)) is None:
+            return np.full(len(table), None)
+        if not self.spec.blanks:
+            return read_keys(table, column, role)
+        text = table.text(column)
+        return np.asarray(pc.if_else(is_missing(text), None, text))
+
+    def _times(self) -> Array:
+        """Rows with no time count as older than all others."""
+        times = self._amounts(_listed(self.spec.time), "time")
+        if self.spec.series:
+            series, rows = self._codes([self.spec.series], "a series"), len(self.tables[0])
+            times = times - series_ends(times[:rows], series[:rows]).reindex(series).to_numpy()
+        return np.nan_to_num(times, nan=-np.inf)
+
+    def _amounts(self, names: list[str], key: str) -> Array:
+        parts, rows = [self._amount(name, key) for name in names], len(self.tables[0])
+        lows, highs = ([limit(part[:rows]) for part in parts] for limit in (np.nanmin, np.nanmax))
+        return calendar_time(parts, lows, highs)
+
+    def _amount(self, name: str, key: str) -> Array:
+        train, parts = self.tables[0], []
+        own = train.find(name) or ""
+        column = ColumnReader(train, self.data, Listener()).learn_amounts(own)
+        for table in self.tables:
+            found, values = table.find(name), np.full(len(table), np.nan)
+            if found and column:
+                reader = ColumnReader(table, self.data, Listener())
+                values = as_numbers(reader.follow([column], train.name)[own])
+            if found and (wrong := np.isnan(values)).any() and not (column and self.spec.blanks):
+                problem = f"{table.about(found, wrong)}, but folds.{key} needs a date or a number."
+                raise InputError(f"{problem} Correct or remove the row.")
+            parts.append(values)
+        return np.concatenate(parts)
+
+    def _with_twins(self, folds: Folds) -> Folds:
+        """Labels play no part: to leave out only copies that agree would tell a fit the label."""
+        keys, rows = pd.factorize(self._row_keys())[0], len(self.tables[0])
+        held = pd.DataFrame({"key": keys, "fold": folds.labels[0]}).take(folds.scored)
+        holders = np.bincount(held.drop_duplicates()["key"], minlength=keys.max() + 1)[keys]
+        is_twin = (holders > 0) & (holders < min(_COMMON, folds.count))
+        if not is_twin[rows:].any():
+            return folds
+        twins = np.where(is_twin, keys, np.where(np.arange(len(keys)) < rows, -2, -1))
+        return replace(folds, twins=twins, extra=len(keys) - rows)
 
 
 def _strata(numbers: NumberReader, column: str) -> Array:
@@ -41,37 +141,6 @@ def _strata(numbers: NumberReader, column: str) -> Array:
     if len(levels) > _MOST_STRATA and not (read := numbers.read(column)).words.any():
         return np.digitize(read.values, np.nanquantile(read.values, np.arange(1, 10) / 10))
     return codes
-
-
-def _groups(tables: list[Table], name: str) -> Array:
-    """Extra rows without the column are each a group of their own."""
-    keys = [
-        read_keys(table, column, "a group")
-        if (column := table.find(name))
-        else np.full(len(table), None)
-        for table in tables
-    ]
-    codes = pd.factorize(np.concatenate(keys))[0]
-    return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
-
-
-def _times(tables: list[Table], name: str, config: Config) -> Array:
-    """Extra rows without the column count as older than all others."""
-    spec, train = config.data, tables[0]
-    own = train.find(name) or ""
-    column = ColumnReader(train, spec, Listener()).learn_amounts(own)
-    times = []
-    for table in tables:
-        found, values = table.find(name), np.full(len(table), -np.inf)
-        if found and column:
-            values = (
-                ColumnReader(table, spec, Listener()).follow([column], train.name)[own].to_numpy()
-            )
-        if found and (wrong := np.isnan(values) | (column is None)).any():
-            problem = f"{table.about(found, wrong)}, but folds.time needs a date or a number."
-            raise InputError(f"{problem} Correct or remove the row.")
-        times.append(values.astype(np.int64) if values.dtype.kind == "M" else values)
-    return np.concatenate(times, dtype=float)
 
 
 def fold_numbers(table: Table, column: str) -> Array:

@@ -21,6 +21,7 @@ class Metric:
     greater_is_better: bool
     tasks: tuple[TaskKind, ...]
     of_confusion: Callable[[Array], float] | None = None
+    rewards_averaging: bool = True  # whether a mean of predictions scores at least as they do
 
     @property
     def sign(self) -> int:

@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -32,10 +33,24 @@ def custom_metric(name: str, function: Any, target: Target) -> Metric:
             problem = f"{type(error).__name__}: {error}"
             continue
         if abs(good - bad) > 0:
-            return Metric(
-                name, partial(_or_blank, name, call), needs, good > bad, (target.task.kind,)
-            )
+            tasks = (target.task.kind,)
+            metric = Metric(name, partial(_or_blank, name, call), needs, good > bad, tasks)
+            return replace(metric, rewards_averaging=_rewards_averaging(metric, target))
     raise SettingError((), f"is {name!r}, but a trial call (y_true, y_pred) failed: {problem}.")
+
+
+def _rewards_averaging(metric: Metric, target: Target) -> bool:
+    """Not if it wants exact hits: a mean of models that each name a grade names none."""
+    if not target.task.is_regression:
+        return True
+    trial, grid = target.take(slice(3000)), np.unique(target.y)
+    slips = np.random.default_rng(0).choice([-1, 0, 1], (5, len(trial)), p=[0.2, 0.6, 0.2])
+    guesses = grid.take(grid.searchsorted(trial.y) + slips, mode="clip")[:, :, None]
+    exact, mean, *each = (
+        metric.sign * metric(Judged(trial, values))
+        for values in (trial.as_prediction(), guesses.mean(axis=0), *guesses)
+    )
+    return not exact - mean > 1.1 * (exact - np.mean(each))
 
 
 def _good_and_bad(target: Target) -> tuple[Array, Array]:

@@ -16,6 +16,14 @@ def meta_spec(spec: EnsembleSpec, task: Task, columns: list[str]) -> ModelSpec:
     return meta.model_copy(update={"features": features, "refit": refit})
 
 
+def is_flexible(spec: EnsembleSpec) -> bool:
+    """Whether it can do more than weigh its members."""
+    is_linear = not spec.meta or (
+        spec.meta.type in ("ridge", "logistic") and not spec.meta.features
+    )
+    return bool(spec.passthrough) or not is_linear
+
+
 def passed_columns(spec: EnsembleSpec, columns: list[str]) -> list[str]:
     """Those that are listed; or all, for `true` or for recipes that are listed alone."""
     if not spec.passthrough:

@@ -30,6 +30,8 @@ def keys_of(record: dict[str, Any]) -> set[str]:
     """Everything in the store that the run uses."""
     stacks = [e["meta"] for e in record.get("ensembles", []) if e.get("meta")]
     fits = {part["key"] for m in (*record["members"], *stacks) for part in m["parts"]}
+    fits |= {key for stack in stacks for key in stack["details"].get("scoring", ())}
+    fits |= set(record.get("nested", ()))
     recalled = {member["details"].get("folds") for member in record["members"]}
     return fits | (recalled - {None}) | {record["data"]["folds"]}
 

@@ -30,6 +30,7 @@ class Setting:
     seed: int
     keep_models: bool
     may_load_models: bool = True
+    refit: bool = False  # for models that do not say
 
 
 @dataclass
@@ -69,7 +70,7 @@ class Plan:
     @property
     def refit(self) -> bool:
         by_time = self.setting.workload.folds.times is not None
-        return by_time if self.spec.refit is None else self.spec.refit
+        return (by_time or self.setting.refit) if self.spec.refit is None else self.spec.refit
 
     def _slots(self) -> list[Slot]:
         splits, seeds = self.setting.workload.folds.splits, self.spec.seeds

@@ -10,7 +10,7 @@ from ensemble_cli.blending.comparison import Comparison
 from ensemble_cli.blending.crossfit import Blend, Blender
 from ensemble_cli.blending.lineup import Ensemble, default_lineup, narrowed
 from ensemble_cli.errors import RunError, some
-from ensemble_cli.predictions import Predictions
+from ensemble_cli.predictions import Expected, Predictions
 from ensemble_cli.rules import stacking
 from ensemble_cli.workflow import timing, verdict
 from ensemble_cli.workflow.session import Session
@@ -29,6 +29,7 @@ class Blended:
     blends: dict[str, Blend] = field(default_factory=dict)
     submitted: str | None = None
     reason: str = ""
+    expected: Expected | None = None
     examined: str | None = None  # the ensemble from which members were left out
     losses: dict[str, float] = field(default_factory=dict)
     correlations: pd.DataFrame | None = None
@@ -57,8 +58,11 @@ def compare_models(session: Session, team: Team) -> Blended:
 
 
 def blend_all(session: Session, team: Team, result: Blended) -> None:
-    blender = Blender(session.dataset.workload, session.metric, team.trainer.train_meta)
-    tuned = verdict.tuned_single(session, blender, result.comparison)
+    blender = Blender(
+        session.dataset.workload, session.metric, team.trainer.train_meta, team.nested
+    )
+    singles = verdict.tuned_singles(session, blender, result.comparison)
+    tuned = singles[0] if singles else None
     lineup = _lineup(session, team, result.comparison)
     built = _build_all(session, blender, lineup, team, result)
     session.workers.close()
@@ -69,6 +73,7 @@ def blend_all(session: Session, team: Team, result: Blended) -> None:
     name, reason = verdict.pick(session, result.comparison, result.blends, tuned)
     used = [name, *(m for blend in needed_for(name, result) for m in blend.fitted.ensemble.members)]
     result.submitted, result.reason = name, verdict.with_doubts(reason, used, team.suspects)
+    result.expected = verdict.expect(session, result.comparison, name, singles)
     _examine(result, blender, team)
 
 

@@ -13,6 +13,7 @@ from ensemble_cli.config.project import load_project
 from ensemble_cli.config.schema import DataSpec
 from ensemble_cli.data.codes import likely_codes
 from ensemble_cli.data.discovery import Files, find_files
+from ensemble_cli.data.evidence import Evidence, paired
 from ensemble_cli.data.giveaways import giveaways
 from ensemble_cli.data.header import NoHeaderError
 from ensemble_cli.data.identity import find_id
@@ -68,7 +69,7 @@ def init(
     listener.say(f"The target is {guessed.value}: {guessed.why}.")
     listener.say(f"The metric is {likely.value}: {likely.why}.")
     advice = _advice(session, listener)
-    write_text(config, _text(data, guessed, session.task.kind, likely, advice))
+    write_text(config, _text(data, guessed, session, likely, advice))
 
 
 def _training_file(path: Path, target: str | None, listener: Listener) -> tuple[DataSpec, Table]:
@@ -109,7 +110,7 @@ def _with_sample(
 def _advice(session: Session, listener: Listener) -> list[str]:
     """Settings that only the user can confirm, as commented lines under `data`."""
     workload, lines = session.dataset.workload, []
-    if suspects := giveaways(workload):
+    if suspects := giveaways(Evidence(paired(workload.features, None, True), workload.target)):
         listener.note(f"Alone, {some(suspects)} gives the target away. If it leaks, drop it.")
         lines.append(f"  # drop: [{', '.join(map(_scalar, suspects))}]  # gives the target away")
     if codes := likely_codes(workload.features):
@@ -191,15 +192,18 @@ def _scalar(text: str | bool) -> str:
     return text if bare else json.dumps(text, ensure_ascii=printable(text) != text)
 
 
-def _text(data: dict[str, Any], target: Guess, task: str, metric: Guess, advice: list[str]) -> str:
+def _text(
+    data: dict[str, Any], target: Guess, session: Session, metric: Guess, advice: list[str]
+) -> str:
+    folds = session.dataset.folds
     remarks = {"target": f"  # {target.why}", "id": "  # never a feature, unless it is a date"}
     lines = ["# Paths are relative to this file. Next: ensemble run", "data:"]
     lines += [f"  {key}: {_scalar(value)}{remarks.get(key, '')}" for key, value in data.items()]
     lines += [
         *advice,
-        f"task: {task}",
+        f"task: {session.task.kind}",
         f"metric: {_scalar(metric.value)}  # {metric.why}",
-        "folds: 5  # or {count: 5, group: COLUMN}, or {count: 5, time: COLUMN}",
+        f"folds: {folds.text}  # {printable(folds.why)}",
         "# time_limit: 600  # seconds; more time gives a better result",
         "",
         "# With no models, a built-in portfolio is trained. To choose your own:",

@@ -26,6 +26,7 @@ def list_runs(project: Project) -> list[dict[str, Any]]:
                 "metric": record["metric"],
                 "name": name,
                 "score": record["scores"].get(name),
+                "expected": record.get("expected"),
                 "changed": _changes(before.record, record) if before else "first run",
                 "submission": str(submission) if submission.exists() else None,
                 "note": run.remarks.get("note"),

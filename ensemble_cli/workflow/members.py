@@ -11,6 +11,7 @@ from ensemble_cli.rules import RULES
 from ensemble_cli.training.plan import Plan
 from ensemble_cli.workflow import devices, imported, spare_time, stored, takeover
 from ensemble_cli.workflow.ensemble_checks import check_ensembles, meta_learners
+from ensemble_cli.workflow.nesting import nest
 from ensemble_cli.workflow.preloading import preload
 from ensemble_cli.workflow.remarks import remark_on
 from ensemble_cli.workflow.roster import make_roster, selected
@@ -34,6 +35,7 @@ def assemble(session: Session, may_train: bool) -> Team:
     found = team.predictions | team.trainer.predictions
     team.predictions = {name: found[name] for name in team.candidates if name in found}
     remark_on(team, session)
+    team.nested = {} if team.failed else nest(team, session)
     return team
 
 

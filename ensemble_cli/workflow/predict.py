@@ -14,6 +14,7 @@ from ensemble_cli import combine
 from ensemble_cli.blending.fitted import Fitted, apply_rule, calibrate
 from ensemble_cli.config.project import ConfigSource, Options, Project
 from ensemble_cli.data import matching
+from ensemble_cli.data.drift import DriftWatch, Profile
 from ensemble_cli.data.inputs import for_submissions, read_named
 from ensemble_cli.data.reading import is_path, read_parts
 from ensemble_cli.data.sample import Rows
@@ -88,7 +89,8 @@ class Predictor:
         self.record, self.project, self.listener = run.record, project, listener
         self.format, self.schema = Format.restore(run.record), schema_of(run.record)
         self.task = self.format.task
-        self.levels = _levels(run)
+        with np.load(run.folder / "ensemble.npz", allow_pickle=False) as arrays:
+            self.levels, profile = _levels(run, arrays), Profile.from_arrays(arrays)
         submitted, names = run.record["submitted"], {level.ensemble.name for level in self.levels}
         needed = (
             {m for level in self.levels for m in _used(level)} - names if names else {submitted}
@@ -99,6 +101,8 @@ class Predictor:
             )
             raise InputError(f"{problem} Set `submit:` to one without them, and blend again.")
         self.members = [member for name, member in run.members.items() if name in needed]
+        own = (m for m in self.members if "columns" not in m.details)
+        self.watch = DriftWatch(profile, {name for member in own for name in member.columns})
         metas = [level.meta for level in self.levels if level.meta]
         self.models = {member.name: load_parts(member, store) for member in (*self.members, *metas)}
         if (
@@ -126,6 +130,11 @@ class Predictor:
                 yield shape.table(rows, *self._predict(table))
                 done += len(table)
                 self.listener.progress(f"{done:,} rows", 0, None)
+        self._note_drift()
+
+    def _note_drift(self) -> None:
+        for note in self.watch.notes("The new rows"):
+            self.listener.note(note)
 
     def _own_rows(self, table: Table) -> Rows | None:
         return matching.own_rows(self.format.form, table, self.record["test_id"], self.schema.dates)
@@ -144,6 +153,7 @@ class Predictor:
             self.format.form, sample, test, id_name, [], self.schema.dates
         )[1]
         values, labels = zip(*map(self._predict, self._batches(test)), strict=True)
+        self._note_drift()
         return self.format.table(rows, np.concatenate(values), np.concatenate(labels))
 
     def _batches(self, part: Table) -> Iterator[Table]:
@@ -158,6 +168,7 @@ class Predictor:
 
     def _values_and_labels(self, frames: Frames) -> tuple[Array, Array]:
         inputs = {m.name: frames.of(columns_of(m, self.schema)) for m in self.members}
+        self.watch.see(inputs[m.name] for m in self.members if "columns" not in m.details)
         values = self._from_models(inputs)
         thresholds = dict(self.record["thresholds"])
         decided: dict[str, Array] = {
@@ -203,16 +214,13 @@ def _used(level: Fitted) -> list[str]:
     ] or members
 
 
-def _levels(run: Run) -> list[Fitted]:
+def _levels(run: Run, arrays: Mapping[str, Array]) -> list[Fitted]:
     """The ensembles that the submission rests on, each after its members."""
     levels: list[Fitted] = []
     needed = {run.record["submitted"]}
-    with np.load(run.folder / "ensemble.npz", allow_pickle=False) as arrays:
-        for place, about in reversed(list(enumerate(run.record["ensembles"]))):
-            if about["name"] in needed:
-                state = {
-                    k.partition(".")[2]: arrays[k] for k in arrays if k.startswith(f"{place}.")
-                }
-                levels.insert(0, Fitted.restore(about, upgrades.rule_state(state)))
-                needed.update(_used(levels[0]))
+    for place, about in reversed(list(enumerate(run.record["ensembles"]))):
+        if about["name"] in needed:
+            state = {k.partition(".")[2]: arrays[k] for k in arrays if k.startswith(f"{place}.")}
+            levels.insert(0, Fitted.restore(about, upgrades.rule_state(state)))
+            needed.update(_used(levels[0]))
     return levels

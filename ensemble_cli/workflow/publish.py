@@ -101,6 +101,7 @@ def _write_states(session: Session, result: Blended) -> None:
         for blend in needed_for(result.submitted or "", result)
         for key, value in blend.fitted.state.items()
     }
+    arrays |= session.dataset.profile.to_arrays()
     with atomic(session.output.draft("ensemble.npz")) as file:
         np.savez(file, **arrays)
 
@@ -129,6 +130,8 @@ def _report(
         weights=weights,
         submitted=result.predictions(result.submitted),
         reason=result.reason,
+        expected=result.expected,
+        folds=session.dataset.folds.line,
         models=list(team.predictions.values()),
         fold_scores={name: scores.by_fold for name, scores in result.comparison.scores.items()},
         correlations=result.correlations,

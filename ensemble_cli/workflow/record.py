@@ -52,8 +52,8 @@ def identities(session: Session, team: Team, blended: bool) -> dict[str, str]:
     code = [
         usercode.fingerprint(s, session.project.folder) for s in own if usercode.is_import_path(s)
     ]
-    settings = plain(config.changed()), asdict(dataset.form), team.left_out
-    reading = dataset.schema.to_json()
+    settings = plain(config.changed()), asdict(dataset.form), team.left_out, dataset.folds.line
+    reading = dataset.schema.to_json(), sorted(team.nested)
     return {"meta": meta, "all": digest(meta, blended, settings, reading, order, code, versions())}
 
 
@@ -68,6 +68,8 @@ def run_record(session: Session, team: Team, result: Blended, command: str) -> d
         "greater_is_better": session.metric.greater_is_better,
         "submitted": result.submitted,
         "reason": result.reason,
+        "expected": result.expected and asdict(result.expected),
+        "folds": {"setting": session.dataset.folds.text, "why": session.dataset.folds.why},
         "scores": {name: None if s.pooled != s.pooled else s.pooled for name, s in scores.items()},
         "skipped": team.left_out,
         "notes": session.listener.notes,
@@ -79,6 +81,7 @@ def run_record(session: Session, team: Team, result: Blended, command: str) -> d
         "test_id": (session.dataset.test or session.dataset.train).id_name,
         "submission": {key: value for key, value in asdict(shape).items() if key != "task"},
         "members": [plain(member.to_json()) for member in team.records.values()],
+        "nested": [key for member in team.nested.values() for key in member.keys],
         "thresholds": {name: made.threshold for name, made in team.predictions.items()},
         "ensembles": [plain(blend.fitted.about()) for blend in result.blends.values()],
     }

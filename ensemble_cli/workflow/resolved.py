@@ -15,7 +15,9 @@ _HEADING = "# Every default and member of this run. `ensemble run resolved.yaml`
 
 def resolved_config(session: Session, team: Team, result: Blended) -> str:
     project, config, dataset = session.project, session.project.config, session.dataset
-    folds = config.folds.model_dump(exclude_none=True) | {"count": dataset.workload.folds.count}
+    folds = dataset.folds.spec.model_dump(exclude_none=True) | {
+        "count": dataset.workload.folds.count
+    }
     resolved = {
         "root": relative(project.folder, project.output),
         "data": config.data.changed() | {"id": dataset.train.id_name or config.data.id},

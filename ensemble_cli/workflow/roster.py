@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.data.schema import Column
 from ensemble_cli.errors import InputError, SettingError, suggestion
 from ensemble_cli.models import UNTRAINED_TYPES, checks
 from ensemble_cli.outputs.meta import reserved_names
@@ -71,6 +72,12 @@ def feature_named(name: str, session: Session, key: tuple[str | int, ...]) -> st
         return name
     if alike := [column for column in features if column.casefold() == name.casefold()]:
         return str(alike[0])
+    if name == (folds := session.dataset.folds).spec.group:
+        problem = f"has {name!r}, which is no feature under `folds: {folds.text}`."
+        raise SettingError(key, f"{problem} To use it, set folds.group to a list with that name.")
+    if Column(name, "leak") in session.dataset.columns:
+        problem = f"has {name!r}, which was left out as a leak."
+        raise SettingError(key, f"{problem} To use it, list it under data.keep.")
     if any(column.name == name for column in session.dataset.columns):
         problem = f"has {name!r}, which was left out as an id or as empty."
         raise SettingError(key, f"{problem} To use it, list it under data.categorical.")

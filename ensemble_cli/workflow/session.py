@@ -136,6 +136,8 @@ class Session:
             f"Target {dataset.target_name}: {task.kind}{detail}, by {metric or self.metric.name}, "
             f"on {counted(folds.count, 'fold')}"
         )
+        if dataset.folds.why:
+            self.listener.say(dataset.folds.line)
         if built_in(self.project.config.metric) is None and self.project.config.metric:
             better = "higher" if self.metric.greater_is_better else "lower"
             self.listener.say(

@@ -23,7 +23,7 @@ from ensemble_cli.training.plan import Plan
 from ensemble_cli.workflow import devices
 from ensemble_cli.workflow.trust import needing_trust
 
-_DECIDED_BY_THE_RUN = ("seeds", "max_rounds", "max_rows")
+_DECIDED_BY_THE_RUN = ("seeds", "max_rounds", "max_rows", "refit")
 
 
 class _Taken(BaseModel, defer_build=True):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ensemble_cli.blending.lineup import Candidate, Ensemble
+from ensemble_cli.blending.stack import Nested
 from ensemble_cli.predictions import Predictions
 from ensemble_cli.store.members import Member
 from ensemble_cli.workflow.roster import Roster
@@ -17,6 +18,7 @@ class Team:
     predictions: dict[str, Predictions] = field(default_factory=dict)
     records: dict[str, Member] = field(default_factory=dict)  # those with fits in the store
     declared_ensembles: list[Ensemble] | None = None
+    nested: dict[str, Nested] = field(default_factory=dict)
     suspects: list[str] = field(default_factory=list)  # imported members that look in-sample
 
     @property

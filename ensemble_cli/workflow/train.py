@@ -41,16 +41,20 @@ class Trainer:
     estimates: Estimates = field(default_factory=Estimates)
     trained: set[str] = field(default_factory=set)
 
-    def plan(self, name: str, spec: ModelSpec, workload: Workload | None = None) -> Plan:
-        """With a `workload`, the plan is a meta-learner's: cheap, so retrained, never loaded."""
+    def plan(
+        self, name: str, spec: ModelSpec, workload: Workload | None = None, keep: bool = True
+    ) -> Plan:
+        """With a `workload`, the plan serves a stack, and its models are never loaded."""
         session, project = self.session, self.session.project
+        keep = keep and project.config.keep_models
         setting = Setting(
             workload or session.dataset.workload,
             session.store,
             project.folder,
             project.config.seed,
-            keep_models=project.config.keep_models and (self.may_train or workload is not None),
+            keep_models=keep and (self.may_train or workload is not None),
             may_load_models=self.may_train and workload is None,
+            refit=not session.metric.rewards_averaging,
         )
         return Plan(name, spec, setting)
 
@@ -181,21 +185,29 @@ class Trainer:
             raise RunError(f"The store lost a fit of {member.name} during the run. Run again.")
         return oof, test
 
+    def run_aside(self, plans: list[Plan], listener: Listener, end: float | None) -> Outcome:
+        """For fits that are no members of the run. `end` is when they must stop."""
+        session, outcome = self.session, Outcome()
+        session.pool.prepare([plan.spec for plan in plans], sum(len(p.pending) for p in plans))
+        devices.require_gpus({plan.name: plan.spec for plan in plans}, session)
+        shared = session.pool, listener, lambda _: None, Estimates(), outcome
+        if end is None:
+            Scheduler(*shared).run(plans)
+        else:
+            TimedScheduler(*shared, lambda _: end, needs_one=False).run(plans)
+        return outcome
+
     def train_meta(
-        self, name: str, spec: ModelSpec, workload: Workload
+        self, name: str, spec: ModelSpec, workload: Workload, keep: bool
     ) -> tuple[Member, Array, Array | None]:
-        session, plan = self.session, self.plan(name, spec, workload)
+        session, plan = self.session, self.plan(name, spec, workload, keep)
         outcome = Outcome({} if plan.pending else {name: plan.member()})
         if plan.pending:
             session.pool.prepare([plan.spec], len(plan.pending))
             self._check({("ensembles", name, "meta"): plan.spec})
-            devices.require_gpus({name: plan.spec}, session)
-            shared = session.pool, Listener(), lambda _: None, Estimates(), outcome
-            if session.deadline is None:
-                Scheduler(*shared).run([plan])
-            else:
-                end = session.deadline - timing.writing_seconds(session, len(self.predictions)) / 2
-                TimedScheduler(*shared, lambda _: end, needs_one=False).run([plan])
+            writing = timing.writing_seconds(session, len(self.predictions)) / 2
+            end = session.deadline and session.deadline - writing
+            outcome = self.run_aside([plan], Listener(), end)
         if name in outcome.failed:
             raise RunError(f"The meta-learner of {name} {outcome.failed[name]}")
         if name in outcome.skipped:

@@ -3,30 +3,33 @@
 from ensemble_cli.blending.choice import choose
 from ensemble_cli.blending.comparison import Comparison, Scores
 from ensemble_cli.blending.crossfit import Blend, Blender
+from ensemble_cli.blending.expectation import expected_score
 from ensemble_cli.blending.lineup import Ensemble
 from ensemble_cli.config.schema import EnsembleSpec
 from ensemble_cli.errors import some
 from ensemble_cli.outputs.numbers import as_score
+from ensemble_cli.parallel import in_threads
+from ensemble_cli.predictions import Expected
 from ensemble_cli.workflow.session import Session
 
 _MODELS_TUNED = 10
 
 
-def tuned_single(session: Session, blender: Blender, comparison: Comparison) -> Blend | None:
-    """Under a label metric, the best single model once its thresholds are tuned too.
+def tuned_singles(session: Session, blender: Blender, comparison: Comparison) -> list[Blend]:
+    """Under a label metric, the best single models once their thresholds are tuned, best first.
 
     Ensembles get tuned thresholds, so against untuned models the tuning would pass for their gain.
     """
     models = [scores.predictions for scores in comparison.ranked(models_only=True)]
     models = [model for model in models if model.output != "label"][:_MODELS_TUNED]
     if session.metric.needs != "label" or not models:
-        return None
+        return []
     spec, metric = EnsembleSpec(rule="mean"), session.metric
     blends = [
         blender.build(Ensemble(f"{m.name}_tuned", spec, [m.name], m.output, False), [m])
         for m in models
     ]
-    return max(blends, key=lambda b: metric.sign * metric.score(b.predictions, blender.target))
+    return sorted(blends, key=lambda b: -metric.sign * metric.score(b.predictions, blender.target))
 
 
 def pick(
@@ -38,7 +41,25 @@ def pick(
     if wanted != "best":
         session.listener.note(f"This run lacks {wanted}, so the best of the rest is submitted.")
     rules = {name: blend.fitted.ensemble.spec.rule for name, blend in blends.items()}
-    return choose(comparison, rules, session.dataset.test is not None, baseline)
+    return choose(comparison, _eligible(session, comparison), rules, baseline)
+
+
+def _eligible(session: Session, comparison: Comparison) -> list[Scores]:
+    needs_test = session.dataset.test is not None
+    return [s for s in comparison.ranked() if s.predictions.test is not None or not needs_test]
+
+
+def expect(
+    session: Session, comparison: Comparison, name: str, tuned: list[Blend]
+) -> Expected | None:
+    """`tuned` are the models from which one was picked to be compared."""
+    rivals = [] if name == session.project.config.submit else _eligible(session, comparison)
+    if rivals and tuned and tuned[0].predictions.name in comparison.scores:
+        rivals += in_threads(comparison.score, [blend.predictions for blend in tuned[1:]])
+        rivals.sort(key=lambda scores: -session.metric.sign * scores.pooled)
+    test = session.dataset.test
+    new_rows = len(test.ids) if test else len(comparison.target)
+    return expected_score(comparison, comparison.scores[name], rivals, new_rows)
 
 
 def _baseline(session: Session, comparison: Comparison, tuned: Blend | None) -> Scores | None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble_cli.metrics import Metric
-from ensemble_cli.predictions import Predictions
+from ensemble_cli.predictions import Expected, Predictions
 from ensemble_cli.task import Array, Target
 
 _SAMPLE_CELLS = 100_000
@@ -23,6 +23,8 @@ class Findings:
     weights: pd.DataFrame
     submitted: Predictions
     reason: str
+    expected: Expected | None
+    folds: str  # which were chosen and why; empty if the config gave them
     models: list[Predictions]
     fold_scores: dict[str, list[float]]
     correlations: pd.DataFrame

@@ -1,0 +1,105 @@
+"""The score to expect on new rows, with the choice of what to submit counted."""
+
+import numpy as np
+
+from ensemble_cli.blending.comparison import Comparison, Scores
+from ensemble_cli.blending.resampling import Spread, draws, student
+from ensemble_cli.metrics import Judged
+from ensemble_cli.parallel import in_threads
+from ensemble_cli.predictions import Expected
+from ensemble_cli.task import Array
+
+_BATCH = 12
+_PERIODS = 5
+_OUT_OF_REACH = 3.5  # standard errors behind the top score
+_TRIAL_ROWS = 50_000
+
+
+def expected_score(
+    comparison: Comparison, chosen: Scores, rivals: list[Scores], new_rows: int
+) -> Expected | None:
+    """`rivals` are those that `chosen` was picked from by their scores, best first."""
+    if np.isnan(chosen.pooled):
+        return None
+    sign, rows = comparison.metric.sign, len(comparison.target)
+    score = sign * chosen.pooled  # from here on, greater is better
+    if len(contenders := _contenders(comparison, rivals)) > 1:
+        score = min(score, _out_of_bag(np.stack([_by_block(comparison, s) for s in contenders])))
+    spread = Spread.of(sign * comparison.replicates(chosen))
+    # The new rows have their own luck, on top of that of the scored ones.
+    error = np.nan_to_num(spread.error) * (1 + rows / new_rows) ** 0.5
+    down, up = (
+        max(np.nan_to_num(reach) * error, _between_periods(comparison, chosen))
+        for reach in (spread.down, spread.up)
+    )
+    perfect, blind = (sign * value for value in _extremes(comparison))
+    if not down:  # no mistake among the scored rows does not mean none among new ones
+        down = np.nan_to_num(abs(perfect - blind)) * min(6 / min(rows, new_rows), 1)
+    up += _gain_from_all_rows(comparison, score, perfect, blind)
+    low, high = sorted([sign * (score - down), sign * max(np.fmin(score + up, perfect), score)])
+    return Expected(sign * score + 0.0, float(low), float(high) + 0.0)
+
+
+def _contenders(comparison: Comparison, rivals: list[Scores]) -> list[Scores]:
+    """Those that luck could have put on top. The rest of a long list need not be resampled."""
+    found: list[Scores] = []
+    for start in range(0, len(rivals), _BATCH):
+        batch = rivals[start : start + _BATCH]
+        in_threads(comparison.replicates, batch)
+        found += batch
+        leads = (_by_block(comparison, rivals[0]) - _by_block(comparison, s) for s in batch)
+        if all(lead.mean() > _OUT_OF_REACH * lead.std() / len(lead) ** 0.5 for lead in leads):
+            break
+    return found
+
+
+def _by_block(comparison: Comparison, scores: Scores) -> Array:
+    """What each block says of the score; their mean is the score on all rows."""
+    replicates = comparison.replicates(scores)
+    filled = replicates[~np.isnan(replicates)]
+    deviations = np.nan_to_num(replicates - (filled.mean() if len(filled) else 0))
+    return comparison.metric.sign * (scores.pooled + deviations)
+
+
+def _out_of_bag(values: Array) -> float:
+    """Bootstrap bias correction (Tsamardinos, Greasidou and Borboudakis 2018): choose on a
+    resample of the blocks, and score that choice on the blocks that it left out."""
+    drawn = draws(values.shape[1])
+    winners, left_out = (drawn @ values.T).argmax(axis=1), drawn == 0
+    if not left_out.any():
+        return np.inf
+    # Against the mean of all entries, so that the luck of the draws themselves cancels.
+    usual = values.mean(axis=0)
+    return float(usual.mean() + (values[winners] - usual)[left_out].mean())
+
+
+def _between_periods(comparison: Comparison, chosen: Scores) -> float:
+    """The test period is one more period, and they differ by more than their rows' luck."""
+    if comparison.folds.times is None:
+        return 0.0
+    blocks = _by_block(comparison, chosen)
+    periods = [part.mean() for part in np.array_split(blocks, min(_PERIODS, len(blocks)))]
+    by_fold = [score for score in chosen.by_fold if not np.isnan(score)]
+    deviations = [np.std(scores, ddof=1) for scores in (periods, by_fold) if len(scores) > 1]
+    return float(student(_PERIODS) * max(deviations, default=0))
+
+
+def _extremes(comparison: Comparison) -> tuple[float, float]:
+    """The scores of a perfect prediction, and of one that knows only the mean outcome."""
+    target = comparison.target.take(slice(None, None, len(comparison.target) // _TRIAL_ROWS + 1))
+    truth = target.as_prediction()
+    mean = np.broadcast_to(np.average(truth, 0, target.weights), truth.shape).copy()
+    return comparison.metric(Judged(target, truth)), comparison.metric(Judged(target, mean))
+
+
+def _gain_from_all_rows(
+    comparison: Comparison, score: float, perfect: float, blind: float
+) -> float:
+    """The submission learns from all rows, and each fold from fewer.
+
+    An error falls at most with the root of the rows, and only as far as rows have helped so far.
+    """
+    error, start = perfect - score, perfect - blind
+    if not 0 < error < start < np.inf:
+        return 0.0
+    return float(error * (1 - (1 - 1 / comparison.folds.count) ** 0.5) * (1 - error / start))
