@@ -173,6 +173,11 @@ def test_a_long_horizon_leaves_rows_to_learn_from_and_a_gap_is_kept():
         assert (frame["when"][held].min() - frame["when"][train].max()).days == 21
 
 
+def test_two_periods_are_each_predicted_from_the_other():
+    frame = weak(900).assign(year=np.repeat([2020, 2021, 2022], 300))
+    assert chosen(frame[:600], frame[600:]) == {"count": 2, "group": ["year"]}
+
+
 def test_a_mistyped_year_and_blank_dates_do_not_hide_the_future():
     frame = days(400)
     frame.loc[5, "when"], frame.loc[6:20, "when"] = pd.Timestamp("2202-01-01"), pd.NaT
@@ -308,3 +313,15 @@ def test_extra_rows_that_only_meet_by_chance_stay_in():
     coarse = [(weak(600, seed)[["a", "b", "y"]] > 0) * 1 for seed in (0, 1)]
     folds = loaded(coarse[0], data={"extra": [coarse[1]]})[0].workload.folds
     assert all(len(train) + len(held) == 1200 for train, held in folds.pairs())
+
+
+def test_time_folds_submit_the_mean_of_several_blends(work):
+    models = {"lr": "logistic", "ridge": "ridge"}
+    work.data(days(300), 300).run(models=models)
+    parts = [
+        work.read(f"submissions/{n}")["y"] for n in ("mean", "hill_climb", "linear", "stacking")
+    ]
+    assert work.record["submitted"] == "hedge"
+    np.testing.assert_allclose(work.read("submission")["y"], np.mean(parts, axis=0))
+    work.cli("predict", "test.csv")
+    np.testing.assert_allclose(pd.read_csv("predictions.csv")["y"], np.mean(parts, axis=0))

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from helpers import NUMBERS, THREE, table
 from sklearn.linear_model import Ridge
-from sklearn.metrics import r2_score
+from sklearn.metrics import f1_score, r2_score
 from sklearn.tree import DecisionTreeRegressor
 
 import ensemble_cli
@@ -169,3 +169,15 @@ def test_a_metric_that_wants_whole_grades_gets_them(work):
     work.run(metric="grades.missed", **settings)
     true = (work.read("submission")["y"].to_numpy() != work.truth).mean()
     assert true == pytest.approx(work.metrics["score"]["t"], abs=0.06)
+
+
+def test_a_weak_tree_is_not_outvoted_on_its_rare_class(work):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(24_000, 8))).add_prefix("x")
+    work.data(frame.assign(y=(frame["x0"] + random.logistic(size=24_000) > 2.8) * 1), 20_000)
+    work.run(models={"t": "decision_tree"})
+    vote = f1_score(work.truth, work.read("submission")["y"] > 0.5)
+    work.run(models={"t": "decision_tree"}, metric="f1")
+    assert work.fits == 0 and f1_score(work.truth, work.read("submission")["y"]) > vote + 0.02
+    work.cli("predict", "test.csv")
+    assert pd.read_csv("predictions.csv").equals(work.read("submission"))

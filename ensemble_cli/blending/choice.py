@@ -9,10 +9,11 @@ def choose(
     comparison: Comparison,
     ranked: list[Scores],
     rules: dict[str, str],
-    baseline: Scores | None = None,
+    baseline: Scores | None,
+    hedged: str | None,
 ) -> tuple[str, str]:
     """Which of `ranked` to submit, and a line that says why. `rules` gives each ensemble's rule,
-    and `baseline` stands in for the best single model.
+    and `baseline` stands in for the best single model. `hedged` must be beaten clearly.
 
     The best score, unless it belongs to a single model or a fixed average whose lead over the best
     learnt weights is noise: the best of many unlearnt scores is partly luck.
@@ -22,6 +23,10 @@ def choose(
         raise InputError(f"{problem}: no model or ensemble has the kind of output that it scores.")
     top = _simplest_of_the_best(ranked, list(comparison.scores))
     name = top.predictions.name
+    if (hedge := next((s for s in ranked if s.predictions.name == hedged), None)) is top:
+        return name, _reason(comparison, top, baseline)
+    if hedge and (gain := comparison.gain(top, hedge))[0] <= gain[1]:
+        return hedge.predictions.name, f"{name} scores better, but not by more than periods differ"
     weighted = (s for s in ranked if (rule := rules.get(s.predictions.name)) and RULES[rule].learn)
     learnt = next(weighted, top)
     if learnt is not top and rules.get(name) != "stacking" and comparison.metric.needs != "label":

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ensemble_cli.blending.resampling import Blocks, Part, Spread, score_alone
+from ensemble_cli.blending.resampling import Blocks, Part, Spread, by_period, score_alone, student
 from ensemble_cli.folds import Folds
 from ensemble_cli.metrics import METRICS, Metric, judge
 from ensemble_cli.parallel import in_threads
@@ -72,10 +72,14 @@ class Comparison:
 
     def gain(self, scores: Scores, over: Scores) -> tuple[float, float]:
         """The gain (positive is better), and the half-width of its paired 95% interval."""
-        paired = Spread.of(self.replicates(scores) - self.replicates(over))
+        differences = self.replicates(scores) - self.replicates(over)
+        paired = Spread.of(differences)
         # Errors with a long tail have differences with one, also where these rows do not show it.
         reach = max(paired.reach, (paired.reach + Spread.of(self.replicates(over)).reach) / 2)
-        return self.metric.sign * (scores.pooled - over.pooled) + 0.0, reach * paired.error
+        margin = reach * paired.error
+        if self.folds.times is not None and (count := len(periods := by_period(differences))) > 1:
+            margin = max(margin, student(count) * periods.std(ddof=1) / count**0.5)
+        return self.metric.sign * (scores.pooled - over.pooled) + 0.0, float(margin)
 
     def table(self, submitted: str | None) -> pd.DataFrame:
         models = self.ranked(models_only=True)

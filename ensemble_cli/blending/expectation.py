@@ -3,15 +3,15 @@
 import numpy as np
 
 from ensemble_cli.blending.comparison import Comparison, Scores
-from ensemble_cli.blending.resampling import Spread, draws, student
+from ensemble_cli.blending.resampling import Spread, by_period, draws
 from ensemble_cli.metrics import Judged
 from ensemble_cli.parallel import in_threads
 from ensemble_cli.predictions import Expected
 from ensemble_cli.task import Array
 
 _BATCH = 12
-_PERIODS = 5
 _OUT_OF_REACH = 3.5  # standard errors behind the top score
+_PERIOD_REACH = 2.5  # deviations; so few periods measure theirs only roughly
 _TRIAL_ROWS = 50_000
 
 
@@ -28,11 +28,11 @@ def expected_score(
     spread = Spread.of(sign * comparison.replicates(chosen))
     # The new rows have their own luck, on top of that of the scored ones.
     error = np.nan_to_num(spread.error) * (1 + rows / new_rows) ** 0.5
-    down, up = (
-        max(np.nan_to_num(reach) * error, _between_periods(comparison, chosen))
-        for reach in (spread.down, spread.up)
-    )
+    down, up = (np.nan_to_num(reach) * error for reach in (spread.down, spread.up))
     perfect, blind = (sign * value for value in _extremes(comparison))
+    if comparison.folds.times is not None:
+        down = up = _PERIOD_REACH * max(error, _between_periods(comparison, chosen))
+        up /= 1 + np.nan_to_num(up / (perfect - score) if perfect > score else 0)  # as a ratio
     if not down:  # no mistake among the scored rows does not mean none among new ones
         down = np.nan_to_num(abs(perfect - blind)) * min(6 / min(rows, new_rows), 1)
     up += _gain_from_all_rows(comparison, score, perfect, blind)
@@ -75,13 +75,9 @@ def _out_of_bag(values: Array) -> float:
 
 def _between_periods(comparison: Comparison, chosen: Scores) -> float:
     """The test period is one more period, and they differ by more than their rows' luck."""
-    if comparison.folds.times is None:
-        return 0.0
-    blocks = _by_block(comparison, chosen)
-    periods = [part.mean() for part in np.array_split(blocks, min(_PERIODS, len(blocks)))]
     by_fold = [score for score in chosen.by_fold if not np.isnan(score)]
-    deviations = [np.std(scores, ddof=1) for scores in (periods, by_fold) if len(scores) > 1]
-    return float(student(_PERIODS) * max(deviations, default=0))
+    scores = by_period(comparison.replicates(chosen)), by_fold
+    return max((float(np.std(own, ddof=1)) for own in scores if len(own) > 1), default=0.0)
 
 
 def _extremes(comparison: Comparison) -> tuple[float, float]:

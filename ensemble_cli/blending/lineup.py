@@ -8,10 +8,12 @@ from graphlib import CycleError, TopologicalSorter
 from ensemble_cli.config.schema import EnsembleSpec
 from ensemble_cli.errors import SettingError, counted, some, suggestion
 from ensemble_cli.metrics import Metric
-from ensemble_cli.predictions import Output
+from ensemble_cli.predictions import Output, model_output
 from ensemble_cli.rules import RULES
 from ensemble_cli.task import Task
 
+HEDGE = "hedge"
+_HEDGED = ("mean", "hill_climb", "linear", "stacking")
 _ANY_RULE = {"rule", "of", "threshold", "calibrate"}
 
 
@@ -150,7 +152,9 @@ def _output(spec: EnsembleSpec, members: dict[str, Candidate], task: Task) -> Ou
     return "score" if (returns == "score" or has_scores) and not spec.calibrate else "probability"
 
 
-def default_lineup(models: dict[str, Candidate], task: Task, metric: Metric) -> list[Ensemble]:
+def default_lineup(
+    models: dict[str, Candidate], task: Task, metric: Metric, by_time: bool
+) -> list[Ensemble]:
     """Every rule that suits the task and the metric, over the members that it can take."""
     lineup = []
     for name, spec in _default_specs(task):
@@ -162,7 +166,16 @@ def default_lineup(models: dict[str, Candidate], task: Task, metric: Metric) -> 
             spec = spec.model_copy(update={"k": len(own) // 2 + 1}) if name == "k_of_n" else spec
             unique = name if name not in models else f"{name}_ensemble"
             lineup.append(Ensemble(unique, spec, list(own), output, declared=False))
-    return lineup
+    return [*lineup, *_hedge(lineup, models, task)] if by_time else lineup
+
+
+def _hedge(lineup: list[Ensemble], models: dict[str, Candidate], task: Task) -> Iterator[Ensemble]:
+    """Weights from a period or two fit those periods, so several ways to weigh are averaged."""
+    output = model_output(task)
+    blends = [e for e in lineup if e.spec.rule in _HEDGED and e.output == output]
+    names = [e.name for e in blends if not (e.spec.weights or e.spec.smooth)]
+    if len(names) > 1 and HEDGE not in models:
+        yield Ensemble(HEDGE, EnsembleSpec(rule="mean"), names, output, declared=False)
 
 
 def _default_specs(task: Task) -> Iterator[tuple[str, EnsembleSpec]]:

@@ -11,6 +11,7 @@ from ensemble_cli.task import Array, Target
 
 _BLOCKS = 40
 _LARGE_BLOCK = 1000  # rows; such a block can be scored on its own
+_PERIODS = 5
 _DRAWS = 1000
 _FURTHEST = 8  # standard errors; one huge value would otherwise make an interval endless
 
@@ -57,6 +58,12 @@ class Blocks:
         weights = self.target.weights.copy()
         weights[rows] = 0
         return -(len(self._parts) - 1) * self.metric(judged, weights)
+
+
+def by_period(replicates: Array) -> Array:
+    """Consecutive blocks are alike, so they are also taken together, as a few longer periods."""
+    filled = replicates[~np.isnan(replicates)]
+    return np.array([part.mean() for part in np.array_split(filled, _PERIODS) if len(part)])
 
 
 @cache

@@ -96,15 +96,20 @@ class Plan:
             peers = [s for s in self.slots if s.seed == slot.seed and s.split is not None]
             if any(peer.need in ("folds", "fit") for peer in peers):
                 return False
-            counts = [
-                p.about["rounds"] or 1 for p in (peers if folds.times is None else peers[-1:])
-            ]
-            slot.rounds = round(_REFIT_ROUNDS * sum(counts) / len(counts))
+            slot.rounds = self._refit_rounds(peers)
         ingredients = self.ingredients
         if moved := specs.moved_seeds(self.spec, slot.seed - self.seed):
             ingredients = ingredients | {"its other seeds": digest(moved)}
         slot.base_key = keys.of_fit(ingredients, folds, slot.split, slot.seed, slot.rounds)
         return True
+
+    def _refit_rounds(self, peers: list[Slot]) -> int:
+        folds, counts = self.setting.workload.folds, [peer.about["rounds"] or 1 for peer in peers]
+        if folds.times is None:
+            return round(_REFIT_ROUNDS * sum(counts) / len(counts))
+        # A period unlike those before it stops a fit too soon, so the longest fit is the guide.
+        growth = len(folds.times) / len(folds.training(peers[-1].split))
+        return round(_REFIT_ROUNDS * min(growth, 2) * max(counts))
 
     def look_up(self, slot: Slot) -> None:
         store, slot.need = self.setting.store, "fit"

@@ -8,7 +8,7 @@ import pandas as pd
 from ensemble_cli.blending import diversity
 from ensemble_cli.blending.comparison import Comparison
 from ensemble_cli.blending.crossfit import Blend, Blender
-from ensemble_cli.blending.lineup import Ensemble, default_lineup, narrowed
+from ensemble_cli.blending.lineup import HEDGE, Ensemble, default_lineup, narrowed
 from ensemble_cli.errors import RunError, some
 from ensemble_cli.predictions import Expected, Predictions
 from ensemble_cli.rules import stacking
@@ -17,7 +17,7 @@ from ensemble_cli.workflow.session import Session
 from ensemble_cli.workflow.team import Team
 from ensemble_cli.workflow.train import OutOfTimeError
 
-_FIRST_WHEN_SHORT_OF_TIME = ("hill_climb", "log_pool", "linear", "mean", "stacking")
+_FIRST_WHEN_SHORT_OF_TIME = ("hill_climb", "log_pool", "linear", "mean", "stacking", HEDGE)
 _DEFAULT_STACK_CELLS = 40_000_000
 _DEFAULT_STACK_COLUMNS = 600
 _DEFAULT_STACK_PRODUCTS = 400_000_000  # rows times weights; only many classes come to so much
@@ -107,7 +107,9 @@ def _lineup(session: Session, team: Team, comparison: Comparison) -> list[Ensemb
         if not (comparison.own_folds_only and made.other_folds)
     ]
     finished = {name: team.candidates[name] for name in trusted or team.predictions}
-    lineup = default_lineup(finished, session.task, session.metric)
+    lineup = default_lineup(
+        finished, session.task, session.metric, comparison.folds.times is not None
+    )
     return [_affordable(e, session, comparison) if e.spec.rule == "stacking" else e for e in lineup]
 
 
@@ -128,7 +130,9 @@ def _in_build_order(lineup: list[Ensemble], session: Session) -> list[Ensemble]:
     if session.deadline is None or any(ensemble.declared for ensemble in lineup):
         return lineup
     place = {rule: index for index, rule in enumerate(_FIRST_WHEN_SHORT_OF_TIME)}
-    return sorted(lineup, key=lambda ensemble: place.get(ensemble.spec.rule, len(place)))
+    return sorted(
+        lineup, key=lambda e: place.get(e.name if e.name in place else e.spec.rule, len(place))
+    )
 
 
 def _build(

@@ -24,7 +24,8 @@ def check_ensembles(team: Team, session: Session) -> None:
             raise error.under("ensembles", name, "meta") from None
     ensembles = team.declared_ensembles
     if ensembles is None:
-        ensembles = default_lineup(team.candidates, session.task, session.metric)
+        by_time = session.dataset.workload.folds.times is not None
+        ensembles = default_lineup(team.candidates, session.task, session.metric, by_time)
     tuned = [
         f"{m}_tuned"
         for m in team.candidates

@@ -22,6 +22,7 @@ from ensemble_cli.training.pool import WorkerLostError
 from ensemble_cli.training.scheduler import Outcome, Scheduler
 from ensemble_cli.training.timed import TimedScheduler
 from ensemble_cli.workflow import devices, timing
+from ensemble_cli.workflow.outvoted import loses_rare_classes, with_one_fit
 from ensemble_cli.workflow.session import Session
 from ensemble_cli.workflow.workers import lost_worker
 
@@ -157,6 +158,9 @@ class Trainer:
     def _finished(self, member: Member) -> None:
         session, workload = self.session, self.session.dataset.workload
         oof, test = self._values(member, workload)
+        if loses_rare_classes(oof[workload.folds.scored], workload.scored, session.metric):
+            member = with_one_fit(member)
+            test = member.test_values(session.store)
         self.outcome.members[member.name] = member
         self.predictions[member.name] = made = Predictions(
             member.name,

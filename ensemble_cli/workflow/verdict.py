@@ -4,7 +4,7 @@ from ensemble_cli.blending.choice import choose
 from ensemble_cli.blending.comparison import Comparison, Scores
 from ensemble_cli.blending.crossfit import Blend, Blender
 from ensemble_cli.blending.expectation import expected_score
-from ensemble_cli.blending.lineup import Ensemble
+from ensemble_cli.blending.lineup import HEDGE, Ensemble
 from ensemble_cli.config.schema import EnsembleSpec
 from ensemble_cli.errors import some
 from ensemble_cli.outputs.numbers import as_score
@@ -41,7 +41,8 @@ def pick(
     if wanted != "best":
         session.listener.note(f"This run lacks {wanted}, so the best of the rest is submitted.")
     rules = {name: blend.fitted.ensemble.spec.rule for name, blend in blends.items()}
-    return choose(comparison, _eligible(session, comparison), rules, baseline)
+    hedged = HEDGE if HEDGE in blends and not blends[HEDGE].fitted.ensemble.declared else None
+    return choose(comparison, _eligible(session, comparison), rules, baseline, hedged)
 
 
 def _eligible(session: Session, comparison: Comparison) -> list[Scores]:

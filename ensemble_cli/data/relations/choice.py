@@ -64,28 +64,29 @@ class Relation:
 
     def choose(self, base: FoldSpec) -> Choice:
         """`base` has the seed and, if --folds gave it, the count."""
+        settings, why = self._mirror(base.count, "count" in base.model_fields_set)
+        features = [pair.name for pair in self.evidence.pairs if pair.is_feature]
+        if [settings.get("group")] == features:  # there must be something to learn from
+            settings["group"] = features
+        return Choice(FoldSpec.model_validate(base.changed() | settings), why)
+
+    def _mirror(self, count: int, is_fixed: bool) -> tuple[dict[str, Any], str]:
         future, stretches, grouping = self._found
-        is_fixed = "count" in base.model_fields_set
-
-        def choice(settings: dict[str, Any], why: str) -> Choice:
-            return Choice(FoldSpec.model_validate(base.changed() | settings), why)
-
-        if future and (settings := future.settings(base.count, is_fixed)):
-            if grouping is None or not self._spans_periods(grouping, future, settings):
-                return choice(settings, future.why)
-            if _can_go_without(grouping, future, settings):
-                both = settings | grouping.settings | {"count": settings["count"]}
-                return choice(both, f"{future.why}; {grouping.why}")
-        if stretches and base.count <= 10:
-            return choice(stretches.settings, stretches.why)
+        if future and (timed := future.settings(count, is_fixed) or future.settings(count, False)):
+            if grouping is None or not self._spans_periods(grouping, future, timed):
+                return timed, future.why
+            if _can_go_without(grouping, future, timed):
+                return timed | grouping.settings, f"{future.why}; {grouping.why}"
+        if stretches:
+            return stretches.settings | {"count": min(count, stretches.count)}, stretches.why
         if grouping:
-            count = min(base.count, len(grouping.overlap.sizes))
-            return choice(grouping.settings | {"count": count}, grouping.why)
+            groups = len(grouping.overlap.sizes)
+            return grouping.settings | {"count": min(count, groups)}, grouping.why
         if future:
-            return choice({}, f"{future.why}, but there are too few periods to mirror that")
+            return future.without_order(count)
         if self._has_test:
-            return choice({}, "the test rows relate to training as held-out rows do")
-        return choice({}, "the training rows look independent")
+            return {}, "the test rows relate to training as held-out rows do"
+        return {}, "the training rows look independent"
 
     def _spans_periods(self, grouping: Grouping, future: Future, settings: dict[str, Any]) -> bool:
         """Whether time folds would know groups that the test rows do not."""
@@ -102,7 +103,7 @@ class Relation:
             or (grouping and self._splits_groups(grouping, folds))
         )
         advice = f"`folds: {mirror.text}` mirrors the data; so does leaving the key out."
-        if flatters and not mirror.is_plain:
+        if flatters and not mirror.is_plain and _kind(spec) != _kind(mirror.spec):
             return f"These folds may flatter: {mirror.why}. {advice}"
         if mirror.is_plain and not future and (why := self._too_strict(spec)):
             return f"These folds may be too strict: {why}. {advice}"
@@ -124,6 +125,10 @@ class Relation:
             share, found = Overlap.of(pair.train, pair.test).across, "have a known"
         is_clear = share > 0.5 and excess(share, len(pair.test), 0, len(pair.train)) > 6
         return f"{share:.0%} of the test rows {found} {pair.name!r}" if is_clear else None
+
+
+def _kind(spec: FoldSpec) -> dict[str, Any]:
+    return spec.model_dump(exclude={"count", "seed", "repeats"})
 
 
 def _whole(value: Any) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,10 @@ class Clock:
     @property
     def name(self) -> str:
         return ", ".join(map(repr, self.columns))
+
+    @property
+    def blanks(self) -> dict[str, bool]:
+        return {"blanks": True} if np.isnan(self.train).any() else {}
 
     @cached_property
     def moments(self) -> Array:
@@ -94,9 +99,17 @@ class Future:
             if learnt(horizon) < _LEAST_LEARNT:
                 return None
         time = clock.columns if len(clock.columns) > 1 else clock.columns[0]
-        settings = {"count": found, "time": time, "horizon": horizon, "gap": gap}
-        more = {"series": clock.series, "blanks": bool(np.isinf(ordered[0]))}
-        return {key: value for key, value in (settings | more).items() if value}
+        settings: dict[str, Any] = {"count": found, "time": time, "horizon": horizon, "gap": gap}
+        settings |= {"series": clock.series, **clock.blanks}
+        return {key: value for key, value in settings.items() if value}
+
+    def without_order(self, count: int) -> tuple[dict[str, Any], str]:
+        """With too few periods for time folds, each can still be predicted from the others."""
+        clock = self.clock
+        if len(clock.moments) < 2 or clock.series:
+            return {}, f"{self.why}, but there are too few periods to mirror that"
+        count = min(count, len(clock.moments))
+        return {"count": count, "group": clock.columns, **clock.blanks}, self.why
 
 
 def rounded(length: float) -> float:
@@ -131,7 +144,8 @@ def find_future(evidence: Evidence, differs_beside: Callable[[str], bool]) -> Fu
 
 
 def _clocks(evidence: Evidence) -> Iterator[Clock]:
-    usable = [p for p in evidence.pairs if p.kind != "level" and np.isnan(p.train).mean() < 0.2]
+    amounts = [pair for pair in evidence.pairs if pair.kind != "level"]
+    usable = [pair for pair in amounts if np.isnan(pair.train[evidence.sample]).mean() < 0.2]
     for pair in sorted(usable, key=lambda pair: pair.kind != "date"):
         if pair.kind == "date" or names.suggests_time(pair.name):
             yield _clock(pair)
@@ -155,12 +169,15 @@ def _is_later(clock: Clock) -> bool:
 def _by_series(clocks: list[Clock], evidence: Evidence) -> Iterator[Clock]:
     """Times that count back from the last training row of each shop, city or customer."""
     codes = [p for p in evidence.pairs if p.kind == "level" or names.suggests_code(p.name)]
-    for clock in clocks[:2]:
-        for code in codes[:_MOST_SERIES_COLUMNS]:
-            if clock.test is None or code.test is None or np.isnan(code.train).any():
-                continue
-            ends = series_ends(clock.train, code.train)
+    for clock, code in product(clocks[:2], codes[:_MOST_SERIES_COLUMNS]):
+        if clock.test is None or code.test is None or np.isnan(code.train).any():
+            continue
+        for rows in (evidence.sample, slice(None)):  # the sample rules out most
+            ends = series_ends(clock.train[rows], code.train[rows])
             test = clock.test - ends.reindex(code.test).to_numpy()
+            if np.sum(test > 0) <= _MOSTLY * np.sum(~np.isnan(test)):
+                break
+        else:
             share, by_chance = float(np.mean(test > 0)), len(ends) / (len(ends) + len(code.train))
             if share > _MOSTLY and excess(share, len(test), by_chance, len(code.train)) > 6:
                 train = clock.train - ends.reindex(code.train).to_numpy()
@@ -173,7 +190,7 @@ def _counters(evidence: Evidence) -> Iterator[Clock]:
     for pair in evidence.pairs:
         if pair.kind != "number" or pair.test is None or names.suggests_entity(pair.name):
             continue
-        if _in_order(pair.train) > 0.99 and (clock := _clock(pair)).later > 0.99:
+        if _in_order(pair.train[evidence.sample]) > 0.99 and (clock := _clock(pair)).later > 0.99:
             is_sorted_by_target = _in_order(evidence.target.y) > 0.995
             if not is_sorted_by_target and _by_period(pair.train, evidence).neighbours_are_alike:
                 yield clock
@@ -232,8 +249,12 @@ class Stretches:
 
     @property
     def settings(self) -> dict[str, Any]:
-        blanks = {"blanks": True} if np.isnan(self.clock.train).any() else {}
-        return {"group": self.clock.columns, "span": self.span, **blanks}
+        return {"group": self.clock.columns, "span": self.span, **self.clock.blanks}
+
+    @property
+    def count(self) -> int:
+        moments = self.clock.moments
+        return len(np.unique((moments - moments[0]) // self.span))
 
 
 def find_stretches(evidence: Evidence) -> Stretches | None:
