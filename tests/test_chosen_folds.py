@@ -316,7 +316,10 @@ def test_extra_rows_that_only_meet_by_chance_stay_in():
 
 
 def test_time_folds_submit_the_mean_of_several_blends(work):
-    models = {"lr": "logistic", "ridge": "ridge"}
+    models = {
+        name: {"type": "random_forest", "params": {"n_estimators": 20, "random_state": seed}}
+        for seed, name in enumerate("pqr")
+    }
     work.data(days(300), 300).run(models=models)
     parts = [
         work.read(f"submissions/{n}")["y"] for n in ("mean", "hill_climb", "linear", "stacking")

@@ -145,7 +145,7 @@ def _build(
         return None
     if lacking and (planned.spec.of or session.project.options.only):
         note(f"{planned.name} goes without {lacking}.")
-    if session.deadline is not None:
+    if session.deadline is not None and ensemble.name != HEDGE:  # which is cheap, and submitted
         needed = (
             timing.rule_seconds(session, ensemble)
             + timing.writing_seconds(session, len(available)) / 2
