@@ -46,12 +46,13 @@ class LocalPool:
     def has_room(self) -> bool:
         return sum(worker.threads for worker in self._busy()) < self.slots
 
-    def _idle(self) -> Worker:
+    def _idle(self, gpu: int | None = None) -> Worker:
+        """One that last used this GPU, if possible: each that ever did holds some of its memory."""
         for dead in [w for w in self.workers if w.process.poll() is not None and not w.is_busy]:
             self._remove(dead)
         if not (idle := [worker for worker in self.workers if not worker.is_busy]):
             self.workers.append(Worker(self.scratch))
-        return idle[0] if idle else self.workers[-1]
+        return max(idle, key=lambda worker: worker.gpu == gpu) if idle else self.workers[-1]
 
     def prepare(self, models: list[ModelSpec], jobs: int) -> None:
         wanted = min(jobs, self.slots, max(int(usable_memory() / _WORKER_BYTES / 2), 1))
@@ -76,11 +77,12 @@ class LocalPool:
             or self._ends_sooner_by_waiting(demand, cores, busy)
         ):
             return None
-        side_by_side = max(min(demand.waiting, int(spare / memory)), 1)
+        able = demand.waiting - max(demand.for_gpus - len(gpus), 0)
+        side_by_side = max(min(able, int(spare / memory)), 1)
         fair = max((cores - demand.reserved) // side_by_side, 1)
         threads = demand.threads or min(fair, demand.useful_threads)
         job = replace(job, threads=threads, gpu=gpus[0] if job.wants_gpu else None)
-        chosen = self._idle()
+        chosen = self._idle(job.gpu)
         chosen.threads, chosen.memory, chosen.gpu = threads, memory, job.gpu
         chosen.due = demand.seconds and time.monotonic() + demand.seconds / threads**_SCALING
         if job.seconds is not None:  # a job's time must not go on imports

@@ -24,6 +24,7 @@ class Demand:
     memory: float
     waiting: int  # jobs that take any number of threads
     reserved: int = 0  # the threads of the other waiting jobs
+    for_gpus: int = 0  # how many of `waiting` need a GPU
     useful_threads: int = 1 << 16
     seconds: float | None = None  # known once a fit of the same model has ended
     alone: bool = False  # its worker died once, perhaps for want of memory

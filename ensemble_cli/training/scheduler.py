@@ -99,6 +99,7 @@ class Scheduler:
             plan.memory,
             waiting=fixed.count(None) + len(self.waiting),
             reserved=sum(filter(None, fixed)),
+            for_gpus=sum(other.plan.wants_gpu and not other.plan.threads for other in ready),
             useful_threads=plan.size.cells // _CELLS_PER_THREAD + 1,
             seconds=self.estimates.measured(plan) if fit.slot.need == "fit" else None,
             alone=fit.alone,
