@@ -2,6 +2,7 @@
 
 import inspect
 import tempfile
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +32,11 @@ from ensemble_cli.models.base import (
     tried,
 )
 from ensemble_cli.models.specs import CATBOOST_ROUNDS, CPU_ONLY
+from ensemble_cli.models.stopping import Loss, Stopper
 from ensemble_cli.task import Array, Target, Task
 
 _TOKEN_ROWS = 200
+_GPU_PATIENCE = 3  # times the model's, so that each part's own has nearly always run out
 _LOSSES = {"binary": "Logloss", "multiclass": "MultiClass", "regression": "RMSE"}
 
 
@@ -96,27 +99,60 @@ def fit(fit: Fit) -> Booster:
     params = _params(fit.params, task, fit.context)
     train = _pool(fit.x, fit.target, fit.categorical, threads)
     watched = [_pool(x, target, fit.categorical, threads) for x, target in fit.watched]
-    eval_set = _eval_set(fit, params, watched)
-    model = _class_for(task.is_regression)(**params | _round_settings(fit, params, bool(eval_set)))
     watcher = _Watcher(
         fit, params["iterations"], str(params.get("eval_metric", params["loss_function"]))
     )
-    booster = Booster(model, fit.categorical, task.is_regression)
-    if fit.context.gpu is None:
-        needs_watching = watched or fit.context.rounds or fit.context.pace != Pace()
-        model.fit(train, eval_set=eval_set or None, callbacks=[watcher] if needs_watching else None)
+    if fit.context.gpu is not None:
+        return _fit_on_gpu(fit, params, train, watched, watcher)
+    needs_watching = watched or fit.context.rounds or fit.context.pace != Pace()
+    callbacks = [watcher] if needs_watching else None
+    model = _trained(fit, params, train, watched or _token_rows(fit, params), callbacks=callbacks)
+    return Booster(model, fit.categorical, task.is_regression)
+
+
+def _fit_on_gpu(
+    fit: Fit, params: dict[str, Any], train: cb.Pool, watched: list[cb.Pool], watcher: "_Watcher"
+) -> Booster:
+    """A GPU takes no callback, and watches one set at most. So CatBoost's own detector watches the
+    parts together, with patience to spare, and each part's round is chosen afterwards."""
+    if fit.stopper:
+        wait = int(_GPU_PATIENCE * fit.stopper.patience)
+        model = _trained(fit, params, train, [_together(fit)], early_stopping_rounds=wait)
+        losses = watcher.losses(model, watched)
+        if len(losses) < params["iterations"] and not _ends(deepcopy(fit.stopper), losses):
+            # One part's labels must not cut short the search for the other's best round.
+            model = _trained(fit, params, train, _token_rows(fit, params))
+            losses = watcher.losses(model, watched)
+        _ends(fit.stopper, losses)
     else:
-        model.fit(train, eval_set=eval_set or None)
-        booster.rounds = fit.context.rounds and min(fit.context.rounds, model.tree_count_)
-        watcher.replay(model, watched)
+        model = _trained(fit, params, train, _token_rows(fit, params))
+    booster = Booster(model, fit.categorical, fit.target.task.is_regression)
+    booster.rounds = fit.context.rounds and min(fit.context.rounds, model.tree_count_)
     return booster
 
 
-def _eval_set(fit: Fit, params: dict[str, Any], watched: list[cb.Pool]) -> list[cb.Pool]:
-    """The automatic learning rate is higher with an eval_set. So a refit gets a token one, to
-    keep the rate at which its rounds were counted; as does a GPU, which cannot watch two."""
-    if watched and fit.context.gpu is None:
-        return watched
+def _ends(stopper: Stopper, losses: list[list[Loss]]) -> bool:
+    return any(map(stopper.has_ended, losses))
+
+
+def _trained(
+    fit: Fit, params: dict[str, Any], train: cb.Pool, eval_set: list[cb.Pool], **options: Any
+) -> cb.CatBoost:
+    settings = params | _round_settings(fit, params, bool(eval_set))
+    model = _class_for(fit.target.task.is_regression)(**settings)
+    return model.fit(train, eval_set=eval_set or None, **options)
+
+
+def _together(fit: Fit) -> cb.Pool:
+    rows, targets = zip(*fit.watched, strict=True)
+    weight = None if fit.target.weight is None else np.concatenate([t.weights for t in targets])
+    target = Target(fit.target.task, np.concatenate([t.y for t in targets]), weight)
+    return _pool(np.concatenate(rows), target, fit.categorical, fit.context.threads)
+
+
+def _token_rows(fit: Fit, params: dict[str, Any]) -> list[cb.Pool]:
+    """The automatic learning rate is higher with an eval_set. So a fit that watches nothing gets
+    a token one, to keep the rate at which its rounds were counted."""
     if not fit.spec.early_stopping or params.keys() & {"learning_rate", "eta"}:
         return []
     rows = slice(None, None, len(fit.x) // _TOKEN_ROWS + 1)
@@ -144,6 +180,8 @@ def _params(given: dict[str, Any], task: Task, context: Context) -> dict[str, An
     params["loss_function"] = _loss(params, task)
     if context.gpu is not None:
         params |= {"task_type": "GPU", "devices": str(context.gpu)}
+        if "subsample" in params:  # which a GPU's default bootstrap refuses
+            params.setdefault("bootstrap_type", "Bernoulli")
     return params | {
         "random_seed": context.seed,
         "thread_count": context.threads,
@@ -173,15 +211,12 @@ class _Watcher:
         losses = [self.sign * self._history(part)[-1] for part in parts]
         return not self.fit.stop_after(info.iteration, self.rounds, losses)
 
-    def replay(self, model: cb.CatBoost, watched: list[cb.Pool]) -> None:
-        """A GPU fit takes no callback, so it runs in full and is judged afterwards."""
+    def losses(self, model: cb.CatBoost, watched: list[cb.Pool]) -> list[list[Loss]]:
+        """What the callback would have seen: each round's loss on each part."""
         with tempfile.TemporaryDirectory() as folder:  # `eval_metrics` would write catboost_info/
             options = 0, 0, 1, self.fit.context.threads, folder, folder, False, None
             scores = [model._eval_metrics(pool, [self.metric], *options) for pool in watched]
-        histories = [self._history(by_metric) for by_metric in scores]
-        for losses in zip(*histories, strict=True):
-            if self.fit.stopper and self.fit.stopper.has_ended([self.sign * x for x in losses]):
-                break
+        return (self.sign * np.transpose([self._history(part) for part in scores])).tolist()
 
     def _history(self, by_metric: dict[str, list[float]]) -> list[float]:
         stem = self.metric.partition(":")[0]

@@ -34,7 +34,7 @@ PATIENCE = (
     "od_wait",
 )
 CATBOOST_ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")
-CPU_ONLY = ("rsm", "colsample_bylevel")  # of CatBoost's parameters
+CPU_ONLY = ("rsm", "colsample_bylevel", "monotone_constraints")  # of CatBoost's parameters
 _CATBOOST_WAIT = 20
 _LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
 
@@ -158,7 +158,8 @@ def fixed_threads(spec: ModelSpec, task: Task) -> int | None:
     """None for a model that may have any number."""
     core = innermost(spec)
     if core.type == "catboost":
-        return core.params.get("thread_count", 1 if _backtracks(core.params, task) else None)
+        needs_one = core.device != "cuda" and _backtracks(core.params, task)
+        return core.params.get("thread_count", 1 if needs_one else None)
     if any(core.params.get(name) == value for name, value in _ONE_THREAD_ONLY.items()):
         return 1
     return None if type_of(core.type).threaded or "n_jobs" in core.params else 1

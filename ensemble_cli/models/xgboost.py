@@ -74,6 +74,8 @@ def check(spec: ModelSpec, task: Task, context: Context) -> None:
     check_unused(spec.params, ["callbacks"], "To stop early, set the model's early_stopping.")
     if np.size(spec.params.get("quantile_alpha", 0.5)) > 1:
         raise SettingError(("params", "quantile_alpha"), "has several values. Use one per model.")
+    if spec.device == "cuda" and spec.params.get("tree_method") == "exact":
+        raise SettingError(("params", "tree_method"), "is exact, which a GPU lacks. Use hist.")
     with tried(spec.params, "XGBoost") as plain:
         rows = xgb.DMatrix(np.eye(2), [0, 1], nthread=1)
         xgb.Booster(_params(plain, task, context), [rows]).save_config()

@@ -16,9 +16,10 @@ def placed(models: dict[str, ModelSpec], session: Session) -> dict[str, ModelSpe
         }
     if device is None:
         return models
-    able = find_gpus(session, models, "--device cuda")
-    if "lightgbm" not in able and any(_core(spec).type == "lightgbm" for spec in models.values()):
-        session.listener.note("This build of LightGBM has no CUDA, so its models use the CPU.")
+    # LightGBM's CUDA build crashed on categories, and gained little even on a million rows.
+    able = set(find_gpus(session, models, "--device cuda")) - {"lightgbm"}
+    if any(_core(spec).type == "lightgbm" and not _core(spec).device for spec in models.values()):
+        session.listener.note("LightGBM models use the CPU, unless they say `device: cuda`.")
     declared = session.project.config.models
     return {
         name: (_moved if name in declared else on_device)(spec, "cuda")
