@@ -16,8 +16,11 @@ from ensemble_cli.task import Array
 UNSCORED = -1
 _GOES_WITH = {
     "whole": ("group", "duplicates"),
+    "near": ("duplicates",),
     "span": ("group",),
+    "prefix": ("group",),
     "horizon": ("time",),
+    "backwards": ("time",),
     "gap": ("horizon",),
     "series": ("horizon",),
 }

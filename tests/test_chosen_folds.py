@@ -80,6 +80,32 @@ def test_a_random_split_raises_no_alarm_whatever_its_rows_share(rows, test_rows,
     assert dataset.folds.text == "5" and "test rows" not in notes
 
 
+def odd_column(random, rows, total):
+    at, size = np.arange(total), random.choice([1, 2, 7, total // 3 + 1])
+    shapes = [at // size, at % size, -at, random.normal(size=total)[at // size], (at >= rows) * 1]
+    values = pd.Series(shapes[random.integers(5)] * 1.0)
+    spellings = [values, values.map("v{}_1".format), pd.to_datetime(values, unit="D")]
+    filled = [at >= 0, at >= 0, random.random(total) > 0.1, at < rows, at >= rows - 2]
+    return spellings[random.integers(3)].where(filled[random.integers(5)])
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@settings(max_examples=120)
+@given(st.sampled_from([12, 31, 80, 400]), st.sampled_from([1, 6, 25, 300]), st.integers(0, 10**6))
+def test_any_table_gets_folds_that_its_setting_repeats(rows, test_rows, seed):
+    random, total = np.random.default_rng(seed), rows + test_rows
+    names = random.choice(["date", "year", "month", "patient", "shop_id", "p", "q"], 3, False)
+    frame = weak(total)[["a", "b"]].assign(**{n: odd_column(random, rows, total) for n in names})
+    frame["y"] = (
+        random.normal(size=total)[np.arange(total) // 4] + random.choice([0, 0.1]) * frame.index
+    )
+    dataset, _ = loaded(frame[:rows], frame[rows:])
+    assert all(len(train) and len(held) for train, held in dataset.workload.folds.pairs())
+    again, notes = loaded(frame[:rows], frame[rows:], folds=yaml.safe_load(dataset.folds.text))
+    assert (again.workload.folds.labels == dataset.workload.folds.labels).all()
+    assert "These folds" not in notes
+
+
 @pytest.mark.parametrize("has_test", [True, False])
 def test_independent_rows_get_scikit_learns_folds_even_if_sorted_by_target(has_test):
     train = (
@@ -134,6 +160,40 @@ def test_hospitals_come_before_their_patients_and_blanks_do_no_harm():
     frame = frame.rename(columns={"who": "patient_id"})
     frame.loc[::97, "hospital"] = None
     assert chosen(frame[:1500], frame[1500:]) == {"count": 5, "group": "hospital", "blanks": True}
+
+
+@pytest.mark.parametrize(
+    ("marks", "setting"),
+    [
+        ({"id": lambda f: "P" + f["who"].astype(str) + "_" + f.index.astype(str)}, "id"),
+        ({"site": lambda f: f["who"] * 7 % 23, "plot": lambda f: f["who"] % 19}, ["site", "plot"]),
+        ({"patient_id": lambda f: f["who"] % 300}, "patient_id"),
+    ],
+)
+def test_groups_are_found_in_a_prefix_in_two_columns_and_under_reused_codes(marks, setting):
+    frame = visits(430)
+    marked = frame.assign(**marks).drop(columns="who")
+    dataset, _ = loaded(marked[:1500], marked[1500:])
+    assert dataset.folds.spec.group == setting
+    assert max(known_shares(dataset.workload.folds, frame["who"][:1500])) == 0
+
+
+def test_copies_with_a_little_noise_stay_together():
+    frame = weak(400).loc[np.arange(400).repeat(3)]
+    frame[list("abcde")] += np.random.default_rng(0).normal(size=(1200, 5)) / 100
+    folds = loaded(frame.reset_index(drop=True), weak(500, 1))[0].workload.folds
+    assert max(known_shares(folds, frame.index)) == 0
+
+
+def test_a_few_sites_with_unlike_outcomes_do_not_turn_the_ranking_round(work):
+    frame, rates = weak(5000), np.array([-2, -1, 0, 1, 2] * 2).repeat(500)
+    y = frame["a"] / 2 + rates + np.random.default_rng(1).logistic(size=5000) > 0
+    work.data(frame.assign(y=y * 1, site=[f"s{n // 500}" for n in range(5000)]), 2500)
+    work.run(models={"lr": "logistic", "bayes": "naive_bayes"})
+    meta, true = work.read("meta_train"), roc_auc_score(work.truth, work.read("submission")["y"])
+    assert roc_auc_score(meta["y"], meta["lr"]) < 0.5 and true > 0.57
+    assert work.record["expected"]["score"] == pytest.approx(true, abs=0.04)
+    assert 0 <= work.record["expected"]["low"] < true
 
 
 def test_a_new_level_or_a_shifted_range_is_no_group():
@@ -205,6 +265,21 @@ def test_time_is_found_in_year_and_month_in_each_series_and_in_a_counter():
     assert chosen(counted[:1700], counted[1700:]) == 5
     counted["b"] += counted["id"] / 700
     assert chosen(counted[:1700], counted[1700:])["time"] == "id"
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_time_is_found_by_its_values_under_any_name_and_in_any_order(sign):
+    frame = weak(3000).assign(неделя=sign * np.arange(60).repeat(50))
+    frame["y"] = frame["a"] + np.random.default_rng(2).normal(size=60).cumsum().repeat(50)
+    train = frame[:2700].sample(frac=1, random_state=0)
+    for before, held in loaded(train, frame[2700:])[0].workload.folds.pairs():
+        weeks = train["неделя"].abs().to_numpy()
+        assert weeks[before].max() < weeks[held].min() and len(set(weeks[held])) == 6
+
+
+def test_a_test_period_that_the_folds_cannot_reach_is_pointed_out():
+    frame = days(600)
+    assert "2.5 times as far ahead" in loaded(frame[:1800], frame[1800:])[1]
 
 
 def test_stretches_of_time_inside_the_training_period_are_mirrored():
@@ -294,7 +369,7 @@ def test_the_score_is_honest_and_init_and_resolved_repeat_the_folds(work, kind):
     assert work.fits == 0 and "These folds" not in reply.err
     reply = work.run(models=MEMORY, folds=5)
     assert work.record["expected"]["score"] > expected["score"] + 0.05
-    assert "may flatter" in reply.err and "may flatter" in work.text("report.html")
+    assert "may flatter" in reply.out and "may flatter" in work.text("report.html")
 
 
 def test_an_extra_copy_stays_out_of_the_fit_that_predicts_its_row(work):
@@ -309,6 +384,20 @@ def test_an_extra_copy_stays_out_of_the_fit_that_predicts_its_row(work):
         assert set(range(600, 1050)) - set(train) == {600 + row for row in held if row < 400}
 
 
+def test_an_extra_copy_is_known_in_spite_of_a_flag_or_a_rounded_column():
+    train = weak(500).assign(source=0)
+    extra = pd.concat([train, weak(100, 1)]).assign(source=1, b=lambda f: f["b"].round(1))
+    for before, held in loaded(train, data={"extra": [extra]})[0].workload.folds.pairs():
+        assert set(range(500, 1100)) - set(before) == set(held + 500)
+
+
+def test_blanks_in_extra_rows_do_not_stop_chosen_folds():
+    frame = days(200)
+    extra = frame[:50].assign(a=0.0, when=frame["when"].where(frame.index % 2 == 0))
+    folds = loaded(frame[:1000], frame[1000:], data={"extra": [extra]})[0].workload.folds
+    assert set(range(1000, 1050)) <= set(folds.training(0))
+
+
 def test_extra_rows_that_only_meet_by_chance_stay_in():
     coarse = [(weak(600, seed)[["a", "b", "y"]] > 0) * 1 for seed in (0, 1)]
     folds = loaded(coarse[0], data={"extra": [coarse[1]]})[0].workload.folds
@@ -320,7 +409,7 @@ def test_time_folds_submit_the_mean_of_several_blends(work):
         name: {"type": "random_forest", "params": {"n_estimators": 20, "random_state": seed}}
         for seed, name in enumerate("pqr")
     }
-    work.data(days(300), 300).run(models=models)
+    work.data(days(300), 300).run(models=models, data={"drop": ["when"]})
     parts = [
         work.read(f"submissions/{n}")["y"] for n in ("mean", "hill_climb", "linear", "stacking")
     ]

@@ -181,3 +181,14 @@ def test_a_weak_tree_is_not_outvoted_on_its_rare_class(work):
     assert work.fits == 0 and f1_score(work.truth, work.read("submission")["y"]) > vote + 0.02
     work.cli("predict", "test.csv")
     assert pd.read_csv("predictions.csv").equals(work.read("submission"))
+
+
+def test_a_plain_stack_on_coin_flips_scores_as_chance(work):
+    """Cross-fitted, it learns to turn round the members that did worse than chance."""
+    scores = []
+    for seed in range(12):
+        frame = pd.DataFrame(np.random.default_rng(seed).normal(size=(120, 11))).add_prefix("x")
+        work.data(frame.assign(y=(frame.pop("x0") > 0) * 1), 20)
+        work.run(models={"lr": "logistic", "bayes": "naive_bayes"}, ensembles={"s": "stacking"})
+        scores.append(work.metrics["score"]["s"])
+    assert np.mean(scores) < 0.51

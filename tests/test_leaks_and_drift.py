@@ -21,6 +21,14 @@ SOME = np.random.default_rng(8).random(800) < 0.4
         (lambda y: np.where(y, "closed", "open"), "open"),
         (lambda y: np.where(y, "won", np.where(SOME, "lost", "void")), "in progress"),
         (lambda y: pd.Series(pd.date_range("2020", periods=800)).where(y * SOME > 0), pd.NaT),
+        (lambda y: AMOUNTS + 40 * y, 47.5),
+        (lambda y: np.where(y, "paid", "default"), ["open", "in review"] * 150),
+        (
+            lambda y: (
+                np.where(y, "left us happily, case ", "was let go, case ") + y.index.astype(str)
+            ),
+            [f"is still open, case {n}" for n in range(300)],
+        ),
         (lambda y: y.rank(method="first"), np.arange(801, 1101)),
     ],
 )
@@ -45,6 +53,8 @@ def test_a_strong_column_stays_if_the_test_rows_can_use_it():
     shops["y"] = 100 * (shops.index % 3) + 20 * shops["promo"] + shops["a"]
     dataset, _ = loaded(shops[:600], shops[600:].query("shop == 'q' and promo == 0"))
     assert {"shop", "promo"} <= set(dataset.workload.features)
+    shops["y"] = 20 * shops["promo"] + shops["a"]
+    assert "Left out" not in loaded(shops[:600], shops[600:].query("promo == 0"))[1]
 
 
 def test_the_run_is_honest_without_the_leak_and_predicts_without_it(work):

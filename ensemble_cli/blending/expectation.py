@@ -11,33 +11,50 @@ from ensemble_cli.task import Array
 
 _BATCH = 12
 _OUT_OF_REACH = 3.5  # standard errors behind the top score
-_PERIOD_REACH = 2.5  # deviations; so few periods measure theirs only roughly
+_PERIOD_REACH = 3  # deviations; so few periods measure theirs only roughly
+_MOST_OVERREACH = 3
 _TRIAL_ROWS = 50_000
 
 
 def expected_score(
-    comparison: Comparison, chosen: Scores, rivals: list[Scores], new_rows: int
+    comparison: Comparison,
+    chosen: Scores,
+    rivals: list[Scores],
+    new_rows: int,
+    overreach: float = 1.0,
 ) -> Expected | None:
-    """`rivals` are those that `chosen` was picked from by their scores, best first."""
+    """`rivals` are those that `chosen` was picked from by their scores, best first. The new rows
+    lie `overreach` times as far ahead in time as the scored ones."""
     if np.isnan(chosen.pooled):
         return None
     sign, rows = comparison.metric.sign, len(comparison.target)
     score = sign * chosen.pooled  # from here on, greater is better
     if len(contenders := _contenders(comparison, rivals)) > 1:
         score = min(score, _out_of_bag(np.stack([_by_block(comparison, s) for s in contenders])))
-    spread = Spread.of(sign * comparison.replicates(chosen))
+    perfect, blind, worst = (sign * value for value in _extremes(comparison))
     # The new rows have their own luck, on top of that of the scored ones.
-    error = np.nan_to_num(spread.error) * (1 + rows / new_rows) ** 0.5
-    down, up = (np.nan_to_num(reach) * error for reach in (spread.down, spread.up))
-    perfect, blind = (sign * value for value in _extremes(comparison))
+    down, up = _margins(comparison, chosen, (1 + rows / new_rows) ** 0.5)
     if comparison.folds.times is not None:
-        down = up = _PERIOD_REACH * max(error, _between_periods(comparison, chosen))
-        up /= 1 + np.nan_to_num(up / (perfect - score) if perfect > score else 0)  # as a ratio
+        down *= min(overreach, _MOST_OVERREACH)
+        up /= 1 + (up / (perfect - score) if perfect > score else 0)  # periods differ by a ratio
     if not down:  # no mistake among the scored rows does not mean none among new ones
         down = np.nan_to_num(abs(perfect - blind)) * min(6 / min(rows, new_rows), 1)
     up += _gain_from_all_rows(comparison, score, perfect, blind)
-    low, high = sorted([sign * (score - down), sign * max(np.fmin(score + up, perfect), score)])
-    return Expected(sign * score + 0.0, float(low), float(high) + 0.0)
+    lowest = min(np.fmax(score - down, worst), score)
+    highest = max(np.fmin(score + up, perfect), score, sign * chosen.pooled)
+    low, high = sorted([float(sign * lowest) + 0.0, float(sign * highest) + 0.0])
+    return Expected(sign * score + 0.0, low, high)
+
+
+def _margins(comparison: Comparison, chosen: Scores, widening: float) -> tuple[float, float]:
+    """On the worse side, and on the better."""
+    spread = Spread.of(comparison.metric.sign * comparison.replicates(chosen))
+    if np.isnan(error := spread.error * widening):
+        return 0.0, 0.0
+    if comparison.folds.times is None:
+        return spread.down * error, spread.up * error
+    margin = _PERIOD_REACH * max(error, _between_periods(comparison, chosen))
+    return margin, margin
 
 
 def _contenders(comparison: Comparison, rivals: list[Scores]) -> list[Scores]:
@@ -80,12 +97,15 @@ def _between_periods(comparison: Comparison, chosen: Scores) -> float:
     return max((float(np.std(own, ddof=1)) for own in scores if len(own) > 1), default=0.0)
 
 
-def _extremes(comparison: Comparison) -> tuple[float, float]:
-    """The scores of a perfect prediction, and of one that knows only the mean outcome."""
+def _extremes(comparison: Comparison) -> tuple[float, float, float]:
+    """The scores of a perfect prediction, of the mean outcome, and the worst if there is one."""
     target = comparison.target.take(slice(None, None, len(comparison.target) // _TRIAL_ROWS + 1))
     truth = target.as_prediction()
     mean = np.broadcast_to(np.average(truth, 0, target.weights), truth.shape).copy()
-    return comparison.metric(Judged(target, truth)), comparison.metric(Judged(target, mean))
+    wrong = 1 - truth if truth.shape[1] == 1 else np.roll(truth, 1, axis=1)
+    perfect, blind = (comparison.metric(Judged(target, values)) for values in (truth, mean))
+    is_bounded = not target.task.is_regression
+    return perfect, blind, comparison.metric(Judged(target, wrong)) if is_bounded else np.nan
 
 
 def _gain_from_all_rows(

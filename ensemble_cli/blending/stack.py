@@ -18,6 +18,8 @@ from ensemble_cli.store.members import Member
 from ensemble_cli.task import Array, Target
 
 _PARTS_OF_A_FOLD = 5
+_SKILL = 4  # standard errors
+_SMALL_CELLS = 20_000  # with more, that leak is too small to see
 
 
 class MetaTrainer(Protocol):
@@ -60,7 +62,7 @@ class Stack:
         name, meta = self.ensemble.name, self._meta(dict(zip(inputs, placeholders, strict=True)))
         member, oof, on_test = self.train_meta(name, meta, workload, keep=True)
         unpredicted, keys = folds.labels[0] == UNSCORED, []
-        if needs_nesting(self.ensemble.spec, self.base.folds):
+        if needs_nesting(self.ensemble.spec, self.base.folds) or self._has_only_leaks():
             unpredicted[:] = True
             for rows, own in self._leak_free(workload, nested):
                 scorer = meta.model_copy(update={"refit": False})
@@ -72,6 +74,13 @@ class Stack:
         names = dict(zip(placeholders, inputs, strict=True))
         details = {"coefficients": _coefficients(member, names), "scoring": keys}
         return replace(member, columns=self._passed, details=details), oof, on_test
+
+    def _has_only_leaks(self) -> bool:
+        """If no member knows anything, even a linear stack fits how the folds mirror each other."""
+        if self.base.folds.times is not None or self.members[0].oof.size > _SMALL_CELLS:
+            return False
+        truth = self.base.scored.as_prediction()
+        return not any(_shows_skill(member.oof, truth) for member in self.members)
 
     @property
     def _passed(self) -> list[str]:
@@ -124,6 +133,14 @@ class Stack:
 def needs_nesting(spec: EnsembleSpec, folds: Folds) -> bool:
     """With time folds, the members of earlier folds never saw a later label."""
     return stacking.is_flexible(spec) and folds.times is None
+
+
+def _shows_skill(values: Array, truth: Array) -> bool:
+    """Whether its ranks go with the outcome's, or against them, far beyond chance."""
+    ours, theirs = (pd.DataFrame(own).rank(pct=True).to_numpy() for own in (values, truth))
+    ours, theirs = ours - ours.mean(axis=0), theirs - theirs.mean(axis=0)
+    chance = np.sqrt(len(ours) * ours.var(axis=0) * theirs.var(axis=0))
+    return bool((np.abs((ours * theirs).sum(axis=0)) > _SKILL * chance).any())
 
 
 def _default_penalty(spec: EnsembleSpec, target: Target) -> dict[str, float]:

@@ -22,7 +22,7 @@ Only = Annotated[
 ]
 Jobs = Annotated[int | None, Option(metavar="N", help="Cores to use. Default: all.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Train on this Dask cluster.")]
-Device = Annotated[Literal["cpu", "cuda"] | None, Option(help="Where the boosters train.")]
+Device = Annotated[Literal["cpu", "cuda"] | None, Option(help="Where XGBoost and CatBoost train.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="No progress; only notes and results.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 MinScore = Annotated[

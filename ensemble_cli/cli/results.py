@@ -59,6 +59,8 @@ def show(finished: Finished, as_json: bool, notes: list[str]) -> None:
         terminal.wrapped(f"Submitted {record['submitted']}: {record['reason']}.")
     if record["expected"]:
         terminal.wrapped(as_expectation(record["metric"], record["expected"]), "bold")
+    if caveat := record["folds"]["caveat"]:
+        terminal.wrapped(caveat, "yellow")
     for what, path in _places(finished).items():
         terminal.say(f"  {what:<11}{terminal.near(path)}")
     if record["submitted"] and "submission" not in _places(finished):

@@ -135,9 +135,11 @@ class FoldSpec(Section):
     group: Text | Names | None = Field(
         default=None, description="Rows with one value stay in one fold. A list stays features."
     )
+    prefix: bool | None = Field(default=None, description="The group is `P12` of `P12_3`.")
     duplicates: bool | None = Field(
         default=None, description="Rows with the same features stay in one fold."
     )
+    near: Length | None = Field(default=None, description="Duplicates may lie this far apart.")
     whole: Share | None = Field(default=None, description="The share of groups that are not split.")
     span: Length | None = Field(default=None, description="Groups are stretches of this length.")
     time: Text | Names | None = Field(
@@ -148,6 +150,7 @@ class FoldSpec(Section):
     )
     gap: Length | None = Field(default=None, description="Left out before each time fold.")
     series: Text | None = Field(default=None, description="Time counts back from each one's end.")
+    backwards: bool | None = Field(default=None, description="Smaller values come later.")
     blanks: bool | None = Field(
         default=None, description="A blank group is a new one, and a blank time the oldest."
     )

@@ -7,10 +7,10 @@ from functools import cached_property
 import pandas as pd
 import pyarrow as pa
 
-from ensemble_cli.data.drift import Profile
-from ensemble_cli.data.relations.choice import Choice
 from ensemble_cli.data.sample import Form, Rows
 from ensemble_cli.data.schema import Column, Schema
+from ensemble_cli.data.survey.choice import Choice
+from ensemble_cli.data.survey.drift import Profile
 from ensemble_cli.data.table import FileOptions
 from ensemble_cli.files import digest
 from ensemble_cli.folds import Folds
@@ -98,7 +98,7 @@ class Dataset:
     form: Form
     submission_rows: Rows | None
     test_file: str | None  # a fingerprint of all its cells
-    folds: Choice  # with no reason if the config gave them
+    folds: Choice
     profile: Profile
 
     @property

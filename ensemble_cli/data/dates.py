@@ -191,7 +191,7 @@ def _calendar(days: Days, first_year: int | Array) -> Array:
     months = np.datetime64("0000-01") + (year * 12 + days.month - 1)
     times = months.astype("datetime64[D]") + (days.day - 1)
     exists = (days.month >= 1) & (days.month <= 12) & (times.astype(months.dtype) == months)
-    return np.where(exists, times, np.datetime64("NaT")).astype("datetime64[us]")
+    return np.where(exists, times, np.datetime64("NaT", "D")).astype("datetime64[us]")
 
 
 def _first_year(years: Array) -> int:

@@ -44,6 +44,11 @@ def joint_ids(table: Table, keys: list[str]) -> pa.Array:
     return pc.binary_join_element_wise(*pieces, pa.scalar(" / ", pa.large_string()))
 
 
+def prefixes(ids: pa.Array) -> pa.Array:
+    """Without the last part, and any file ending: `P12_3` is of `P12`."""
+    return pc.replace_substring_regex(ids, r"[-_/.:# ]+[^-_/.:# ]+(\.[A-Za-z]\w{1,3})?$", "")
+
+
 def row_numbers(rows: Array) -> pa.Array:
     return pa.array(rows).cast(pa.large_string())
 

@@ -1,6 +1,7 @@
 """From a config's `data` and `folds` to a Dataset."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,15 +14,15 @@ from ensemble_cli.data import labels, matching
 from ensemble_cli.data.columns import ColumnReader
 from ensemble_cli.data.dataset import Dataset, Features, Workload
 from ensemble_cli.data.dates import holds_dates
-from ensemble_cli.data.drift import Profile, drift_notes
 from ensemble_cli.data.identity import Identity
 from ensemble_cli.data.inputs import read_inputs
 from ensemble_cli.data.levels import exact_levels, positions
 from ensemble_cli.data.numbers import NumberReader
-from ensemble_cli.data.relations.choice import Choice
 from ensemble_cli.data.schema import Schema
 from ensemble_cli.data.splitting import Splitter, check_columns
-from ensemble_cli.data.survey import Survey, survey, unused_columns
+from ensemble_cli.data.survey.choice import Choice
+from ensemble_cli.data.survey.drift import drift_notes
+from ensemble_cli.data.survey.findings import Survey, survey, unused_columns
 from ensemble_cli.data.table import Table, text_digest
 from ensemble_cli.errors import InputError, SettingError, counted, some
 from ensemble_cli.events import Listener
@@ -29,6 +30,10 @@ from ensemble_cli.files import digest
 from ensemble_cli.folds import Folds
 from ensemble_cli.parallel import in_threads
 from ensemble_cli.task import Array, Target, TaskKind
+
+_UNMIRRORED = (
+    "The test rows differ from training, as noted, so they may score outside the interval."
+)
 
 
 def load_dataset(
@@ -61,8 +66,12 @@ class _Loader:
         choice, folds = self._folds(surveyed, seen.without_leaks(surveyed.leaks), target)
         target = Target(target.task, target.y, target.weight, folds.groups)
         read = read.without_leaks(surveyed.leaks).without(self.train.find(_group(choice.spec)))
-        profile = surveyed.profile.only(read.train.columns)
-        self._note_differences(surveyed, read, profile)
+        profile = replace(surveyed.profile.only(read.train), has_groups=folds.groups is not None)
+        drift = [] if read.test is None else drift_notes(profile, profile.binned(read.test), "test")
+        for note in (*surveyed.notes, *drift) if with_features else ():
+            self.listener.note(note)
+        if drift and not (folds.keep_rows_apart or choice.caveat):
+            choice = replace(choice, caveat=_UNMIRRORED)
         test = self.test or self.sample
         schema = Schema(read.columns, self.following)
         form, rows = self.identity.submission(self.test, target.task, schema.dates)
@@ -93,28 +102,25 @@ class _Loader:
             [name for name in self.train.columns if name not in roles] if features.columns else []
         )
         unused = list(unused_columns(rest, self.train, self.test, self.spec))
-        train = features.train[: len(self.train)]
-        return survey(train, features.test, unused, target, self._columns("keep"))
+        return survey(features, unused, target, self._columns("keep"))
 
     def _folds(self, surveyed: Survey, features: Features, target: Target) -> tuple[Choice, Folds]:
         given, chooses = self.project.config.folds, self.project.chooses_folds
-        choice = surveyed.relation.choose(given) if chooses else Choice(given, "")
+        choice = (
+            surveyed.relation.choose(given, bool(self.extras)) if chooses else Choice(given, "")
+        )
         tables = [self.train, *self.extras]
         folds = Splitter(choice.spec, self.spec, tables, features.train).folds(target)
         if not chooses and (objection := surveyed.relation.objection(given, folds)):
             self.listener.note(objection)
+            choice = replace(choice, caveat=objection)
+        if (overreach := surveyed.relation.overreach(folds)) > 1.5:
+            problem = f"The test rows lie {overreach:.1f} times as far ahead as the last fold does"
+            self.listener.note(f"{problem}, so they may well score worse.")
         if folds.twins is not None:
             count = counted(int((folds.twins[-folds.extra :] >= 0).sum()), "extra row")
             self.listener.note(f"Training rows repeat {count}: no row is predicted from its copy.")
-        return choice, folds
-
-    def _note_differences(self, surveyed: Survey, features: Features, profile: Profile) -> None:
-        for name, why in surveyed.leaks.items() if features.columns else ():
-            problem = f"Left out {name!r}: it gives the target away in training, but {why}."
-            self.listener.note(f"{problem} To use it, list it under data.keep.")
-        if features.test is not None:
-            for note in drift_notes(profile, profile.binned(features.test), "The test rows"):
-                self.listener.note(note)
+        return replace(choice, overreach=overreach), folds
 
     def _column(self, name: str, *key: str | int) -> str:
         if (found := self.file.find(name)) is None:

@@ -1,6 +1,7 @@
 """Reads the columns that folds are made from."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -8,11 +9,13 @@ import pyarrow.compute as pc
 
 from ensemble_cli.config.schema import DataSpec, FoldSpec
 from ensemble_cli.data.columns import ColumnReader
-from ensemble_cli.data.evidence import as_numbers, row_keys
+from ensemble_cli.data.ids import prefixes
 from ensemble_cli.data.labels import read_keys
 from ensemble_cli.data.number_spellings import is_missing
 from ensemble_cli.data.numbers import NumberReader
-from ensemble_cli.data.relations.times import calendar_time, series_ends
+from ensemble_cli.data.survey.clocks import calendar_time, series_ends
+from ensemble_cli.data.survey.evidence import as_numbers, row_keys
+from ensemble_cli.data.survey.near_copies import near_keys
 from ensemble_cli.data.table import Table
 from ensemble_cli.errors import InputError, SettingError
 from ensemble_cli.events import Listener
@@ -56,21 +59,18 @@ class Splitter:
         folds = make_folds(spec, len(train), strata, groups, times, given)
         return self._with_twins(folds) if len(self.tables) > 1 and self.features.size else folds
 
-    def _row_keys(self) -> Array:
+    @cached_property
+    def _values(self) -> list[Array]:
         """Files may round the same number differently in its last digits."""
         columns = (column for _, column in self.features.items())
-        return row_keys(
-            as_numbers(own.astype(np.float32) if own.dtype.kind == "f" else own).astype(float)
-            for own in columns
-        )
+        rounded = (own.astype(np.float32) if own.dtype.kind == "f" else own for own in columns)
+        return [as_numbers(column) for column in rounded]
 
     def _groups(self) -> Array:
         """Rows with no group, or in one that may be split, are each a group of their own."""
         spec = self.spec
         if spec.duplicates:
-            if not len(self.features.columns):
-                raise SettingError(("folds", "duplicates"), "needs features to compare. Remove it.")
-            codes = pd.factorize(self._row_keys())[0]
+            codes = self._duplicates()
         elif spec.span:
             amounts = self._amounts(_listed(spec.group), "group")
             codes = pd.factorize((amounts - np.nanmin(amounts)) // spec.span)[0]
@@ -80,6 +80,16 @@ class Splitter:
             places = np.random.default_rng(spec.seed).permutation(codes.max() + 1)
             codes[places[codes] >= spec.whole * len(places)] = -1
         return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
+
+    def _duplicates(self) -> Array:
+        features, near = self.features, self.spec.near
+        compared = features.select_dtypes("floating") if near else features
+        if not len(compared.columns):
+            raise SettingError(("folds", "duplicates"), "has no features to compare. Remove it.")
+        if near:
+            columns = [column.to_numpy() for _, column in compared.items()]
+            return near_keys(columns, len(self.tables[0]), near)
+        return pd.factorize(row_keys(self._values))[0]
 
     def _codes(self, names: list[str], role: str) -> Array:
         """-1 for blanks, and for extra rows without the column."""
@@ -91,13 +101,15 @@ class Splitter:
         if (column := table.find(name)) is None:
             return np.full(len(table), None)
         if not self.spec.blanks:
-            return read_keys(table, column, role)
+            read_keys(table, column, role)  # refuses a blank
         text = table.text(column)
-        return np.asarray(pc.if_else(is_missing(text), None, text))
+        keys = prefixes(text) if self.spec.prefix and name != self.spec.series else text
+        return np.asarray(pc.if_else(is_missing(text), None, keys) if self.spec.blanks else keys)
 
     def _times(self) -> Array:
         """Rows with no time count as older than all others."""
         times = self._amounts(_listed(self.spec.time), "time")
+        times = -times if self.spec.backwards else times
         if self.spec.series:
             series, rows = self._codes([self.spec.series], "a series"), len(self.tables[0])
             times = times - series_ends(times[:rows], series[:rows]).reindex(series).to_numpy()
@@ -125,7 +137,8 @@ class Splitter:
 
     def _with_twins(self, folds: Folds) -> Folds:
         """Labels play no part: to leave out only copies that agree would tell a fit the label."""
-        keys, rows = pd.factorize(self._row_keys())[0], len(self.tables[0])
+        rows = len(self.tables[0])
+        keys = _copy_keys(self._values, rows)
         held = pd.DataFrame({"key": keys, "fold": folds.labels[0]}).take(folds.scored)
         holders = np.bincount(held.drop_duplicates()["key"], minlength=keys.max() + 1)[keys]
         is_twin = (holders > 0) & (holders < min(_COMMON, folds.count))
@@ -133,6 +146,23 @@ class Splitter:
             return folds
         twins = np.where(is_twin, keys, np.where(np.arange(len(keys)) < rows, -2, -1))
         return replace(folds, twins=twins, extra=len(keys) - rows)
+
+
+def _copy_keys(columns: list[Array], rows: int) -> Array:
+    """Numbers the rows, with extra ones under the number of the training row that they repeat.
+
+    An extra file often has a flag of its own, or one column rounded. So columns that training does
+    not vary are ignored, and two thirds of the others suffice where those alone tell rows apart.
+    """
+    columns = [column for column in columns if len(pd.unique(column[:rows])) > 1] or columns
+    keys = pd.factorize(row_keys(columns))[0]
+    known = keys[:rows].max() + 1
+    for third in range(3) if len(columns) >= 3 else ():
+        partial = pd.factorize(row_keys(c for at, c in enumerate(columns) if at % 3 != third))[0]
+        if partial[:rows].max() + 1 >= 0.99 * known:
+            first = np.unique(partial, return_index=True)[1][partial]
+            keys = np.where((keys >= known) & (first < rows), keys[first], keys)
+    return keys
 
 
 def _strata(numbers: NumberReader, column: str) -> Array:

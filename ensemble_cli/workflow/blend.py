@@ -8,6 +8,7 @@ import pandas as pd
 from ensemble_cli.blending import diversity
 from ensemble_cli.blending.comparison import Comparison
 from ensemble_cli.blending.crossfit import Blend, Blender
+from ensemble_cli.blending.levels import have_unlike_outcomes, levelled
 from ensemble_cli.blending.lineup import HEDGE, Ensemble, default_lineup, narrowed
 from ensemble_cli.errors import RunError, some
 from ensemble_cli.predictions import Expected, Predictions
@@ -51,7 +52,14 @@ def compare_models(session: Session, team: Team) -> Blended:
     comparison = Comparison(
         workload.scored, folds.for_blending(), session.metric, folds.keep_rows_apart
     )
-    comparison.add(list(team.predictions.values()))
+    members = list(team.predictions.values())
+    if session.metric.needs == "score" and have_unlike_outcomes(workload):
+        session.listener.note(
+            "The folds' groups have unlike shares of the classes, so each fold's predictions are "
+            "brought to one level before they are ranked together."
+        )
+        members = [levelled(member, comparison.folds) for member in members]
+    comparison.add(members)
     for names in diversity.identical(list(team.predictions.values())):
         session.listener.note(f"{some(names)} make identical predictions; one of them is enough.")
     return Blended(comparison)
@@ -80,7 +88,7 @@ def blend_all(session: Session, team: Team, result: Blended) -> None:
 def _build_all(
     session: Session, blender: Blender, lineup: list[Ensemble], team: Team, result: Blended
 ) -> dict[str, Blend]:
-    built, available = {}, dict(team.predictions)
+    built, available = {}, {name: result.predictions(name) for name in team.predictions}
     for done, ensemble in enumerate(_in_build_order(lineup, session)):
         session.listener.progress(f"blending: {ensemble.name}", done / len(lineup), None)
         try:

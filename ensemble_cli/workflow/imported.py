@@ -73,6 +73,11 @@ def import_pair(pair: Pair, session: Session) -> Predictions:
                 f"{pair.oof} holds {oof.output} predictions and {pair.test} {test.output} ones."
             )
             raise InputError(f"{problem} Save both as probabilities.")
+    if oof.folds is None and folds.keep_rows_apart:
+        session.listener.note(
+            "Imported predictions with no `fold` column cannot be checked. They flatter unless "
+            f"they were made on folds like these: {dataset.folds.text}."
+        )
     other_folds = oof.folds is not None and not folds.same_as(oof.folds)
     values, on_test = session.compact(oof.values), session.compact(test.values) if test else None
     return Predictions(

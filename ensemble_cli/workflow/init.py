@@ -13,8 +13,6 @@ from ensemble_cli.config.project import load_project
 from ensemble_cli.config.schema import DataSpec
 from ensemble_cli.data.codes import likely_codes
 from ensemble_cli.data.discovery import Files, find_files
-from ensemble_cli.data.evidence import Evidence, paired
-from ensemble_cli.data.giveaways import giveaways
 from ensemble_cli.data.header import NoHeaderError
 from ensemble_cli.data.identity import find_id
 from ensemble_cli.data.inputs import following_options, for_submissions
@@ -22,6 +20,8 @@ from ensemble_cli.data.levels import as_number, positions
 from ensemble_cli.data.reading import read_table
 from ensemble_cli.data.remarks import without_empty_rows
 from ensemble_cli.data.sample import without_row_numbers
+from ensemble_cli.data.survey.evidence import Evidence, paired
+from ensemble_cli.data.survey.giveaways import giveaways
 from ensemble_cli.data.table import FileOptions, Table, loose
 from ensemble_cli.errors import InputError, SettingError, some
 from ensemble_cli.events import Listener, printable

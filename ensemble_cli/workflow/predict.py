@@ -14,10 +14,10 @@ from ensemble_cli import combine
 from ensemble_cli.blending.fitted import Fitted, apply_rule, calibrate
 from ensemble_cli.config.project import ConfigSource, Options, Project
 from ensemble_cli.data import matching
-from ensemble_cli.data.drift import DriftWatch, Profile
 from ensemble_cli.data.inputs import for_submissions, read_named
 from ensemble_cli.data.reading import is_path, read_parts
 from ensemble_cli.data.sample import Rows
+from ensemble_cli.data.survey.drift import DriftWatch, Profile
 from ensemble_cli.data.table import FileOptions, Table
 from ensemble_cli.errors import InputError, some
 from ensemble_cli.events import Listener
@@ -133,7 +133,7 @@ class Predictor:
         self._note_drift()
 
     def _note_drift(self) -> None:
-        for note in self.watch.notes("The new rows"):
+        for note in self.watch.notes("new"):
             self.listener.note(note)
 
     def _own_rows(self, table: Table) -> Rows | None:

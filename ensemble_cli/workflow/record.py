@@ -52,13 +52,19 @@ def identities(session: Session, team: Team, blended: bool) -> dict[str, str]:
     code = [
         usercode.fingerprint(s, session.project.folder) for s in own if usercode.is_import_path(s)
     ]
-    settings = plain(config.changed()), asdict(dataset.form), team.left_out, dataset.folds.line
+    settings = (
+        plain(config.changed()),
+        asdict(dataset.form),
+        team.left_out,
+        dataset.folds.line,
+        dataset.folds.caveat,
+    )
     reading = dataset.schema.to_json(), sorted(team.nested)
     return {"meta": meta, "all": digest(meta, blended, settings, reading, order, code, versions())}
 
 
 def run_record(session: Session, team: Team, result: Blended, command: str) -> dict[str, Any]:
-    scores, shape = result.comparison.scores, session.format
+    scores, shape, folds = result.comparison.scores, session.format, session.dataset.folds
     return {
         "format": FORMAT,
         "command": command,
@@ -69,7 +75,7 @@ def run_record(session: Session, team: Team, result: Blended, command: str) -> d
         "submitted": result.submitted,
         "reason": result.reason,
         "expected": result.expected and asdict(result.expected),
-        "folds": {"setting": session.dataset.folds.text, "why": session.dataset.folds.why},
+        "folds": {"setting": folds.text, "why": folds.why, "caveat": folds.caveat},
         "scores": {name: None if s.pooled != s.pooled else s.pooled for name, s in scores.items()},
         "skipped": team.left_out,
         "notes": session.listener.notes,

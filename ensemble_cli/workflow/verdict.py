@@ -1,5 +1,7 @@
 """What to submit, and how far its gain can be believed."""
 
+import numpy as np
+
 from ensemble_cli.blending.choice import choose
 from ensemble_cli.blending.comparison import Comparison, Scores
 from ensemble_cli.blending.crossfit import Blend, Blender
@@ -47,7 +49,11 @@ def pick(
 
 def _eligible(session: Session, comparison: Comparison) -> list[Scores]:
     needs_test = session.dataset.test is not None
-    return [s for s in comparison.ranked() if s.predictions.test is not None or not needs_test]
+    usable = [s for s in comparison.ranked() if s.predictions.test is not None or not needs_test]
+    if not (needs_test and session.metric.needs == "score"):
+        return usable
+    # A constant ranks nothing, whatever the differences between its folds have scored.
+    return [s for s in usable if np.ptp(np.asarray(s.predictions.test), axis=0).any()] or usable
 
 
 def expect(
@@ -60,7 +66,9 @@ def expect(
         rivals.sort(key=lambda scores: -session.metric.sign * scores.pooled)
     test = session.dataset.test
     new_rows = len(test.ids) if test else len(comparison.target)
-    return expected_score(comparison, comparison.scores[name], rivals, new_rows)
+    return expected_score(
+        comparison, comparison.scores[name], rivals, new_rows, session.dataset.folds.overreach
+    )
 
 
 def _baseline(session: Session, comparison: Comparison, tuned: Blend | None) -> Scores | None:

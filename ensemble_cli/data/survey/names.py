@@ -11,7 +11,6 @@ _ENTITY = (
     "player driver speaker session device machine unit group"
 )
 _CODE = "id code nbr no number num key"
-_CALENDAR = ("year yr", "quarter month mnth week weekofyear dayofyear", "day", "hour hr")
 
 
 def _words(name: str) -> list[str]:
@@ -37,12 +36,5 @@ def is_plain_date(name: str) -> bool:
     return set(_words(name)) <= set(_TIME.split())
 
 
-def calendar_parts(names: list[str]) -> list[str]:
-    """The columns that make a date together, largest unit first; none without a year."""
-    found = (next((n for n in names if _ends_in(n, part)), None) for part in _CALENDAR)
-    year, *rest = found
-    return [year, *filter(None, rest)] if year and rest[0] else []
-
-
-def _ends_in(name: str, words: str) -> bool:
+def ends_in(name: str, words: str) -> bool:
     return any(last in words.split() for last in ("".join(_words(name)), *_words(name)[-1:]))

@@ -1,4 +1,4 @@
-"""What the two files show together: columns that leak, drift, and the folds that mirror them."""
+"""Surveys a run's files once, for the loader."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,11 +8,13 @@ import pandas as pd
 
 from ensemble_cli.config.schema import DataSpec
 from ensemble_cli.data.columns import ColumnReader
-from ensemble_cli.data.drift import Profile, has_drifted
-from ensemble_cli.data.evidence import Evidence, Pair, paired
-from ensemble_cli.data.giveaways import leaks
-from ensemble_cli.data.relations import names
-from ensemble_cli.data.relations.choice import Relation
+from ensemble_cli.data.dataset import Features
+from ensemble_cli.data.ids import prefixes
+from ensemble_cli.data.survey import names
+from ensemble_cli.data.survey.choice import Relation
+from ensemble_cli.data.survey.drift import Profile, has_drifted
+from ensemble_cli.data.survey.evidence import Evidence, Pair, paired
+from ensemble_cli.data.survey.giveaways import leaks, telling_words
 from ensemble_cli.data.table import Table
 from ensemble_cli.errors import InputError
 from ensemble_cli.events import Listener
@@ -27,18 +29,20 @@ class Survey:
     relation: Relation
     profile: Profile
 
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"Left out {name!r}: it gives the target away in training, but {why}. "
+            "To use it, list it under data.keep."
+            for name, why in self.leaks.items()
+        ]
 
-def survey(
-    train: pd.DataFrame,
-    test: pd.DataFrame | None,
-    unused: list[Pair],
-    target: Target,
-    kept: set[str],
-) -> Survey:
-    """`kept` are never taken for leaks."""
-    pairs = paired(train, test, are_features=True)
-    evidence = Evidence([*pairs, *unused], target)
-    found = leaks(evidence)
+
+def survey(features: Features, unused: list[Pair], target: Target, kept: set[str]) -> Survey:
+    """`target` is the training file's, without extra rows. `kept` are never left out as leaks."""
+    train, test = features.train[: len(target)], features.test
+    evidence = Evidence([*paired(train, test, are_features=True), *unused], target)
+    found = leaks(replace(evidence, pairs=[*evidence.pairs, *telling_words(train, test, evidence)]))
     evidence = replace(evidence, pairs=[p for p in evidence.pairs if p.name not in found])
     found = {name: why for name, why in found.items() if name not in kept}
     profile = Profile.learn(train.drop(columns=list(found)))
@@ -62,4 +66,16 @@ def unused_columns(
             read, frame = reader.learn([name], set(), ids_too=True)
             if test and test.find(name):
                 other = ColumnReader(test, spec, Listener()).follow(read, train.name)
+                other = other.dropna(axis=1, how="all")
             yield from paired(frame, other, are_features=False)
+            if read[0].kind in ("id-like", "text"):
+                yield from _prefix(name, train, test)
+
+
+def _prefix(name: str, train: Table, test: Table | None) -> list[Pair]:
+    if prefixes(first := train.part(slice(20)).text(name)).equals(first):
+        return []
+    tables = [train, test] if test and test.find(name) else [train]
+    starts = (prefixes(table.text(table.find(name) or "")).to_pandas() for table in tables)
+    own, *other = (pd.DataFrame({name: column}) for column in starts)
+    return [replace(p, is_prefix=True) for p in paired(own, other[0] if other else None, False)]

@@ -6,7 +6,7 @@ Half of the rows make the tables and the other half score them, so chance scores
 
 import numpy as np
 
-from ensemble_cli.data.evidence import ranks
+from ensemble_cli.data.survey.evidence import ranks
 from ensemble_cli.task import Array
 
 BINS = 15
@@ -15,10 +15,11 @@ _PAIRED_COLUMNS = 64
 _RUNS = 40
 _FEWEST_ROWS = 40
 _LEAST_AUC = 0.6
+_LEAST_AUC_OF_GROUPS = 0.75  # two sets of groups differ more by chance than two sets of rows
 _CERTAIN = 4.5  # standard errors
 
 
-def told_apart(old: Array, new: Array) -> tuple[float, list[int]]:
+def told_apart(old: Array, new: Array, has_groups: bool) -> tuple[float, list[int]]:
     """The AUC, and the columns that it rests on: none unless it is clearly above chance."""
     if min(len(old), len(new)) < _FEWEST_ROWS or not old.shape[1]:
         return 0.5, []
@@ -36,7 +37,7 @@ def told_apart(old: Array, new: Array) -> tuple[float, list[int]]:
         trials.append((_log_odds(cells, is_new, learns, _COARSE**2)[0][:, 0], [pair]))
     for scores, parts in trials:
         auc, errors = _auc(scores[~learns], is_new[~learns])
-        if auc >= _LEAST_AUC and errors > _CERTAIN:
+        if auc >= (_LEAST_AUC_OF_GROUPS if has_groups else _LEAST_AUC) and errors > _CERTAIN:
             alone = [p for p in parts if _auc(odds[~learns, p[0]], is_new[~learns])[1] > 3]
             return auc, [place for part in alone or parts for place in part]
     return 0.5, []

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemble_cli.data.adversary import BINS, told_apart
-from ensemble_cli.data.evidence import as_numbers, excess, sample_of
 from ensemble_cli.data.levels import positions
+from ensemble_cli.data.survey.adversary import BINS, told_apart
+from ensemble_cli.data.survey.evidence import as_numbers, excess, sample_of
 from ensemble_cli.errors import some
 from ensemble_cli.parallel import in_threads
 from ensemble_cli.task import Array
@@ -68,6 +68,7 @@ class Profile:
     scales: list[Scale]
     sample: Array  # (rows, columns) of bins
     rows: int
+    has_groups: bool = False
 
     @classmethod
     def learn(cls, train: pd.DataFrame) -> "Profile":
@@ -79,7 +80,7 @@ class Profile:
 
     def only(self, names: Iterable[str]) -> "Profile":
         kept = np.flatnonzero(np.isin([scale.name for scale in self.scales], list(names)))
-        return Profile([self.scales[place] for place in kept], self.sample[:, kept], self.rows)
+        return replace(self, scales=[self.scales[at] for at in kept], sample=self.sample[:, kept])
 
     def binned(self, frame: pd.DataFrame) -> Array:
         """A sample of new rows."""
@@ -88,7 +89,7 @@ class Profile:
         )
 
     def to_arrays(self) -> dict[str, Array]:
-        about = json.dumps({"rows": self.rows, "scales": [asdict(scale) for scale in self.scales]})
+        about = json.dumps({key: value for key, value in asdict(self).items() if key != "sample"})
         return {"profile.about": np.array(about.encode()), "profile.sample": self.sample}
 
     @classmethod
@@ -97,7 +98,7 @@ class Profile:
             return None
         about = json.loads(arrays["profile.about"].item())
         scales = [Scale(**scale) for scale in about["scales"]]
-        return cls(scales, arrays["profile.sample"], about["rows"])
+        return cls(scales, arrays["profile.sample"], about["rows"], about["has_groups"])
 
 
 def _binned(scales: list[Scale], frame: pd.DataFrame) -> Array:
@@ -140,17 +141,23 @@ def drift_notes(profile: Profile, new: Array, rows: str) -> list[str]:
     for place, kind, share in _plain_changes(profile, new):
         found.setdefault(kind, []).append(f"{profile.scales[place].name!r} ({share:.0%})")
         named.append(place)
-    notes = [f"{rows} have {kind} in {some(columns, 8)}." for kind, columns in found.items()]
+    notes = [
+        f"The {rows} rows have {kind} in {some(columns, 8)}." for kind, columns in found.items()
+    ]
     rest = np.setdiff1d(np.arange(len(profile.scales)), named)
-    auc, columns = told_apart(profile.sample[:, rest], _within(profile, new)[:, rest])
+    auc, columns = told_apart(
+        profile.sample[:, rest], _within(profile, new)[:, rest], profile.has_groups
+    )
     if columns:
         listed = some((repr(profile.scales[rest[place]].name) for place in columns), 8)
-        notes.append(f"{rows} differ from training in {listed}: a classifier has AUC {auc:.2f}.")
+        notes.append(
+            f"The {rows} rows differ from training in {listed}: a classifier has AUC {auc:.2f}."
+        )
     return notes
 
 
 def has_drifted(profile: Profile, new: Array) -> bool:
-    return bool(told_apart(profile.sample, _within(profile, new))[1])
+    return bool(told_apart(profile.sample, _within(profile, new), profile.has_groups)[1])
 
 
 def _within(profile: Profile, new: Array) -> Array:

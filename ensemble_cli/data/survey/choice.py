@@ -9,9 +9,10 @@ import numpy as np
 
 from ensemble_cli.config.document import as_yaml
 from ensemble_cli.config.schema import FoldSpec
-from ensemble_cli.data.evidence import Evidence, excess
-from ensemble_cli.data.relations.groups import MANY_GROUPS, Grouping, Overlap, find_grouping
-from ensemble_cli.data.relations.times import Future, Stretches, find_future, find_stretches
+from ensemble_cli.data.survey.evidence import Evidence, excess
+from ensemble_cli.data.survey.groups import Grouping, find_grouping
+from ensemble_cli.data.survey.keys import MANY_GROUPS, Overlap
+from ensemble_cli.data.survey.times import Future, Stretches, find_future, find_stretches
 from ensemble_cli.folds import Folds, make_folds
 from ensemble_cli.task import Array
 
@@ -22,7 +23,9 @@ _TOLERANCE = 0.25  # of the rows that could be known
 @dataclass(frozen=True)
 class Choice:
     spec: FoldSpec
-    why: str
+    why: str  # empty if the config gave them
+    caveat: str | None = None  # why the score may not hold
+    overreach: float = 1.0  # how many times further ahead the test rows lie than held-out ones
 
     @property
     def is_plain(self) -> bool:
@@ -62,9 +65,11 @@ class Relation:
     def _has_test(self) -> bool:
         return any(pair.test is not None for pair in self.evidence.pairs)
 
-    def choose(self, base: FoldSpec) -> Choice:
+    def choose(self, base: FoldSpec, has_extra: bool = False) -> Choice:
         """`base` has the seed and, if --folds gave it, the count."""
         settings, why = self._mirror(base.count, "count" in base.model_fields_set)
+        if has_extra and settings.keys() & {"group", "time"}:  # only training has been surveyed
+            settings["blanks"] = True
         features = [pair.name for pair in self.evidence.pairs if pair.is_feature]
         if [settings.get("group")] == features:  # there must be something to learn from
             settings["group"] = features
@@ -85,7 +90,7 @@ class Relation:
         if future:
             return future.without_order(count)
         if self._has_test:
-            return {}, "the test rows relate to training as held-out rows do"
+            return {}, "no time, group or repeat sets the test rows apart"
         return {}, "the training rows look independent"
 
     def _spans_periods(self, grouping: Grouping, future: Future, settings: dict[str, Any]) -> bool:
@@ -109,15 +114,26 @@ class Relation:
             return f"These folds may be too strict: {why}. {advice}"
         return None
 
+    def overreach(self, folds: Folds) -> float:
+        future = self._found[0]
+        if future is None or future.clock.test is None or folds.times is None:
+            return 1.0
+        times = future.clock.train
+        training, held_out = _last_fold(folds, len(times))
+        reach = np.fmax.reduce(times[held_out]) - np.fmax.reduce(times[training], initial=-np.inf)
+        return max(float(future.reach / reach), 1.0) if reach > 0 else 1.0
+
     def _splits_groups(self, grouping: Grouping, folds: Folds) -> bool:
         overlap = grouping.overlap
         known = _known_share(grouping.pair.train, folds)
         return known - overlap.across > _TOLERANCE * overlap.mismatch + 0.01
 
     def _too_strict(self, spec: FoldSpec) -> str | None:
-        pairs = {pair.name.casefold(): pair for pair in self.evidence.pairs}
+        pairs = {
+            p.name.casefold(): p for p in self.evidence.pairs if p.is_prefix == bool(spec.prefix)
+        }
         pair = pairs.get(str(spec.time or spec.group).casefold())
-        if pair is None or pair.test is None:
+        if pair is None or pair.test is None or spec.backwards or spec.whole:
             return None
         if spec.time:
             share, found = float(np.mean(pair.test < np.nanmax(pair.train))), "are no later by"
@@ -128,7 +144,7 @@ class Relation:
 
 
 def _kind(spec: FoldSpec) -> dict[str, Any]:
-    return spec.model_dump(exclude={"count", "seed", "repeats"})
+    return spec.model_dump(exclude={"count", "seed", "repeats", "blanks"})
 
 
 def _whole(value: Any) -> Any:

@@ -1,6 +1,6 @@
 """The training and test files' columns as comparable numbers, and plain statistics on them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -17,6 +17,7 @@ FEW_TEST_ROWS = 20
 _TEST_ROWS = 20_000
 _SAMPLE_CELLS = 3_000_000
 _SIGNALS = 8
+_MANY_LEVELS = 20_000
 _STAND_INS = {*MISSING, "unknown", "pending", "tbd"}
 
 
@@ -29,6 +30,14 @@ class Pair:
     train: Array
     test: Array | None
     is_feature: bool = True
+    is_prefix: bool = False  # the column's values without their last part
+    parts: tuple[str, ...] = ()  # the columns of a key that combines several
+    has_gaps: bool = False  # in one of those parts
+    radius: float = 0.0  # within which the rows of such a key lie
+
+    @property
+    def has_blanks(self) -> bool:
+        return self.has_gaps or bool(np.isnan(self.train).any())
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,10 @@ def sample_of(rows: int, most: int) -> Array:
     if rows <= most:
         return np.arange(rows)
     return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def are_whole(values: Array) -> bool:
+    return not (values[:1000] % 1 > 0).any()
 
 
 def ranks(values: Array) -> Array:
@@ -93,13 +106,15 @@ def _numbered(train: pd.Series, test: pd.Series | None) -> tuple[Array, Array | 
         return codes[: len(train)], None if test is None else codes[len(train) :]
     if test is None:
         return _with_gaps(train.array.codes), None
-    known, own = train.array.categories.tolist(), test.array.remove_unused_categories()
+    known, own = train.array.categories, test.array.remove_unused_categories()
     places = _places(own.categories.tolist(), known)
     return _with_gaps(train.array.codes), _with_gaps(np.r_[places, -1][own.codes])
 
 
-def _places(levels: list[str], known: Sequence[str]) -> Array:
-    places = positions(levels, known)
+def _places(levels: list[str], known: pd.Index) -> Array:
+    places = known.get_indexer(levels)
+    if len(known) < _MANY_LEVELS or np.mean(places < 0) > 0.05:  # else too slow for what it adds
+        places = positions(levels, known.tolist())
     new = [at for at in np.flatnonzero(places < 0) if levels[at].lower() not in _STAND_INS]
     places[new] = len(known) + np.arange(len(new))
     return places
@@ -113,7 +128,7 @@ def row_keys(columns: Iterable[Array]) -> Array:
     """A number for each row, which is the same only where all the columns are."""
     keys = np.zeros(1, np.uint64)
     for values in columns:
-        bits = np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
+        bits = np.where(np.isnan(values), np.inf, values + 0.0).astype(float).view(np.uint64)
         keys = (keys ^ (keys >> np.uint64(29)) ^ bits) * np.uint64(0x9E3779B97F4A7C15)
     return (keys >> np.uint64(11)).astype(float)
 
@@ -155,3 +170,8 @@ class Likeness:
     @property
     def neighbours_are_alike(self) -> bool:
         return self.near > 3.5 * self.near_error
+
+    @property
+    def is_smooth(self) -> bool:
+        """As an amount is, while a code's neighbours have nothing to do with it."""
+        return self.near > self.same / 2

@@ -1,17 +1,20 @@
 """Columns that, alone, all but determine the target, and those of them that only training has."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from ensemble_cli.data.evidence import FEW_TEST_ROWS, Evidence, Pair, excess, sample_of
-from ensemble_cli.data.relations.names import suggests_time
+from ensemble_cli.data.survey.evidence import FEW_TEST_ROWS, Evidence, Pair, excess, sample_of
+from ensemble_cli.data.survey.names import suggests_time
 from ensemble_cli.parallel import in_threads
 from ensemble_cli.task import Array
 
 _ALL_BUT = 0.97
 _ROWS = 20_000
+_STUCK = 0.8  # of the test rows
+_TEXT_ROWS = 1000
 _PLACEHOLDERS = (0, -1, -99, -999, -9999)
 
 
@@ -25,7 +28,7 @@ def leaks(evidence: Evidence) -> dict[str, str]:
     tested = [p for p in evidence.pairs if p.is_feature and p.test is not None]
     reasons = in_threads(lambda pair: _cannot_tell(pair, evidence), tested)
     found = {pair.name: why for pair, why in zip(tested, reasons, strict=True) if why}
-    return found if len(found) < len(tested) else {}
+    return found if len(found) < len({pair.name for pair in tested}) else {}
 
 
 def _cannot_tell(pair: Pair, evidence: Evidence) -> str | None:
@@ -34,7 +37,9 @@ def _cannot_tell(pair: Pair, evidence: Evidence) -> str | None:
         return None
     counts = pd.Series(pair.test).value_counts(dropna=False)
     usual, share = counts.index[0], counts.iloc[0] / len(pair.test)
-    if share < 0.9:
+    if share < _STUCK:
+        if _has_other_words(pair, evidence):
+            return "the test rows have other levels"
         return (
             "its test values all point to one outcome" if _points_one_way(pair, evidence) else None
         )
@@ -42,25 +47,64 @@ def _cannot_tell(pair: Pair, evidence: Evidence) -> str | None:
     before = float(np.mean(np.isnan(train) if np.isnan(usual) else train == usual))
     # A column that is seldom filled is blank in a few test rows by chance.
     is_stuck = (
-        1 - share < (1 - before) / 5 and excess(share, len(pair.test), before, len(train)) > 4
+        1 - share < (1 - before) / 4 and excess(share, len(pair.test), before, len(train)) > 4
     )
     if not (is_stuck and _tells_too_much(pair, usual, before, evidence)):
         return None
+    if pair.parts:
+        return f"the test rows lack its word {pair.parts[0]!r}"
     held = "blank" if np.isnan(usual) else f"{usual:g}" if pair.kind == "number" else "one value"
     return f"it is {held} in {share:.0%} of the test rows"
 
 
 def _tells_too_much(pair: Pair, usual: float, before: float, evidence: Evidence) -> bool:
-    """The test rows may just be those of one shop or one year, and then the column is needed."""
-    is_placeholder = np.isnan(usual) or (pair.kind == "number" and usual in _PLACEHOLDERS)
-    if not is_placeholder and (pair.kind == "date" or suggests_time(pair.name)):
+    """The test rows may just be those of one shop, or of two weeks with no promotion. Then
+    training has ordinary rows with that value, and the column is needed."""
+    train = pair.train[evidence.sample]
+    is_number, varies = pair.kind == "number", len(pd.unique(train)) > len(train) / 10
+    is_placeholder = np.isnan(usual) or (is_number and (usual in _PLACEHOLDERS or varies))
+    if not np.isnan(usual) and (pair.kind == "date" or suggests_time(pair.name)):
         return False
-    lookup = _Lookup.of(pair, evidence, usual)
-    if is_placeholder and lookup.explained > (0.02 if before < 0.05 else 0.5):
-        return True
-    if evidence.target.task.is_regression:
-        return pair.kind == "level" and not before and lookup.explained > 0.8
-    return lookup.explained > 0.5 or (is_placeholder and lookup.decided > 0.1)
+    lookup, is_regression = _Lookup.of(pair, evidence, usual), evidence.target.task.is_regression
+    if before < 0.05:
+        is_new_word = pair.kind == "level" and not before
+        least = 0.02 if is_placeholder else 0.8 if is_regression else 0.5
+        return (is_placeholder or is_new_word) and lookup.explained > least
+    there = evidence.truth[evidence.sample][np.isnan(train) if np.isnan(usual) else train == usual]
+    is_settled = there.var(axis=0).sum() < (0.02 if is_regression else 0.25)
+    if is_settled and lookup.explained > 0.3:
+        return is_placeholder or not is_regression
+    return is_placeholder and not is_regression and lookup.decided > 0.1
+
+
+def _has_other_words(pair: Pair, evidence: Evidence) -> bool:
+    """Such as `open` and `in review`, where training has `paid` and `default`."""
+    assert pair.test is not None
+    if pair.kind != "level" or evidence.target.task.is_regression:
+        return False
+    levels = pd.unique(pair.train[evidence.sample])
+    is_new = len(levels) < 30 and np.isin(pair.test, levels).mean() < 1 - _STUCK
+    return bool(is_new) and _Lookup.of(pair, evidence).explained > 0.7
+
+
+def telling_words(
+    train: pd.DataFrame, test: pd.DataFrame | None, evidence: Evidence
+) -> Iterator[Pair]:
+    """For each column of text, whether a row has the word that tells most about the target."""
+    rows = sample_of(len(train), _TEXT_ROWS)
+    for name in train.select_dtypes("str") if test is not None else ():
+        words = train[name].take(rows).reset_index(drop=True).str[:500].str.split().explode()
+        words = words.reset_index().drop_duplicates().dropna()
+        by_word = pd.DataFrame(evidence.truth[rows][words["index"]]).groupby(words.iloc[:, 1].array)
+        counts = by_word.size()
+        gains = (by_word.sum() ** 2).sum(axis=1) / (counts * (len(rows) - counts + 1))
+        if test is not None and len(gains) and gains.max() > 0.2:
+            word, texts = (
+                gains.idxmax(),
+                (train[name], test[name].take(sample_of(len(test), _ROWS))),
+            )
+            flags = [text.str.contains(word, regex=False).to_numpy(float) for text in texts]
+            yield Pair(name, "number", flags[0], flags[1], parts=(word,))
 
 
 def _points_one_way(pair: Pair, evidence: Evidence) -> bool:
