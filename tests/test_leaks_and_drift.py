@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from test_chosen_folds import MEMORY, assert_honest, loaded, weak
+from test_chosen_folds import MEMORY, assert_honest, loaded, visits, weak
 
 from ensemble_cli.workflow import predict
 
@@ -38,7 +38,14 @@ def test_a_column_known_only_afterwards_is_left_out(in_training, in_test):
     dataset, notes = loaded(train, test)
     assert "later" not in dataset.workload.features and "Left out 'later'" in notes
     assert dataset.folds.text == "5"
+    assert loaded(train, test, {"drop": "later"})[0].folds.text == "5"
     assert "later" in loaded(train, test, {"keep": "later"})[0].workload.features
+
+
+def test_patients_that_are_numbered_by_their_label_are_still_groups():
+    train = visits(200).sort_values("y", kind="stable").assign(who=np.arange(200).repeat(5))
+    train, test = (f.rename(columns={"who": "patient"}) for f in (train, visits(99, 200, seed=1)))
+    assert loaded(train, test)[0].folds.spec.group == "patient"
 
 
 def test_a_number_known_only_afterwards_is_left_out_of_a_regression():

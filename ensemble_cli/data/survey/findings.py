@@ -14,7 +14,7 @@ from ensemble_cli.data.survey import names
 from ensemble_cli.data.survey.choice import Relation
 from ensemble_cli.data.survey.drift import Profile, has_drifted
 from ensemble_cli.data.survey.evidence import Evidence, Pair, paired
-from ensemble_cli.data.survey.giveaways import leaks, telling_words
+from ensemble_cli.data.survey.giveaways import ONE_WAY, leaks, telling_words
 from ensemble_cli.data.table import Table
 from ensemble_cli.errors import InputError
 from ensemble_cli.events import Listener
@@ -42,9 +42,13 @@ def survey(features: Features, unused: list[Pair], target: Target, kept: set[str
     """`target` is the training file's, without extra rows. `kept` are never left out as leaks."""
     train, test = features.train[: len(target)], features.test
     evidence = Evidence([*paired(train, test, are_features=True), *unused], target)
-    found = leaks(replace(evidence, pairs=[*evidence.pairs, *telling_words(train, test, evidence)]))
-    evidence = replace(evidence, pairs=[p for p in evidence.pairs if p.name not in found])
-    found = {name: why for name, why in found.items() if name not in kept}
+    words = [] if test is None else telling_words(train, test, evidence)
+    found = leaks(replace(evidence, pairs=[*evidence.pairs, *words]))
+    # To group by a leak is to group by the label. But numbers that rise with it may be patients'.
+    usable = [pair for pair in evidence.pairs if found.get(pair.name, ONE_WAY) == ONE_WAY]
+    found = {name: why for name, why in found.items() if name in train and name not in kept}
+    pairs = [replace(pair, is_feature=False) if pair.name in found else pair for pair in usable]
+    evidence = replace(evidence, pairs=pairs)
     profile = Profile.learn(train.drop(columns=list(found)))
 
     def differs_beside(name: str) -> bool:

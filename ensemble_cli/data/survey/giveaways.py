@@ -11,6 +11,7 @@ from ensemble_cli.data.survey.names import suggests_time
 from ensemble_cli.parallel import in_threads
 from ensemble_cli.task import Array
 
+ONE_WAY = "its test values all point to one outcome"
 _ALL_BUT = 0.97
 _ROWS = 20_000
 _STUCK = 0.8  # of the test rows
@@ -25,10 +26,11 @@ def giveaways(evidence: Evidence) -> list[str]:
 
 def leaks(evidence: Evidence) -> dict[str, str]:
     """The columns that tell the target in training and cannot in the test file, and why not."""
-    tested = [p for p in evidence.pairs if p.is_feature and p.test is not None]
+    tested = [pair for pair in evidence.pairs if pair.test is not None and not pair.is_prefix]
     reasons = in_threads(lambda pair: _cannot_tell(pair, evidence), tested)
     found = {pair.name: why for pair, why in zip(tested, reasons, strict=True) if why}
-    return found if len(found) < len({pair.name for pair in tested}) else {}
+    leaves_some = any(pair.is_feature and pair.name not in found for pair in evidence.pairs)
+    return found if leaves_some else {}
 
 
 def _cannot_tell(pair: Pair, evidence: Evidence) -> str | None:
@@ -40,9 +42,7 @@ def _cannot_tell(pair: Pair, evidence: Evidence) -> str | None:
     if share < _STUCK:
         if _has_other_words(pair, evidence):
             return "the test rows have other levels"
-        return (
-            "its test values all point to one outcome" if _points_one_way(pair, evidence) else None
-        )
+        return ONE_WAY if _points_one_way(pair, evidence) else None
     train = pair.train[evidence.sample]
     before = float(np.mean(np.isnan(train) if np.isnan(usual) else train == usual))
     # A column that is seldom filled is blank in a few test rows by chance.
@@ -87,24 +87,23 @@ def _has_other_words(pair: Pair, evidence: Evidence) -> bool:
     return bool(is_new) and _Lookup.of(pair, evidence).explained > 0.7
 
 
-def telling_words(
-    train: pd.DataFrame, test: pd.DataFrame | None, evidence: Evidence
-) -> Iterator[Pair]:
+def telling_words(train: pd.DataFrame, test: pd.DataFrame, evidence: Evidence) -> Iterator[Pair]:
     """For each column of text, whether a row has the word that tells most about the target."""
     rows = sample_of(len(train), _TEXT_ROWS)
-    for name in train.select_dtypes("str") if test is not None else ():
-        words = train[name].take(rows).reset_index(drop=True).str[:500].str.split().explode()
-        words = words.reset_index().drop_duplicates().dropna()
-        by_word = pd.DataFrame(evidence.truth[rows][words["index"]]).groupby(words.iloc[:, 1].array)
-        counts = by_word.size()
-        gains = (by_word.sum() ** 2).sum(axis=1) / (counts * (len(rows) - counts + 1))
-        if test is not None and len(gains) and gains.max() > 0.2:
-            word, texts = (
-                gains.idxmax(),
-                (train[name], test[name].take(sample_of(len(test), _ROWS))),
-            )
-            flags = [text.str.contains(word, regex=False).to_numpy(float) for text in texts]
-            yield Pair(name, "number", flags[0], flags[1], parts=(word,))
+    for name, texts in train.select_dtypes("str").items():
+        if word := _telling_word(texts.take(rows), evidence.truth[rows]):
+            both = texts, test[name].take(sample_of(len(test), _ROWS))
+            flags = [own.str.contains(word, regex=False).to_numpy(float) for own in both]
+            yield Pair(str(name), "number", flags[0], flags[1], parts=(word,))
+
+
+def _telling_word(texts: pd.Series, truth: Array) -> str | None:
+    words = texts.reset_index(drop=True).str[:500].str.split().explode().rename("word")
+    uses = words.reset_index().drop_duplicates().dropna()
+    by_word = pd.DataFrame(truth[uses["index"]]).groupby(uses["word"].array)
+    counts = by_word.size()
+    explained = (by_word.sum() ** 2).sum(axis=1) / (counts * (len(texts) - counts + 1))
+    return str(explained.idxmax()) if explained.max() > 0.2 else None
 
 
 def _points_one_way(pair: Pair, evidence: Evidence) -> bool:
@@ -112,8 +111,7 @@ def _points_one_way(pair: Pair, evidence: Evidence) -> bool:
     assert pair.test is not None
     if pair.kind != "number" or suggests_time(pair.name):
         return False
-    train = pair.train[evidence.sample]
-    middle = np.nanmedian(train[:2000] if len(train) < 2000 else train[:: len(train) // 1000])
+    middle = pd.Series(pair.train[evidence.sample]).dropna().median()
     if 0.02 < np.mean(pair.test > middle) < 0.98:
         return False
     is_counter = bool((np.diff(pair.train) == 1).all())
