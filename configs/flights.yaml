@@ -6,7 +6,7 @@ data:
   target: late
   id: id
 metric: auc
-folds: 5
+# With no `folds` key, they are chosen to mirror the test file.
 
 models:
   # `params` go on top of the library's own defaults. `early_stopping` is the patience in rounds.

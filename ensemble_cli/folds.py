@@ -188,11 +188,14 @@ def _grouped(groups: Array, strata: Array, count: int, random: np.random.RandomS
     fold_of, totals = np.empty(len(sizes), dtype=np.int16), [0] * count
     for batch in np.split(order, np.flatnonzero(np.diff(rarest[order])) + 1):
         heap = sorted((0, totals[fold], fold) for fold in range(count))
-        for group, size in zip(batch.tolist(), sizes[batch].tolist(), strict=True):
-            held, _, fold = heap[0]
-            fold_of[group] = fold
-            totals[fold] += size
-            heapq.heapreplace(heap, (held + size, totals[fold], fold))
+        dealt = []
+        for size in sizes[batch].tolist():
+            held, total, fold = heap[0]
+            dealt.append(fold)
+            heapq.heapreplace(heap, (held + size, total + size, fold))
+        fold_of[batch] = dealt
+        for _, total, fold in heap:
+            totals[fold] = total
     return fold_of[group_of]
 
 

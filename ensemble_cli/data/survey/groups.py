@@ -29,7 +29,7 @@ from ensemble_cli.parallel import in_threads
 from ensemble_cli.task import Array
 
 _CERTAIN = 6  # standard errors; new rows come in clumps, which the error does not count
-_MOST_EXAMINED = 12
+_MOST_EXAMINED = 6
 _MOST_RENUMBERED = 4
 _SMALL_GROUP = 30  # rows
 _LEAST_MISMATCH = 0.02  # of the rows; fewer cannot move a score by much

@@ -94,7 +94,8 @@ def find_future(evidence: Evidence, differs_beside: Callable[[str], bool]) -> Fu
     if all(pair.test is None for pair in evidence.pairs):
         return next(filter(None, (_shown_by_training(clock, evidence) for clock in clocks)), None)
     later = [clock for clock in clocks if clock.later >= 0.5]
-    later = later or [clock for clock in by_series(clocks, evidence) if clock.later >= 0.5]
+    if not any(clock.later > 0.95 for clock in later):
+        later += [clock for clock in by_series(clocks, evidence) if clock.later > 0.9]
     later = later or list(counters(evidence, differs_beside))
     # The finest of them; `year` may be later too, but cannot be divided.
     best = max(later, key=lambda c: (round(c.later, 1), len(c.moments)), default=None)
