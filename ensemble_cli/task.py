@@ -14,6 +14,13 @@ ALL_TASKS: tuple[TaskKind, ...] = ("binary", "multiclass", "regression")
 CLASSIFICATION: tuple[TaskKind, ...] = ("binary", "multiclass")
 
 
+def sample_of(rows: int, most: int) -> Array:
+    """Up to `most` of so many rows, in their order, and the same ones each time."""
+    if rows <= most:
+        return np.arange(rows)
+    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
 @dataclass(frozen=True)
 class Task:
     """`classes` holds the labels as the user spells them; the positive one comes last."""

@@ -173,7 +173,7 @@ def _hedge(lineup: list[Ensemble], models: dict[str, Candidate], task: Task) -> 
     """Weights from a period or two fit those periods, so several ways to weigh are averaged."""
     output = model_output(task)
     blends = [e for e in lineup if e.spec.rule in _HEDGED and e.output == output]
-    names = [e.name for e in blends if not (e.spec.weights or e.spec.smooth)]
+    names = [e.name for e in blends if not e.spec.weights]
     if len(names) > 1 and HEDGE not in models:
         yield Ensemble(HEDGE, EnsembleSpec(rule="mean"), names, output, declared=False)
 

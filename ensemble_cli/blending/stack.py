@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -86,7 +87,7 @@ class Stack:
     def _passed(self) -> list[str]:
         return stacking.passed_columns(self.ensemble.spec, list(self.base.features.columns))
 
-    @property
+    @cached_property
     def _passed_rows(self) -> pd.DataFrame:
         return self.base.features[self._passed].take(self.base.folds.scored)
 

@@ -96,7 +96,7 @@ class _Loader:
         return Features([], pd.DataFrame(), None)
 
     def _survey(self, features: Features, target: Target) -> Survey:
-        roles = {*features.train.columns, self.target, self.train.find(self.spec.weight)}
+        roles = {self.target, self.train.find(self.spec.weight)}
         roles |= {c.item.source if c.item else c.name for c in features.columns if c.is_feature}
         rest = (
             [name for name in self.train.columns if name not in roles] if features.columns else []

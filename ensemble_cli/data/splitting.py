@@ -100,11 +100,13 @@ class Splitter:
     def _keys(self, table: Table, name: str, role: str) -> Array:
         if (column := table.find(name)) is None:
             return np.full(len(table), None)
-        if not self.spec.blanks:
-            read_keys(table, column, role)  # refuses a blank
         text = table.text(column)
-        keys = prefixes(text) if self.spec.prefix and name != self.spec.series else text
-        return np.asarray(pc.if_else(is_missing(text), None, keys) if self.spec.blanks else keys)
+        has_prefix = self.spec.prefix and name != self.spec.series
+        if self.spec.blanks:
+            keys = prefixes(text) if has_prefix else text
+            return np.asarray(pc.if_else(is_missing(text), None, keys))
+        whole = read_keys(table, column, role)
+        return np.asarray(prefixes(text)) if has_prefix else whole
 
     def _times(self) -> Array:
         """Rows with no time count as older than all others."""
@@ -117,8 +119,7 @@ class Splitter:
 
     def _amounts(self, names: list[str], key: str) -> Array:
         parts, rows = [self._amount(name, key) for name in names], len(self.tables[0])
-        lows, highs = ([limit(part[:rows]) for part in parts] for limit in (np.nanmin, np.nanmax))
-        return calendar_time(parts, lows, highs)
+        return calendar_time(parts, [part[:rows] for part in parts])
 
     def _amount(self, name: str, key: str) -> Array:
         train, parts = self.tables[0], []

@@ -30,7 +30,7 @@ from ensemble_cli.models.model import (
 )
 from ensemble_cli.models.single import Rows
 from ensemble_cli.store import archives
-from ensemble_cli.task import Array, Task
+from ensemble_cli.task import Array, Task, sample_of
 from ensemble_cli.training.job import Job, JobError, Result
 
 Prepared = tuple[Steps, pd.DataFrame, pd.DataFrame | None, pd.DataFrame | None]
@@ -105,9 +105,7 @@ def _context(workload: Workload, job: Job, started: float) -> Context:
 
 def _training_rows(workload: Workload, job: Job) -> Array:
     rows, most = workload.folds.training(job.split), job.spec.max_rows
-    if most is None or most >= len(rows):
-        return rows
-    return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
+    return rows if most is None else rows[sample_of(len(rows), most)]
 
 
 def _prepare(

@@ -101,8 +101,9 @@ class Predictor:
             )
             raise InputError(f"{problem} Set `submit:` to one without them, and blend again.")
         self.members = [member for name, member in run.members.items() if name in needed]
-        own = (m for m in self.members if "columns" not in m.details)
-        self.watch = DriftWatch(profile, {name for member in own for name in member.columns})
+        # A member from an earlier run reads its columns in its own way.
+        self.watched = [member for member in self.members if "columns" not in member.details]
+        self.watch = DriftWatch(profile, {name for m in self.watched for name in m.columns})
         metas = [level.meta for level in self.levels if level.meta]
         self.models = {member.name: load_parts(member, store) for member in (*self.members, *metas)}
         if (
@@ -168,7 +169,7 @@ class Predictor:
 
     def _values_and_labels(self, frames: Frames) -> tuple[Array, Array]:
         inputs = {m.name: frames.of(columns_of(m, self.schema)) for m in self.members}
-        self.watch.see(inputs[m.name] for m in self.members if "columns" not in m.details)
+        self.watch.see(inputs[m.name] for m in self.watched)
         values = self._from_models(inputs)
         thresholds = dict(self.record["thresholds"])
         decided: dict[str, Array] = {

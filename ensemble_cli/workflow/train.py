@@ -158,13 +158,14 @@ class Trainer:
     def _finished(self, member: Member) -> None:
         session, workload = self.session, self.session.dataset.workload
         oof, test = self._values(member, workload)
-        if loses_rare_classes(oof[workload.folds.scored], workload.scored, session.metric):
+        oof = oof[workload.folds.scored]
+        if loses_rare_classes(oof, workload.scored, session.metric):
             member = with_one_fit(member)
             test = member.test_values(session.store)
         self.outcome.members[member.name] = member
         self.predictions[member.name] = made = Predictions(
             member.name,
-            session.compact(oof[workload.folds.scored]),
+            session.compact(oof),
             None if test is None else session.compact(test),
             model_output(session.task),
             "trained",

@@ -9,6 +9,7 @@ import numpy as np
 
 from ensemble_cli.config.document import as_yaml
 from ensemble_cli.config.schema import FoldSpec
+from ensemble_cli.data.survey.clocks import plain_clocks
 from ensemble_cli.data.survey.evidence import Evidence, excess
 from ensemble_cli.data.survey.groups import Grouping, find_grouping
 from ensemble_cli.data.survey.keys import MANY_GROUPS, Overlap
@@ -53,17 +54,14 @@ class Relation:
     def _found(self) -> tuple[Future | None, Stretches | None, Grouping | None]:
         if len(self.evidence.target) < _FEWEST_ROWS:
             return None, None, None
-        if future := find_future(self.evidence, self.differs_beside):
+        clocks = list(plain_clocks(self.evidence))
+        if future := find_future(clocks, self.evidence, self.differs_beside):
             # Later rows are new in every measurement and month, so only many names add to that.
             grouping = find_grouping(self.evidence, codes_only=True)
             is_many = grouping and len(grouping.overlap.sizes) >= MANY_GROUPS
             return future, None, grouping if is_many else None
-        stretches = find_stretches(self.evidence)
+        stretches = find_stretches(clocks, self.evidence)
         return None, stretches, None if stretches else find_grouping(self.evidence)
-
-    @property
-    def _has_test(self) -> bool:
-        return any(pair.test is not None for pair in self.evidence.pairs)
 
     def choose(self, base: FoldSpec, has_extra: bool = False) -> Choice:
         """`base` has the seed and, if --folds gave it, the count."""
@@ -89,14 +87,14 @@ class Relation:
             return grouping.settings | {"count": min(count, groups)}, grouping.why
         if future:
             return future.without_order(count)
-        if self._has_test:
+        if self.evidence.has_test:
             return {}, "no time, group or repeat sets the test rows apart"
         return {}, "the training rows look independent"
 
     def _spans_periods(self, grouping: Grouping, future: Future, settings: dict[str, Any]) -> bool:
         """Whether time folds would know groups that the test rows do not."""
         known = _known_share(grouping.pair.train, _time_folds(future, settings))
-        return self._has_test and known - grouping.overlap.across > _TOLERANCE / 2
+        return self.evidence.has_test and known - grouping.overlap.across > _TOLERANCE / 2
 
     def objection(self, spec: FoldSpec, folds: Folds) -> str | None:
         """How the data contradicts the config's own folds."""

@@ -69,10 +69,12 @@ class Clock:
         return float(np.mean(self.test > self.end))
 
 
-def calendar_time(parts: list[Array], lows: list[float], highs: list[float]) -> Array:
-    """Year, month, day and the like as one number, in units of the first."""
+def calendar_time(parts: list[Array], training: list[Array]) -> Array:
+    """Year, month, day and the like as one number, in units of the first. Each part has the range
+    that it has in `training`."""
     total, unit = parts[0], 1.0
-    for part, low, high in zip(parts[1:], lows[1:], highs[1:], strict=True):
+    for part, known in zip(parts[1:], training[1:], strict=True):
+        low, high = np.nanmin(known), np.nanmax(known)
         unit /= high - low + 1
         total = total + (part - low) * unit
     return total
@@ -82,23 +84,17 @@ def series_ends(times: Array, series: Array) -> pd.Series:
     return pd.Series(times).groupby(series, dropna=False).max()
 
 
-def _amounts(evidence: Evidence) -> list[Pair]:
-    amounts = (pair for pair in evidence.pairs if pair.kind != "level")
-    return [pair for pair in amounts if np.isnan(pair.train[evidence.sample]).mean() < 0.2]
-
-
 def plain_clocks(evidence: Evidence) -> Iterator[Clock]:
     """Dates, numbers that are named like times, and dates that are spread over columns."""
-    amounts = _amounts(evidence)
+    amounts = evidence.amounts
     for pair in sorted(amounts, key=lambda pair: pair.kind != "date"):
         if pair.kind == "date" or names.suggests_time(pair.name):
             yield Clock.of(pair)
     for parts in _calendars([pair for pair in amounts if pair.kind == "number"], evidence):
-        lows, highs = ([limit(p.train) for p in parts] for limit in (np.nanmin, np.nanmax))
-        train = calendar_time([pair.train for pair in parts], lows, highs)
+        trains = [pair.train for pair in parts]
         tests = [pair.test for pair in parts if pair.test is not None]
-        test = calendar_time(tests, lows, highs) if len(tests) == len(parts) else None
-        yield Clock([pair.name for pair in parts], train, test, False)
+        test = calendar_time(tests, trains) if len(tests) == len(parts) else None
+        yield Clock([pair.name for pair in parts], calendar_time(trains, trains), test, False)
 
 
 def _calendars(numbers: list[Pair], evidence: Evidence) -> Iterator[list[Pair]]:
@@ -138,7 +134,7 @@ def by_series(clocks: list[Clock], evidence: Evidence) -> Iterator[Clock]:
 def counters(evidence: Evidence, differs_beside: Callable[[str], bool]) -> Iterator[Clock]:
     """Numbers of any name that go on, up or down, where the training rows stop, while the outcome
     moves along them. Ids do the first in most competitions, so then the rows must differ too."""
-    for pair in _amounts(evidence):
+    for pair in evidence.amounts:
         if pair.test is None or names.suggests_entity(pair.name):
             continue
         seen = pair.train[evidence.sample]

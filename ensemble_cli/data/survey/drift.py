@@ -10,10 +10,10 @@ import pandas as pd
 
 from ensemble_cli.data.levels import positions
 from ensemble_cli.data.survey.adversary import BINS, told_apart
-from ensemble_cli.data.survey.evidence import as_numbers, excess, sample_of
+from ensemble_cli.data.survey.evidence import as_numbers, excess
 from ensemble_cli.errors import some
 from ensemble_cli.parallel import in_threads
-from ensemble_cli.task import Array
+from ensemble_cli.task import Array, sample_of
 
 # Ordinary values have the bins below these.
 _OTHER, _OUTSIDE, _BLANK = BINS - 3, BINS - 2, BINS - 1

@@ -11,11 +11,12 @@ import pandas as pd
 from ensemble_cli.data.levels import positions
 from ensemble_cli.data.number_spellings import MISSING
 from ensemble_cli.parallel import in_threads
-from ensemble_cli.task import Array, Target
+from ensemble_cli.task import Array, Target, sample_of
 
 FEW_TEST_ROWS = 20
 _TEST_ROWS = 20_000
 _SAMPLE_CELLS = 3_000_000
+_GLANCE_ROWS = 20_000
 _SIGNALS = 8
 _MANY_LEVELS = 20_000
 _STAND_INS = {*MISSING, "unknown", "pending", "tbd"}
@@ -52,6 +53,21 @@ class Evidence:
         return sample_of(len(self.target), int(most))
 
     @cached_property
+    def glance(self) -> Array:
+        """Fewer still, for what is tried many times over."""
+        return self.sample[sample_of(len(self.sample), _GLANCE_ROWS)]
+
+    @property
+    def has_test(self) -> bool:
+        return any(pair.test is not None for pair in self.pairs)
+
+    @cached_property
+    def amounts(self) -> list[Pair]:
+        """The numbers and dates that are mostly filled."""
+        amounts = (pair for pair in self.pairs if pair.kind != "level")
+        return [pair for pair in amounts if np.isnan(pair.train[self.sample]).mean() < 0.2]
+
+    @cached_property
     def truth(self) -> Array:
         """Centred, with a total variance of 1: ranks of values, or flags of the common classes."""
         y = self.target.y
@@ -62,12 +78,6 @@ class Evidence:
             truth = (y[:, None] == common).astype(float)
         truth = truth - truth.mean(axis=0)
         return truth / (np.sqrt(truth.var(axis=0).sum()) or 1)
-
-
-def sample_of(rows: int, most: int) -> Array:
-    if rows <= most:
-        return np.arange(rows)
-    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
 def are_whole(values: Array) -> bool:
@@ -128,7 +138,11 @@ def row_keys(columns: Iterable[Array]) -> Array:
     """A number for each row, which is the same only where all the columns are."""
     keys = np.zeros(1, np.uint64)
     for values in columns:
-        bits = np.where(np.isnan(values), np.inf, values + 0.0).astype(float).view(np.uint64)
+        bits = (
+            np.where(np.isnan(values), np.inf, values + 0.0)
+            .astype(float, copy=False)
+            .view(np.uint64)
+        )
         keys = (keys ^ (keys >> np.uint64(29)) ^ bits) * np.uint64(0x9E3779B97F4A7C15)
     return (keys >> np.uint64(11)).astype(float)
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ensemble_cli.data.survey.evidence import FEW_TEST_ROWS, Evidence, Pair, excess, sample_of
+from ensemble_cli.data.survey.evidence import FEW_TEST_ROWS, Evidence, Pair, excess
 from ensemble_cli.data.survey.names import suggests_time
 from ensemble_cli.parallel import in_threads
-from ensemble_cli.task import Array
+from ensemble_cli.task import Array, sample_of
 
 ONE_WAY = "its test values all point to one outcome"
 _ALL_BUT = 0.97
@@ -132,7 +132,7 @@ class _Lookup:
 
     @classmethod
     def of(cls, pair: Pair, evidence: Evidence, special: float = np.nan) -> "_Lookup":
-        rows = evidence.sample[sample_of(len(evidence.sample), _ROWS)]
+        rows = evidence.glance
         values = pair.train[rows]
         ordered = np.sort(values[~np.isnan(values)])
         edges = np.unique(ordered)

@@ -15,14 +15,12 @@ from ensemble_cli.data.survey.evidence import (
     excess,
     ranks,
     row_keys,
-    sample_of,
 )
 from ensemble_cli.task import Array
 
 MANY_GROUPS = 30
 _LEAST_WHOLE = 0.2
 _COMBINED_COLUMNS = 10
-_GLANCE_ROWS = 20_000
 _COMPARED_COLUMNS = 12
 
 
@@ -79,7 +77,7 @@ def combined(columns: list[Pair], rows: Array | slice, named: bool = True) -> Pa
 
 def best_combination(evidence: Evidence) -> Pair | None:
     """Two or three columns that are new together, such as a site and its plot, though not alone."""
-    rows = evidence.sample[sample_of(len(evidence.sample), _GLANCE_ROWS)]
+    rows = evidence.glance
     columns = sorted(_repeating(evidence, rows), key=lambda found: -found[0])
     pairs = [pair for _, pair in columns[:_COMBINED_COLUMNS]]
 
@@ -126,7 +124,7 @@ def resemblance(pair: Pair, evidence: Evidence) -> float:
 
 def as_renumbered(pair: Pair, evidence: Evidence) -> Pair:
     """With all its test values new, if the test file only uses the same codes for other things."""
-    rows = evidence.sample[sample_of(len(evidence.sample), _GLANCE_ROWS)]
+    rows = evidence.glance
     others = [other for other in _others(pair, evidence) if other.test is not None]
     if pair.test is None or len(others) < 3 or len(pd.unique(pair.train[rows])) < MANY_GROUPS:
         return pair

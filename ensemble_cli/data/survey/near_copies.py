@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ensemble_cli.data.survey.evidence import FEW_TEST_ROWS, Evidence, Pair, excess, sample_of
-from ensemble_cli.task import Array
+from ensemble_cli.data.survey.evidence import FEW_TEST_ROWS, Evidence, Pair, excess
+from ensemble_cli.task import Array, sample_of
 
 _COLUMNS = range(3, 21)  # with fewer, rows are close by chance
 _ASKED = 200  # rows of each file whose neighbours are sought

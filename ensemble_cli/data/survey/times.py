@@ -16,7 +16,6 @@ from ensemble_cli.data.survey.clocks import (
     in_order,
     is_sorted_by_target,
     moves_with,
-    plain_clocks,
 )
 from ensemble_cli.data.survey.evidence import Evidence
 from ensemble_cli.folds import period_starts
@@ -89,9 +88,10 @@ def rounded(length: float) -> float:
     return int(length) if length == int(length) else length
 
 
-def find_future(evidence: Evidence, differs_beside: Callable[[str], bool]) -> Future | None:
-    clocks = list(plain_clocks(evidence))
-    if all(pair.test is None for pair in evidence.pairs):
+def find_future(
+    clocks: list[Clock], evidence: Evidence, differs_beside: Callable[[str], bool]
+) -> Future | None:
+    if not evidence.has_test:
         return next(filter(None, (_shown_by_training(clock, evidence) for clock in clocks)), None)
     later = [clock for clock in clocks if clock.later >= 0.5]
     if not any(clock.later > 0.95 for clock in later):
@@ -145,8 +145,8 @@ class Stretches:
         return len(np.unique((moments - moments[0]) // self.span))
 
 
-def find_stretches(evidence: Evidence) -> Stretches | None:
-    for clock in plain_clocks(evidence):
+def find_stretches(clocks: list[Clock], evidence: Evidence) -> Stretches | None:
+    for clock in clocks:
         moments = clock.moments
         if clock.test is None or len(clock.test) < 20 or len(moments) < 30:
             continue

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from ensemble_cli.metrics import Metric
 from ensemble_cli.predictions import Expected, Predictions
-from ensemble_cli.task import Array, Target
+from ensemble_cli.task import Array, Target, sample_of
 
 _SAMPLE_CELLS = 100_000
 
@@ -56,8 +55,7 @@ class Findings:
     @cached_property
     def sample(self) -> Array:
         """The rows that the charts of a large table are drawn from."""
-        count, most = len(self.target), max(_SAMPLE_CELLS // self.target.task.width, 10_000)
-        return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
+        return sample_of(len(self.target), max(_SAMPLE_CELLS // self.target.task.width, 10_000))
 
     @cached_property
     def mean_correlation(self) -> float | None:
