@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from ensemble_cli.config.project import load_project
-from ensemble_cli.data import loading
-from ensemble_cli.events import Listener
+from ensemble_cli.core.events import Listener
+from ensemble_cli.dataset import loading
 
 
 def tables(kind: str, rows: int) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -14,7 +14,7 @@ import pandas as pd
 from measuring import ENSEMBLE, measure, write_config, write_table
 
 from ensemble_cli import api
-from ensemble_cli.blending.comparison import Comparison
+from ensemble_cli.ensemble.comparison import Comparison
 from ensemble_cli.features.recipes import RECIPES
 from ensemble_cli.models import MODEL_TYPES
 from ensemble_cli.outputs import report

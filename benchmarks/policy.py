@@ -13,14 +13,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ensemble_cli.blending.choice import choose
-from ensemble_cli.blending.comparison import Comparison
-from ensemble_cli.blending.crossfit import Blender
-from ensemble_cli.blending.lineup import Candidate, default_lineup
-from ensemble_cli.data.dataset import Workload
-from ensemble_cli.folds import Folds
+from ensemble_cli.core.predictions import Predictions, model_output
+from ensemble_cli.dataset.dataset import Workload
+from ensemble_cli.dataset.folds import Folds
+from ensemble_cli.ensemble.choice import choose
+from ensemble_cli.ensemble.comparison import Comparison
+from ensemble_cli.ensemble.crossfit import Blender
+from ensemble_cli.ensemble.lineup import Candidate, default_lineup
 from ensemble_cli.metrics import METRICS, Judged
-from ensemble_cli.predictions import Predictions, model_output
 from ensemble_cli.task import Target, Task
 
 SIZES, DRAWS = (600, 2500, 10_000), 4

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ensemble_cli.errors import EnsembleError, InputError, RunError
+from ensemble_cli.core.errors import EnsembleError, InputError, RunError
 
 if TYPE_CHECKING:
     from ensemble_cli.api import Result, blend, oof, predict, run

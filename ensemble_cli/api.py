@@ -11,12 +11,12 @@ import pandas as pd
 import pyarrow as pa
 
 from ensemble_cli.config.project import ConfigSource, Options
-from ensemble_cli.errors import InputError
-from ensemble_cli.events import Listener, PlainListener
-from ensemble_cli.outputs.formulas import restored
+from ensemble_cli.core.errors import InputError
+from ensemble_cli.core.events import Listener, PlainListener
+from ensemble_cli.core.predictions import Expected
+from ensemble_cli.dataset.submissions import Format
 from ensemble_cli.outputs.numbers import as_expectation, as_score
-from ensemble_cli.outputs.submissions import Format
-from ensemble_cli.predictions import Expected
+from ensemble_cli.tables.formulas import restored
 from ensemble_cli.workflow.commands import execute
 from ensemble_cli.workflow.outcome import Command, Finished
 

@@ -8,7 +8,8 @@ import pytest
 from helpers import Workspace
 from hypothesis import settings
 
-from ensemble_cli.training import fitting, local
+from ensemble_cli.training import fitting
+from ensemble_cli.training.pools import local
 from ensemble_cli.workflow import publish
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)

@@ -16,10 +16,10 @@ from ensemble_cli.features.encoding import Codes
 from ensemble_cli.metrics import METRICS, Judged
 from ensemble_cli.models import lightgbm
 from ensemble_cli.outputs.report import member_charts
-from ensemble_cli.outputs.writing import write_table
+from ensemble_cli.tables.writing import write_table
 from ensemble_cli.task import Target, Task
-from ensemble_cli.training import local
-from ensemble_cli.training.sharing import mapped, share
+from ensemble_cli.training.pools import local
+from ensemble_cli.training.pools.sharing import mapped, share
 
 
 def awkward_rows(count, seed):

@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 
 from ensemble_cli.cli import blend, clean, history, init, listing, predict, run
-from ensemble_cli.errors import EnsembleError, disk_problem
-from ensemble_cli.events import printable
-from ensemble_cli.memory import tune_own_process
+from ensemble_cli.core.errors import EnsembleError, disk_problem
+from ensemble_cli.core.events import printable
+from ensemble_cli.core.memory import tune_own_process
 
 app = typer.Typer(
     no_args_is_help=True,

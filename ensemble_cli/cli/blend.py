@@ -9,8 +9,8 @@ from typer import Argument, Option
 
 from ensemble_cli.cli import options as o
 from ensemble_cli.cli.run import perform
-from ensemble_cli.errors import InputError
-from ensemble_cli.events import printable
+from ensemble_cli.core.errors import InputError
+from ensemble_cli.core.events import printable
 
 
 def blend(
@@ -56,7 +56,7 @@ def blend(
       ensemble blend a.csv b.csv c.csv --weights 2,1,1 -o blend.csv
     """
     from ensemble_cli.config.project import Options
-    from ensemble_cli.parallel import within_cores
+    from ensemble_cli.core.parallel import within_cores
 
     files = files or [o.DEFAULT_CONFIG]
     options = Options(
@@ -99,7 +99,7 @@ def _blend_files(
     as_json: bool,
 ) -> None:
     from ensemble_cli.cli import terminal
-    from ensemble_cli.outputs.writing import write_result
+    from ensemble_cli.tables.writing import write_result
     from ensemble_cli.workflow.finished_files import combine_files
 
     made = combine_files(files, rule, weights, k, sample)

@@ -32,7 +32,7 @@ def clean(
 
     from ensemble_cli.cli import terminal
     from ensemble_cli.config.project import Options, load_project
-    from ensemble_cli.errors import some
+    from ensemble_cli.core.errors import some
     from ensemble_cli.workflow.clean import Cleaner
 
     project = load_project(config, Options(set=settings or []))

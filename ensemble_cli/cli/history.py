@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from ensemble_cli.cli import options as o
-from ensemble_cli.errors import InputError
-from ensemble_cli.events import Listener
+from ensemble_cli.core.errors import InputError
+from ensemble_cli.core.events import Listener
 from ensemble_cli.outputs.numbers import as_interval, as_score
 
 

@@ -28,7 +28,7 @@ def init(
       ensemble init sales.csv --target price --metric rmsle
     """
     from ensemble_cli.cli import terminal
-    from ensemble_cli.events import PlainListener
+    from ensemble_cli.core.events import PlainListener
     from ensemble_cli.workflow import init as workflow
     from ensemble_cli.workflow.commands import explaining_disk_errors
 

@@ -27,8 +27,8 @@ def predict(
     """
     from ensemble_cli.cli import terminal
     from ensemble_cli.config.project import Options, load_project
-    from ensemble_cli.outputs.writing import write_result
-    from ensemble_cli.parallel import within_cores
+    from ensemble_cli.core.parallel import within_cores
+    from ensemble_cli.tables.writing import write_result
     from ensemble_cli.workflow import predict as workflow
 
     options = Options(output=output, set=settings or [])

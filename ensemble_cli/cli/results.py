@@ -6,10 +6,10 @@ from math import isnan
 from typing import Any
 
 from ensemble_cli.cli import terminal
-from ensemble_cli.errors import RunError
-from ensemble_cli.events import duration
-from ensemble_cli.outputs.formulas import restored
+from ensemble_cli.core.errors import RunError
+from ensemble_cli.core.events import duration
 from ensemble_cli.outputs.numbers import as_expectation, as_gain, as_score
+from ensemble_cli.tables.formulas import restored
 from ensemble_cli.workflow.outcome import Finished
 
 _MOST_MODELS = 25

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from ensemble_cli.events import Listener, PlainListener, duration, printable
+from ensemble_cli.core.events import Listener, PlainListener, duration, printable
 
 
 class QuietListener(Listener):

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import yaml
 
-from ensemble_cli.errors import InputError
-from ensemble_cli.limits import MAX_CONFIG_DEPTH, MAX_CONFIG_VALUES
+from ensemble_cli.core.errors import InputError
+from ensemble_cli.core.limits import MAX_CONFIG_DEPTH, MAX_CONFIG_VALUES
 
 KeyPath = tuple[str | int, ...]
 _TAG = "tag:yaml.org,2002:"

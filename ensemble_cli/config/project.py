@@ -10,8 +10,8 @@ from typing import Any
 from ensemble_cli.config.document import Document, parse
 from ensemble_cli.config.schema import Config
 from ensemble_cli.config.validation import validate
-from ensemble_cli.errors import InputError, SettingError
-from ensemble_cli.limits import MAX_CONFIG_BYTES
+from ensemble_cli.core.errors import InputError, SettingError
+from ensemble_cli.core.limits import MAX_CONFIG_BYTES
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 

@@ -7,7 +7,7 @@ from pydantic_core import ErrorDetails
 
 from ensemble_cli.config.document import Document, KeyPath
 from ensemble_cli.config.schema import Config, DataSpec, EnsembleSpec, FoldSpec, ModelSpec, Section
-from ensemble_cli.errors import suggestion
+from ensemble_cli.core.errors import suggestion
 
 
 def validate(values: Any, document: Document) -> Config:

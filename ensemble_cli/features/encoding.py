@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.io.parsers.readers import STR_NA_VALUES
 
-from ensemble_cli.data.number_spellings import MISSING
+from ensemble_cli.tables.number_spellings import MISSING
 from ensemble_cli.task import Array
 
 Style = Literal["codes", "filled", "scaled"]

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from ensemble_cli import usercode
-from ensemble_cli.data.levels import positions
-from ensemble_cli.errors import SettingError
+from ensemble_cli.core.errors import SettingError
 from ensemble_cli.features import FRAME, RAW
 from ensemble_cli.features.recipes import RECIPES, visible
 from ensemble_cli.features.recipes.base import GENERATED, HIDDEN, category_columns
+from ensemble_cli.tables.levels import positions
 from ensemble_cli.task import Target
 
 _DATE_PARTS = ("year", "month", "day", "day_of_week", "day_of_year", "hour", "minute")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ensemble_cli import usercode
-from ensemble_cli.errors import SettingError, suggestion
+from ensemble_cli.core.errors import SettingError, suggestion
 from ensemble_cli.metrics import definitions as d
 from ensemble_cli.metrics.base import Metric, judge
 from ensemble_cli.metrics.custom import custom_metric

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from ensemble_cli.core.predictions import Output, Predictions
 from ensemble_cli.metrics.definitions import Judged
-from ensemble_cli.predictions import Output, Predictions
 from ensemble_cli.task import Array, Target, TaskKind
 
 Needs = Literal["probability", "score", "label", "top", "value"]

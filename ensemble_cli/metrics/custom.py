@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ensemble_cli.errors import RunError, SettingError
+from ensemble_cli.core.errors import RunError, SettingError
 from ensemble_cli.metrics.base import Metric, Needs
 from ensemble_cli.metrics.definitions import Judged
 from ensemble_cli.task import Array, Target, Task

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ensemble_cli.combine import TINY, decide, per_class
+from ensemble_cli.core.combine import TINY, decide, per_class
+from ensemble_cli.core.parallel import cached_apart
 from ensemble_cli.metrics.ranking import Ranking
-from ensemble_cli.parallel import cached_apart
 from ensemble_cli.task import Array, Target
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ensemble_cli.parallel import cached_apart
+from ensemble_cli.core.parallel import cached_apart
 from ensemble_cli.task import Array
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel, Field, StrictInt, ValidationError
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.errors import SettingError
+from ensemble_cli.core.errors import SettingError
 from ensemble_cli.models.base import Context, check_names
 from ensemble_cli.task import Array, Task
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.data.levels import positions
-from ensemble_cli.errors import SettingError, suggestion
+from ensemble_cli.core.errors import SettingError, suggestion
 from ensemble_cli.features.encoding import Dtypes
 from ensemble_cli.models.per_column import Layout, among, placed
 from ensemble_cli.models.stopping import Loss, Stopper
+from ensemble_cli.tables.levels import positions
 from ensemble_cli.task import Array, Target, Task
 
 

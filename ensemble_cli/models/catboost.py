@@ -17,7 +17,7 @@ from catboost.core import (
 )
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.errors import SettingError
+from ensemble_cli.core.errors import SettingError
 from ensemble_cli.models.base import (
     Context,
     Fit,

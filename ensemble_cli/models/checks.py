@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.data.levels import positions
-from ensemble_cli.errors import SettingError, suggestion
+from ensemble_cli.core.errors import SettingError, suggestion
 from ensemble_cli.features import FRAME, RAW
 from ensemble_cli.features.recipes import RECIPES
 from ensemble_cli.models import MODEL_TYPES, OWN_ESTIMATOR, UNTRAINED_TYPES, ModelType, type_of
 from ensemble_cli.models.base import check_aliases, check_unused, class_weights, take
 from ensemble_cli.models.specs import PATIENCE, SEED_NAMES, layers
+from ensemble_cli.tables.levels import positions
 from ensemble_cli.task import Target
 
 _CATEGORY_LISTS = {"categorical_feature", "categorical_column", "cat_feature", "cat_features"}

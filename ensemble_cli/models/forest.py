@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ensemble_cli.combine import narrow
-from ensemble_cli.compiling import compiled
+from ensemble_cli.core.combine import narrow
+from ensemble_cli.core.compiling import compiled
 from ensemble_cli.models import scikit
 from ensemble_cli.models.base import Fit, Learner
 from ensemble_cli.models.parts import combine_parts

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.compose import ColumnTransformer, make_column_selector
 
-from ensemble_cli.errors import SettingError, suggestion
+from ensemble_cli.core.errors import SettingError, suggestion
 from ensemble_cli.features.encoding import Dtypes
 from ensemble_cli.models import per_column
 

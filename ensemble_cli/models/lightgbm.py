@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.errors import SettingError
+from ensemble_cli.core.errors import SettingError
 from ensemble_cli.models.base import (
     Context,
     Fit,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.errors import SettingError
+from ensemble_cli.core.errors import SettingError
 from ensemble_cli.features import FRAME, RAW
 from ensemble_cli.features.recipes import RECIPES
 from ensemble_cli.features.steps import Steps, new_transformer
@@ -15,7 +15,7 @@ from ensemble_cli.models import OWN_ESTIMATOR, per_column, specs, type_of
 from ensemble_cli.models.bagging import Draws
 from ensemble_cli.models.base import Context, Pace
 from ensemble_cli.models.parts import combine_parts
-from ensemble_cli.models.single import Rows, Single, fit_single
+from ensemble_cli.models.single import Labelled, Single, fit_single
 from ensemble_cli.task import Array, Task
 
 _INHERITED = ("target_transform", "extrapolation")  # from a bag, by its base
@@ -67,7 +67,7 @@ def _framed(spec: ModelSpec) -> ModelSpec:
 
 
 def fit_estimator(
-    spec: ModelSpec, train: Rows, held_out: Rows | None, context: Context
+    spec: ModelSpec, train: Labelled, held_out: Labelled | None, context: Context
 ) -> tuple[Single | Bag, Array | None]:
     """Fits on rows that have been through the model's steps; also predicts the held-out ones."""
     if spec.base is None:
@@ -88,17 +88,17 @@ def fit_estimator(
     return Bag([model for model, _ in parts], spec.rule), predicted
 
 
-def _drawn(train: Rows, base: ModelSpec, draws: Draws, random: np.random.Generator) -> Rows:
+def _drawn(train: Labelled, base: ModelSpec, draws: Draws, random: np.random.Generator) -> Labelled:
     rows = draws.rows(len(train.target), random)
     drawn = train.take(rows)
     target = drawn.target
     if target.groups is None:  # copies of a row must stay on one side of every inner split
         target = replace(target, groups=rows)
-    return Rows(drawn.frame.iloc[:, draws.columns(drawn.frame.shape[1], random)], target)
+    return Labelled(drawn.frame.iloc[:, draws.columns(drawn.frame.shape[1], random)], target)
 
 
 def _fit_part(
-    spec: ModelSpec, train: Rows, held_out: Rows | None, context: Context
+    spec: ModelSpec, train: Labelled, held_out: Labelled | None, context: Context
 ) -> tuple[Model, Array | None]:
     steps = steps_for(spec, context)
     train = replace(train, frame=steps.fit_transform(train.frame, train.target))

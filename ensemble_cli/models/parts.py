@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ensemble_cli import combine
+from ensemble_cli.core import combine
 from ensemble_cli.task import Array
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ensemble_cli.errors import SettingError, counted, some, suggestion
+from ensemble_cli.core.errors import SettingError, counted, some, suggestion
 from ensemble_cli.task import Array
 
 _MONOTONE = ("monotone_constraints", "monotone_constraint", "monotonic_cst", "mc")

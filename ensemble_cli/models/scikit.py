@@ -13,10 +13,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from ensemble_cli import usercode
-from ensemble_cli.calibration import calibrated, learn_calibration
-from ensemble_cli.combine import certain
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.errors import SettingError
+from ensemble_cli.core.calibration import calibrated, learn_calibration
+from ensemble_cli.core.combine import certain
+from ensemble_cli.core.errors import SettingError
 from ensemble_cli.features import FRAME
 from ensemble_cli.features.encoding import Dtypes
 from ensemble_cli.models import frames

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemble_cli.combine import narrow, per_class, rescaled
 from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.core.combine import narrow, per_class, rescaled
 from ensemble_cli.features import FRAME, RAW
 from ensemble_cli.features.encoding import AsFrame, AsNotebookFrame, Encoder, fit_encoder
 from ensemble_cli.features.steps import shown
@@ -33,12 +33,12 @@ _BATCH_CELLS = 20_000_000  # one-hot columns can make rows a hundred times wider
 
 
 @dataclass(frozen=True)
-class Rows:
+class Labelled:
     frame: pd.DataFrame
     target: Target
 
-    def take(self, rows: Array) -> "Rows":
-        return Rows(self.frame.take(rows).reset_index(drop=True), self.target.take(rows))
+    def take(self, rows: Array) -> "Labelled":
+        return Labelled(self.frame.take(rows).reset_index(drop=True), self.target.take(rows))
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ class Single:
 
 
 def fit_single(
-    spec: ModelSpec, train: Rows, held_out: Rows | None, context: Context
+    spec: ModelSpec, train: Labelled, held_out: Labelled | None, context: Context
 ) -> tuple[Single, Array | None]:
     """The model, and its predictions for the held-out rows."""
     model, fit = _untrained(spec, train, context)
@@ -205,7 +205,7 @@ def fit_single(
     return model, model.predict(held_out.frame, context.threads) if held_out else None
 
 
-def _untrained(spec: ModelSpec, train: Rows, context: Context) -> tuple[Single, Fit]:
+def _untrained(spec: ModelSpec, train: Labelled, context: Context) -> tuple[Single, Fit]:
     target, members, cell_bounds, slips = train.target, MemberUnits(), None, None
     if target.task.is_regression and specs.extrapolates(spec):
         cell_bounds = CellBounds(train.frame, _extrapolation(spec))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
-from ensemble_cli.compiling import compiled
+from ensemble_cli.core.compiling import compiled
 from ensemble_cli.task import Array
 
 _BLOCK = 512

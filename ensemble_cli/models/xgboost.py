@@ -7,7 +7,7 @@ import numpy as np
 import xgboost as xgb
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.errors import SettingError
+from ensemble_cli.core.errors import SettingError
 from ensemble_cli.models.base import (
     Context,
     Fit,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ensemble_cli.files import file_digest, is_plain_file, read_json, stamp, write_json
+from ensemble_cli.core.files import file_digest, is_plain_file, read_json, stamp, write_json
 from ensemble_cli.store import upgrades
 from ensemble_cli.store.history import RECORD
 

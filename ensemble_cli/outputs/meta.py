@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from ensemble_cli.data.dataset import Dataset
-from ensemble_cli.folds import UNSCORED
-from ensemble_cli.predictions import Predictions
+from ensemble_cli.core.predictions import Predictions
+from ensemble_cli.dataset.dataset import Dataset
+from ensemble_cli.dataset.folds import UNSCORED
 from ensemble_cli.task import Array, Task
 
 _PART_CELLS = 16_000_000

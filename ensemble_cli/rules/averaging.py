@@ -2,27 +2,27 @@
 
 import numpy as np
 
-from ensemble_cli import combine
+from ensemble_cli.core import combine
+from ensemble_cli.core.parallel import in_threads
 from ensemble_cli.metrics import METRICS, Judged
-from ensemble_cli.parallel import in_threads
-from ensemble_cli.rules.base import Ballots, Lesson, State
+from ensemble_cli.rules.base import Stacked, State, TrainingRows
 from ensemble_cli.task import Array
 
 _MOST_KNOTS = 30_000
 
 
-def mean(ballots: Ballots, state: State) -> Array:
-    return combine.mean(ballots.values, state["weights"])
+def mean(members: Stacked, state: State) -> Array:
+    return combine.mean(members.values, state["weights"])
 
 
-def median(ballots: Ballots, state: State) -> Array:
+def median(members: Stacked, state: State) -> Array:
     counted = state["weights"] > 0
-    values = ballots.values if counted.all() else ballots.values[counted]
+    values = members.values if counted.all() else members.values[counted]
     return combine.median(values, state["weights"][counted])
 
 
-def geometric_mean(ballots: Ballots, state: State) -> Array:
-    return combine.geometric_mean(ballots.values, state["weights"])
+def geometric_mean(members: Stacked, state: State) -> Array:
+    return combine.geometric_mean(members.values, state["weights"])
 
 
 def rank_curves(members: list[Array]) -> State:
@@ -43,21 +43,21 @@ def rank_curves(members: list[Array]) -> State:
     return {"knots": both[:, :, 0], "ranks": both[:, :, 1]}
 
 
-def rank_mean(ballots: Ballots, state: State) -> Array:
-    total = np.zeros(ballots.values.shape[1:])
+def rank_mean(members: Stacked, state: State) -> Array:
+    total = np.zeros(members.values.shape[1:])
     for member in np.flatnonzero(state["weights"]):
-        for column, values in enumerate(ballots.values[member].T):
+        for column, values in enumerate(members.values[member].T):
             curve = state["knots"][member, column], state["ranks"][member, column]
             order = values.argsort()  # searching in sorted order is several times faster
             total[order, column] += state["weights"][member] * np.interp(values[order], *curve)
     return total / state["weights"].sum()
 
 
-def weights_from_losses(lesson: Lesson) -> Array:
+def weights_from_losses(training: TrainingRows) -> Array:
     """The inverse of each member's loss: the metric if it is one, else log loss or RMSE."""
-    metric, target = lesson.metric, lesson.target
+    metric, target = training.metric, training.target
     if metric.greater_is_better:
         metric = METRICS["rmse" if target.task.is_regression else "logloss"]
-    losses = np.array([metric(Judged(target, values)) for values in lesson.each()])
+    losses = np.array([metric(Judged(target, values)) for values in training.each()])
     inverse = 1 / np.maximum(losses, combine.TINY)
     return inverse / inverse.sum()

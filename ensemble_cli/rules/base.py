@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from ensemble_cli.combine import decide
 from ensemble_cli.config.schema import EnsembleSpec
+from ensemble_cli.core.combine import decide
 from ensemble_cli.metrics import Metric
 from ensemble_cli.task import Array, Target, TaskKind
 
@@ -16,7 +16,7 @@ State = dict[str, Array]
 
 
 @dataclass(frozen=True)
-class Ballots:
+class Stacked:
     """Members' predictions for some rows: (members, rows, width)."""
 
     values: Array
@@ -39,7 +39,7 @@ def gather(members: list[Array], rows: Array | slice) -> Array:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingRows:
     """What a rule may learn from: `rows` of the members, whose labels are `target`.
 
     The rows are copied only as they are asked for, since all folds learn side by side.
@@ -62,7 +62,7 @@ class Lesson:
     def shares(self) -> Array:
         return self.target.weights / self.target.weights.sum()
 
-    def sampled(self, cells: int) -> "Lesson":
+    def sampled(self, cells: int) -> "TrainingRows":
         """With evenly spaced rows that hold about this many values of each member."""
         some = slice(None, None, len(self.rows) * self.target.task.width // cells + 1)
         return replace(self, rows=self.rows[some], target=self.target.take(some))
@@ -71,13 +71,13 @@ class Lesson:
 @dataclass(frozen=True)
 class Rule:
     about: str
-    apply: Callable[[Ballots, State], Array] | None  # None where a trained model applies it
+    apply: Callable[[Stacked, State], Array] | None  # None where a trained model applies it
     tasks: tuple[TaskKind, ...]
     # `average` is of the members' kind; `fitted` is a probability or a value
     returns: Literal["label", "score", "average", "fitted"]
     options: frozenset[str] = frozenset()
-    learn: Callable[[Lesson], State] | None = None
-    validation_weights: Callable[[Lesson], Array] | None = None
+    learn: Callable[[TrainingRows], State] | None = None
+    validation_weights: Callable[[TrainingRows], Array] | None = None
     takes_scores: bool = False
     fixed: Callable[[list[Array]], State] = field(default=lambda members: {})
 
@@ -89,8 +89,8 @@ class Rule:
         weights = spec.weights if isinstance(spec.weights, list) else np.ones(members)
         return {"weights": np.array(weights, dtype=float), "k": np.array(spec.k or 0)}
 
-    def fit(self, lesson: Lesson) -> State:
-        state = self.unlearnt(lesson.spec, len(lesson.members))
-        if self.validation_weights and lesson.spec.weights == "validation":
-            state["weights"] = self.validation_weights(lesson)
-        return state | (self.learn(lesson) if self.learn else {})
+    def fit(self, training: TrainingRows) -> State:
+        state = self.unlearnt(training.spec, len(training.members))
+        if self.validation_weights and training.spec.weights == "validation":
+            state["weights"] = self.validation_weights(training)
+        return state | (self.learn(training) if self.learn else {})

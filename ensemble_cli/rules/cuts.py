@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from ensemble_cli import combine
+from ensemble_cli.core import combine
 from ensemble_cli.metrics import Judged, Metric
 from ensemble_cli.rules.base import State
 from ensemble_cli.task import Array, Target

@@ -11,7 +11,7 @@ import numpy as np
 from ensemble_cli.metrics import Judged, Metric
 from ensemble_cli.metrics.definitions import true_class_share
 from ensemble_cli.rules import cuts
-from ensemble_cli.rules.base import Lesson, State
+from ensemble_cli.rules.base import State, TrainingRows
 from ensemble_cli.rules.linear import gram
 from ensemble_cli.task import Array
 
@@ -28,14 +28,14 @@ class Climber(Protocol):
     def add(self, member: int) -> None: ...
 
 
-def learn_hill_climb(lesson: Lesson) -> State:
-    climber, members = _climber(lesson), np.arange(len(lesson.members))
+def learn_hill_climb(training: TrainingRows) -> State:
+    climber, members = _climber(training), np.arange(len(training.members))
     # Among many members, most steps try only the front runners: those of the last full scan, and
     # those that would now cut the squared error most, which costs next to nothing to know.
     many = len(members) > 3 * _SHORTLIST and not isinstance(climber, _Squares)
-    guide = _Squares(lesson.sampled(_GUIDE_CELLS)) if many else None
+    guide = _Squares(training.sampled(_GUIDE_CELLS)) if many else None
     runners, picks, path = members, [], []
-    for size in range(1, lesson.spec.steps + 1):
+    for size in range(1, training.spec.steps + 1):
         candidates = members
         if guide and size > 1 and size % _STEPS_PER_FULL_SCAN != 2:
             candidates = np.union1d(runners, _front(guide.scores(members, size)))
@@ -62,22 +62,22 @@ def warm_up(metric: Metric) -> None:
         binned_aucs(rows[None], np.arange(1), rows, 2, np.arange(2, dtype=np.int32), rows)
 
 
-def _climber(lesson: Lesson) -> Climber:
-    name = lesson.metric.name
+def _climber(training: TrainingRows) -> Climber:
+    name = training.metric.name
     if name in ("rmse", "r2", "brier"):
-        return _Squares(lesson)
+        return _Squares(training)
     if name == "logloss":
-        return _LogLoss(lesson)
-    if name == "auc" and lesson.target.task.kind == "binary":
-        return _BinnedAuc(lesson)
-    return _AnyMetric(lesson)
+        return _LogLoss(training)
+    if name == "auc" and training.target.task.kind == "binary":
+        return _BinnedAuc(training)
+    return _AnyMetric(training)
 
 
 class _Squares:
     """Squared error needs only the Gram matrix of the members' errors."""
 
-    def __init__(self, lesson: Lesson) -> None:
-        self.gram = gram(lesson, of_errors=True)[:-1, :-1]
+    def __init__(self, training: TrainingRows) -> None:
+        self.gram = gram(training, of_errors=True)[:-1, :-1]
         self.counts = np.zeros(len(self.gram))
 
     def scores(self, candidates: Array, size: int) -> Array:
@@ -99,12 +99,12 @@ class _Summed:
 class _LogLoss(_Summed):
     """Log loss needs only the probability of each row's own class."""
 
-    def __init__(self, lesson: Lesson) -> None:
-        own = np.empty((len(lesson.members), len(lesson.rows)), np.float32)
-        for member, row in zip(lesson.members, own, strict=True):
-            np.maximum(true_class_share(member, lesson.target, lesson.rows), 1e-15, out=row)
+    def __init__(self, training: TrainingRows) -> None:
+        own = np.empty((len(training.members), len(training.rows)), np.float32)
+        for member, row in zip(training.members, own, strict=True):
+            np.maximum(true_class_share(member, training.target, training.rows), 1e-15, out=row)
         super().__init__(own)
-        self.shares = None if lesson.target.weight is None else lesson.shares.astype(np.float32)
+        self.shares = None if training.target.weight is None else training.shares.astype(np.float32)
 
     def scores(self, candidates: Array, size: int) -> Array:
         return np.array([self._mean_log(member) for member in candidates]) - np.log(size)
@@ -120,8 +120,8 @@ class _LogLoss(_Summed):
 
 
 class _BinnedAuc(_Summed):
-    def __init__(self, lesson: Lesson) -> None:
-        values, target = lesson.stacked()[:, :, 0], lesson.target
+    def __init__(self, training: TrainingRows) -> None:
+        values, target = training.stacked()[:, :, 0], training.target
         low, high = values[:, ::16].min(), values[:, ::16].max()
         if low < 0 or high > 1:  # scores: one scale for all members leaves every blend's order
             values = (values - low) / (high - low or 1) * 0.8 + 0.1
@@ -137,10 +137,10 @@ class _BinnedAuc(_Summed):
 class _AnyMetric(_Summed):
     """On an even sample of a large table, and at the cuts that suit the plain mean."""
 
-    def __init__(self, lesson: Lesson) -> None:
-        lesson = lesson.sampled(_SLOW_METRIC_CELLS)
-        super().__init__(lesson.stacked().astype(float, copy=False))
-        self.target, self.metric = lesson.target, lesson.metric
+    def __init__(self, training: TrainingRows) -> None:
+        training = training.sampled(_SLOW_METRIC_CELLS)
+        super().__init__(training.stacked().astype(float, copy=False))
+        self.target, self.metric = training.target, training.metric
         self.cuts = None
         if self.metric.needs == "label":
             self.cuts = cuts.tune(self.values.mean(axis=0), self.target, self.metric)

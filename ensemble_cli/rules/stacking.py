@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from ensemble_cli import combine
 from ensemble_cli.config.schema import EnsembleSpec, ModelSpec
+from ensemble_cli.core import combine
 from ensemble_cli.task import Array, Task
 
 

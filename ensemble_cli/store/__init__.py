@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ensemble_cli.errors import InputError
+from ensemble_cli.core.errors import InputError
 
 FORMAT = 1
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ensemble_cli.files import read_json, relative, write_json
+from ensemble_cli.core.files import read_json, relative, write_json
 from ensemble_cli.store.history import History, identity_of, keys_of
 
 

@@ -17,8 +17,15 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from ensemble_cli.errors import InputError
-from ensemble_cli.files import DRAFT_NAME, atomic, is_plain_file, lock_at, read_json, write_json
+from ensemble_cli.core.errors import InputError
+from ensemble_cli.core.files import (
+    DRAFT_NAME,
+    atomic,
+    is_plain_file,
+    lock_at,
+    read_json,
+    write_json,
+)
 from ensemble_cli.store import FORMAT, archives, check_format
 from ensemble_cli.task import Array
 
@@ -65,7 +72,7 @@ class Store:
         if not path.is_file():
             return None
         with suppress(archives.DamagedModelError), archives.noticing_damage():
-            with np.load(path, allow_pickle=False) as file:
+            with path.open("rb") as stream, np.load(stream, allow_pickle=False) as file:
                 entry = Entry(file["values"], json.loads(file["about"].tobytes()))
             if entry.about["file"] == path.name:
                 return entry

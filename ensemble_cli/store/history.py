@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ensemble_cli.errors import InputError
-from ensemble_cli.files import digest, draft_in, file_digest, read_json, write_json
+from ensemble_cli.core.errors import InputError
+from ensemble_cli.core.files import digest, draft_in, file_digest, read_json, write_json
 from ensemble_cli.store import check_format
 from ensemble_cli.store.members import Member
 

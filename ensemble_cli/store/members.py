@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ensemble_cli.files import digest
-from ensemble_cli.folds import Folds
+from ensemble_cli.core.files import digest
+from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.store.fits import Store
 from ensemble_cli.task import Array
 

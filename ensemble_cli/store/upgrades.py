@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ensemble_cli.files import file_digest, stamp
+from ensemble_cli.core.files import file_digest, stamp
 from ensemble_cli.store.history import SUBMISSION, History
 from ensemble_cli.task import Array
 

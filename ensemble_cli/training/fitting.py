@@ -15,10 +15,10 @@ from threadpoolctl import threadpool_limits
 
 from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.data.dataset import Workload
-from ensemble_cli.errors import SettingError
+from ensemble_cli.core.errors import SettingError
+from ensemble_cli.core.files import atomic
+from ensemble_cli.dataset.dataset import Workload
 from ensemble_cli.features.steps import Steps
-from ensemble_cli.files import atomic
 from ensemble_cli.models import specs, type_of
 from ensemble_cli.models.base import Context, NativeFile, Pace
 from ensemble_cli.models.model import (
@@ -28,7 +28,7 @@ from ensemble_cli.models.model import (
     steps_for,
     with_frames,
 )
-from ensemble_cli.models.single import Rows
+from ensemble_cli.models.single import Labelled
 from ensemble_cli.store import archives
 from ensemble_cli.task import Array, Task, sample_of
 from ensemble_cli.training.job import Job, JobError, Result
@@ -75,8 +75,8 @@ def _fit(workload: Workload, job: Job, scratch: Path, started: float) -> Result:
     steps, train, held, test = _shared(
         scratch, job, lambda: _prepare(workload, job, new, train_rows, held_rows)
     )
-    held_out = None if held_rows is None else Rows(held, workload.target.take(held_rows))
-    estimator, predicted = fit_estimator(spec, Rows(train, target), held_out, context)
+    held_out = None if held_rows is None else Labelled(held, workload.target.take(held_rows))
+    estimator, predicted = fit_estimator(spec, Labelled(train, target), held_out, context)
     predicted = np.empty((0, target.task.width)) if predicted is None else _finite(predicted)
     on_test = None if test is None else _finite(estimator.predict(test, job.threads))
     about = {"rounds": estimator.rounds, **estimator.details(bool(workload.unscaled))}

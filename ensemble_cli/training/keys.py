@@ -8,9 +8,9 @@ import joblib
 
 from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.data.dataset import Workload
-from ensemble_cli.files import digest
-from ensemble_cli.folds import Folds
+from ensemble_cli.core.files import digest
+from ensemble_cli.dataset.dataset import Workload
+from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.models import specs, type_of
 
 # Raise this with any change to reading, features or models that alters a fit's result.

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.data.dataset import Workload
-from ensemble_cli.files import digest
+from ensemble_cli.core.files import digest
+from ensemble_cli.dataset.dataset import Workload
 from ensemble_cli.models import specs
 from ensemble_cli.models.costs import Size
 from ensemble_cli.store.fits import Store, cut_key

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 
-from ensemble_cli.events import Listener
+from ensemble_cli.core.events import Listener
 from ensemble_cli.store.archives import DamagedModelError
 from ensemble_cli.store.members import Member
 from ensemble_cli.training.estimates import Estimates
 from ensemble_cli.training.job import Job, JobError, Result
 from ensemble_cli.training.plan import Plan, Slot
-from ensemble_cli.training.pool import Demand, Pool, WorkerLostError
+from ensemble_cli.training.pools.base import Demand, Pool, WorkerLostError
 
 _TICK_SECONDS = 0.1
 _CELLS_PER_THREAD = 100_000  # with less of the table each, threads mostly wait for one another

@@ -11,8 +11,8 @@ from typing import Any
 
 import cloudpickle
 
-from ensemble_cli.errors import SettingError, suggestion
-from ensemble_cli.files import digest
+from ensemble_cli.core.errors import SettingError, suggestion
+from ensemble_cli.core.files import digest
 from ensemble_cli.usercode import places
 from ensemble_cli.usercode.frozen import FrozenCode, ModelWithCode
 from ensemble_cli.usercode.sources import Code, Source

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ensemble_cli.files import digest
+from ensemble_cli.core.files import digest
 
 _lock = threading.RLock()  # `sys.modules` is everyone's, and two models may need two versions
 _imported: dict[str, dict[str, ModuleType]] = {}

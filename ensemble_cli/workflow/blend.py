@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from ensemble_cli.blending import diversity
-from ensemble_cli.blending.comparison import Comparison
-from ensemble_cli.blending.crossfit import Blend, Blender
-from ensemble_cli.blending.levels import have_unlike_outcomes, levelled
-from ensemble_cli.blending.lineup import HEDGE, Ensemble, default_lineup, narrowed
-from ensemble_cli.errors import RunError, some
-from ensemble_cli.predictions import Expected, Predictions
+from ensemble_cli.core.errors import RunError, some
+from ensemble_cli.core.predictions import Expected, Predictions
+from ensemble_cli.ensemble import diversity
+from ensemble_cli.ensemble.comparison import Comparison
+from ensemble_cli.ensemble.crossfit import Blend, Blender
+from ensemble_cli.ensemble.levels import have_unlike_outcomes, levelled
+from ensemble_cli.ensemble.lineup import HEDGE, Ensemble, default_lineup, narrowed
 from ensemble_cli.rules import stacking
 from ensemble_cli.workflow import timing, verdict
 from ensemble_cli.workflow.session import Session

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ensemble_cli.config.project import Project, load_project
-from ensemble_cli.errors import InputError
-from ensemble_cli.files import is_inside
+from ensemble_cli.core.errors import InputError
+from ensemble_cli.core.files import is_inside
 from ensemble_cli.store.claims import Claim, read_claims
 from ensemble_cli.store.fits import Store
 from ensemble_cli.store.history import History, Run

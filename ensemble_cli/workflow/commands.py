@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from ensemble_cli.config.project import ConfigSource, Options, load_project
-from ensemble_cli.errors import RunError, disk_problem
-from ensemble_cli.events import Listener
-from ensemble_cli.parallel import within_cores
+from ensemble_cli.core.errors import RunError, disk_problem
+from ensemble_cli.core.events import Listener
+from ensemble_cli.core.parallel import within_cores
 from ensemble_cli.workflow.outcome import Command, Finished
 from ensemble_cli.workflow.workers import Workers
 

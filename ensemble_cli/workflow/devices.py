@@ -1,7 +1,7 @@
 """Which models run on a GPU. Asking for one that is not there is an error, never a CPU run."""
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.errors import InputError, SettingError
+from ensemble_cli.core.errors import InputError, SettingError
 from ensemble_cli.models import specs, type_of
 from ensemble_cli.workflow.session import Session
 

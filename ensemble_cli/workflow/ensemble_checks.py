@@ -1,8 +1,8 @@
 """Checks `ensembles` and `submit` against the members, before any is trained."""
 
-from ensemble_cli.blending.lineup import declared_lineup, default_lineup
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.errors import SettingError, suggestion
+from ensemble_cli.core.errors import SettingError, suggestion
+from ensemble_cli.ensemble.lineup import declared_lineup, default_lineup
 from ensemble_cli.features.recipes import RECIPES
 from ensemble_cli.models import checks
 from ensemble_cli.rules import stacking

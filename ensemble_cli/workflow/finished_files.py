@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ensemble_cli import combine
-from ensemble_cli.blending.fitted import apply_rule
 from ensemble_cli.config.schema import EnsembleSpec
-from ensemble_cli.data.finished import (
+from ensemble_cli.core import combine
+from ensemble_cli.core.errors import InputError, suggestion
+from ensemble_cli.dataset.finished import (
     Contents,
     in_shape_of,
     read_aligned,
     read_contents,
     read_submission,
 )
-from ensemble_cli.errors import InputError, suggestion
+from ensemble_cli.ensemble.fitted import apply_rule
 from ensemble_cli.rules import RULES
 from ensemble_cli.task import Array
 

@@ -6,12 +6,12 @@ from typing import Any
 import pandas as pd
 
 from ensemble_cli.config.schema import DataSpec
-from ensemble_cli.data.columns import ColumnReader
-from ensemble_cli.data.schema import Column, Schema
-from ensemble_cli.data.table import Table
-from ensemble_cli.events import Listener
+from ensemble_cli.core.events import Listener
+from ensemble_cli.dataset.columns import ColumnReader
+from ensemble_cli.dataset.schema import Column, Schema
 from ensemble_cli.store import upgrades
 from ensemble_cli.store.members import Member
+from ensemble_cli.tables.table import Table
 
 
 def schema_of(record: dict[str, Any]) -> Schema:

@@ -10,11 +10,11 @@ import numpy as np
 
 from ensemble_cli.config.project import Project
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.data.prediction_files import read_predictions
-from ensemble_cli.errors import InputError, SettingError, some
-from ensemble_cli.files import digest
+from ensemble_cli.core.errors import InputError, SettingError, some
+from ensemble_cli.core.files import digest
+from ensemble_cli.core.predictions import Predictions
+from ensemble_cli.dataset.prediction_files import read_predictions
 from ensemble_cli.metrics import METRICS, Judged
-from ensemble_cli.predictions import Predictions
 from ensemble_cli.task import Array, Target
 from ensemble_cli.workflow.session import Session
 

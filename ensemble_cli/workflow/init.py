@@ -11,21 +11,21 @@ from typing import Any
 from ensemble_cli.config.document import parse
 from ensemble_cli.config.project import load_project
 from ensemble_cli.config.schema import DataSpec
-from ensemble_cli.data.codes import likely_codes
-from ensemble_cli.data.discovery import Files, find_files
-from ensemble_cli.data.header import NoHeaderError
-from ensemble_cli.data.identity import find_id
-from ensemble_cli.data.inputs import following_options, for_submissions
-from ensemble_cli.data.levels import as_number, positions
-from ensemble_cli.data.reading import read_table
-from ensemble_cli.data.remarks import without_empty_rows
-from ensemble_cli.data.sample import without_row_numbers
-from ensemble_cli.data.survey.evidence import Evidence, paired
-from ensemble_cli.data.survey.giveaways import giveaways
-from ensemble_cli.data.table import FileOptions, Table, loose
-from ensemble_cli.errors import InputError, SettingError, some
-from ensemble_cli.events import Listener, printable
-from ensemble_cli.files import write_text
+from ensemble_cli.core.errors import InputError, SettingError, some
+from ensemble_cli.core.events import Listener, printable
+from ensemble_cli.core.files import write_text
+from ensemble_cli.dataset.codes import likely_codes
+from ensemble_cli.dataset.discovery import Files, find_files
+from ensemble_cli.dataset.identity import find_id
+from ensemble_cli.dataset.inputs import following_options, for_submissions
+from ensemble_cli.dataset.sample import without_row_numbers
+from ensemble_cli.dataset.survey.evidence import Evidence, paired
+from ensemble_cli.dataset.survey.giveaways import giveaways
+from ensemble_cli.tables.header import NoHeaderError
+from ensemble_cli.tables.levels import as_number, positions
+from ensemble_cli.tables.reading import read_table
+from ensemble_cli.tables.remarks import without_empty_rows
+from ensemble_cli.tables.table import FileOptions, Table, loose
 from ensemble_cli.workflow.session import Session
 
 _USUAL_TARGETS = ("target", "label", "y", "class", "outcome")

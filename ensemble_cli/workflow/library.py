@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ensemble_cli.config.project import Project
-from ensemble_cli.errors import some
+from ensemble_cli.core.errors import some
 from ensemble_cli.store.claims import Claim, read_claims
 from ensemble_cli.store.fits import Store
 from ensemble_cli.store.history import History, Run

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ensemble_cli.errors import InputError, RunError
+from ensemble_cli.core.errors import InputError, RunError
+from ensemble_cli.core.parallel import in_threads
 from ensemble_cli.models.base import NativeFile
-from ensemble_cli.parallel import in_threads
 from ensemble_cli.store import archives
 from ensemble_cli.store.fits import Store
 from ensemble_cli.store.members import Member, Part

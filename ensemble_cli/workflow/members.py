@@ -2,11 +2,11 @@
 
 import time
 
-from ensemble_cli.blending.lineup import Candidate
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.errors import InputError, SettingError, counted, some
-from ensemble_cli.parallel import in_threads
-from ensemble_cli.predictions import Predictions, model_output
+from ensemble_cli.core.errors import InputError, SettingError, counted, some
+from ensemble_cli.core.parallel import in_threads
+from ensemble_cli.core.predictions import Predictions, model_output
+from ensemble_cli.ensemble.lineup import Candidate
 from ensemble_cli.rules import RULES
 from ensemble_cli.training.plan import Plan
 from ensemble_cli.workflow import devices, imported, spare_time, stored, takeover

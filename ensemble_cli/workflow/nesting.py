@@ -5,10 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
-from ensemble_cli.blending.lineup import Ensemble
-from ensemble_cli.blending.stack import Nested, needs_nesting
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.errors import counted, some
+from ensemble_cli.core.errors import counted, some
+from ensemble_cli.ensemble.lineup import Ensemble
+from ensemble_cli.ensemble.stack import Nested, needs_nesting
 from ensemble_cli.training.plan import Plan
 from ensemble_cli.workflow import timing
 from ensemble_cli.workflow.session import Session

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ensemble_cli.combine import decide
+from ensemble_cli.core.combine import decide
 from ensemble_cli.metrics import Metric
 from ensemble_cli.store.members import Member
 from ensemble_cli.task import Array, Target

@@ -10,23 +10,23 @@ import numpy as np
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from ensemble_cli import combine
-from ensemble_cli.blending.fitted import Fitted, apply_rule, calibrate
 from ensemble_cli.config.project import ConfigSource, Options, Project
-from ensemble_cli.data import matching
-from ensemble_cli.data.inputs import for_submissions, read_named
-from ensemble_cli.data.reading import is_path, read_parts
-from ensemble_cli.data.sample import Rows
-from ensemble_cli.data.survey.drift import DriftWatch, Profile
-from ensemble_cli.data.table import FileOptions, Table
-from ensemble_cli.errors import InputError, some
-from ensemble_cli.events import Listener
-from ensemble_cli.outputs.submissions import Format
-from ensemble_cli.parallel import streamed
+from ensemble_cli.core import combine
+from ensemble_cli.core.errors import InputError, some
+from ensemble_cli.core.events import Listener
+from ensemble_cli.core.parallel import streamed
+from ensemble_cli.dataset import matching
+from ensemble_cli.dataset.inputs import for_submissions, read_named
+from ensemble_cli.dataset.sample import SubmissionRows
+from ensemble_cli.dataset.submissions import Format
+from ensemble_cli.dataset.survey.drift import DriftWatch, Profile
+from ensemble_cli.ensemble.fitted import Fitted, apply_rule, calibrate
 from ensemble_cli.rules import cuts, stacking
 from ensemble_cli.store import upgrades
 from ensemble_cli.store.fits import Store
 from ensemble_cli.store.history import History, Run, read_record
+from ensemble_cli.tables.reading import is_path, read_parts
+from ensemble_cli.tables.table import FileOptions, Table
 from ensemble_cli.task import Array
 from ensemble_cli.workflow import takeover
 from ensemble_cli.workflow.frames import Frames, columns_of, schema_of
@@ -137,7 +137,7 @@ class Predictor:
         for note in self.watch.notes("new"):
             self.listener.note(note)
 
-    def _own_rows(self, table: Table) -> Rows | None:
+    def _own_rows(self, table: Table) -> SubmissionRows | None:
         return matching.own_rows(self.format.form, table, self.record["test_id"], self.schema.dates)
 
     def in_order_of_sample(self) -> pa.Table:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemble_cli.files import atomic, write_json, write_text
+from ensemble_cli.core.files import atomic, write_json, write_text
+from ensemble_cli.core.parallel import beside, in_threads
+from ensemble_cli.core.predictions import Predictions
+from ensemble_cli.dataset.submissions import file_names
 from ensemble_cli.outputs import meta
-from ensemble_cli.outputs.submissions import file_names
-from ensemble_cli.outputs.writing import write_frame, write_table
-from ensemble_cli.parallel import beside, in_threads
-from ensemble_cli.predictions import Predictions
 from ensemble_cli.store.history import RECORD
+from ensemble_cli.tables.writing import write_frame, write_table
 from ensemble_cli.workflow import record
 from ensemble_cli.workflow.blend import Blended, needed_for, weights_table
 from ensemble_cli.workflow.resolved import resolved_config

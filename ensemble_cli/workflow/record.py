@@ -7,10 +7,10 @@ from typing import Any
 
 from ensemble_cli import usercode
 from ensemble_cli.config.schema import is_frame
-from ensemble_cli.data.table import text_digest
-from ensemble_cli.files import digest
+from ensemble_cli.core.files import digest
 from ensemble_cli.models import specs
 from ensemble_cli.store import FORMAT
+from ensemble_cli.tables.table import text_digest
 from ensemble_cli.training.keys import LIBRARIES
 from ensemble_cli.workflow.blend import Blended
 from ensemble_cli.workflow.session import Session

@@ -1,6 +1,6 @@
 """Tells the user which members are missing, weakened or not to be trusted."""
 
-from ensemble_cli.errors import some
+from ensemble_cli.core.errors import some
 from ensemble_cli.workflow import imported
 from ensemble_cli.workflow.session import Session
 from ensemble_cli.workflow.team import Team

@@ -4,7 +4,7 @@ from typing import Any
 
 from ensemble_cli.config.document import as_yaml
 from ensemble_cli.config.project import Project
-from ensemble_cli.files import is_inside, relative
+from ensemble_cli.core.files import is_inside, relative
 from ensemble_cli.workflow.blend import Blended
 from ensemble_cli.workflow.record import plain
 from ensemble_cli.workflow.session import Session

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.data.schema import Column
-from ensemble_cli.errors import InputError, SettingError, suggestion
+from ensemble_cli.core.errors import InputError, SettingError, suggestion
+from ensemble_cli.dataset.schema import Column
 from ensemble_cli.models import UNTRAINED_TYPES, checks
 from ensemble_cli.outputs.meta import reserved_names
 from ensemble_cli.portfolios import Facts, portfolio

@@ -7,19 +7,19 @@ from functools import cached_property
 import numpy as np
 
 from ensemble_cli.config.project import Project
-from ensemble_cli.data.dataset import Dataset
-from ensemble_cli.data.loading import load_dataset
-from ensemble_cli.data.table import text_digest
-from ensemble_cli.errors import SettingError, counted, some
-from ensemble_cli.events import Listener
-from ensemble_cli.files import digest
+from ensemble_cli.core.errors import SettingError, counted, some
+from ensemble_cli.core.events import Listener
+from ensemble_cli.core.files import digest
+from ensemble_cli.dataset.dataset import Dataset
+from ensemble_cli.dataset.loading import load_dataset
+from ensemble_cli.dataset.submissions import Format
 from ensemble_cli.metrics import Metric, built_in, find_metric
 from ensemble_cli.models import UNTRAINED_TYPES
 from ensemble_cli.outputs.folder import OutputFolder
-from ensemble_cli.outputs.submissions import Format
 from ensemble_cli.store.fits import Store
+from ensemble_cli.tables.table import text_digest
 from ensemble_cli.task import ALL_TASKS, Array, Task
-from ensemble_cli.training.pool import Pool
+from ensemble_cli.training.pools.base import Pool
 from ensemble_cli.workflow.workers import Workers
 
 _DOUBLE_PRECISION_CELLS = 150_000_000

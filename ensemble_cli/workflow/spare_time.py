@@ -4,10 +4,10 @@ import time
 
 import numpy as np
 
-from ensemble_cli.blending.lineup import Candidate
 from ensemble_cli.config.schema import EnsembleSpec, ModelSpec
-from ensemble_cli.predictions import model_output
-from ensemble_cli.rules.base import Lesson
+from ensemble_cli.core.predictions import model_output
+from ensemble_cli.ensemble.lineup import Candidate
+from ensemble_cli.rules.base import TrainingRows
 from ensemble_cli.rules.linear import learn_linear
 from ensemble_cli.training.plan import Plan
 from ensemble_cli.workflow import timing
@@ -66,8 +66,8 @@ def _usefulness(trainer: Trainer) -> dict[str, float]:
     values = [member.oof for member in trainer.predictions.values()]
     session, rows, spec = trainer.session, np.arange(len(values[0])), EnsembleSpec(rule="linear")
     target = session.dataset.workload.scored
-    lesson = Lesson(values, np.zeros(len(values)), rows, target, session.metric, spec)
-    weights = learn_linear(lesson.sampled(_SAMPLE_CELLS // len(values)))
+    training = TrainingRows(values, np.zeros(len(values)), rows, target, session.metric, spec)
+    weights = learn_linear(training.sampled(_SAMPLE_CELLS // len(values)))
     return dict(zip(trainer.predictions, weights["weights"], strict=True))
 
 

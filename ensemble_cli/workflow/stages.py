@@ -4,9 +4,9 @@ from functools import partial
 from typing import Any
 
 from ensemble_cli.config.project import Project
-from ensemble_cli.errors import RunError, counted
-from ensemble_cli.events import Listener
-from ensemble_cli.files import write_json
+from ensemble_cli.core.errors import RunError, counted
+from ensemble_cli.core.events import Listener
+from ensemble_cli.core.files import write_json
 from ensemble_cli.outputs import meta
 from ensemble_cli.store.claims import add_claim
 from ensemble_cli.store.history import RECORD, SUBMISSION, read_record

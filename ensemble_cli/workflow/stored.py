@@ -6,13 +6,13 @@ from fnmatch import fnmatchcase
 import pandas as pd
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.data.inputs import read_named
-from ensemble_cli.data.remarks import without_empty_rows
-from ensemble_cli.errors import InputError, SettingError, suggestion
-from ensemble_cli.folds import UNSCORED, Folds
-from ensemble_cli.predictions import Predictions, model_output
+from ensemble_cli.core.errors import InputError, SettingError, suggestion
+from ensemble_cli.core.predictions import Predictions, model_output
+from ensemble_cli.dataset.folds import UNSCORED, Folds
+from ensemble_cli.dataset.inputs import read_named
 from ensemble_cli.store.history import History, Run
 from ensemble_cli.store.members import Member
+from ensemble_cli.tables.remarks import without_empty_rows
 from ensemble_cli.workflow.frames import Frames, columns_of
 from ensemble_cli.workflow.loaded import load_parts
 from ensemble_cli.workflow.session import Session

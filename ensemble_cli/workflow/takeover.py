@@ -13,9 +13,9 @@ from pydantic import BaseModel, ValidationError
 
 from ensemble_cli.config.project import ConfigSource, Options, Project, load_project
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.errors import InputError
-from ensemble_cli.events import Listener
-from ensemble_cli.files import digest, is_inside, read_json, relative, write_json
+from ensemble_cli.core.errors import InputError
+from ensemble_cli.core.events import Listener
+from ensemble_cli.core.files import digest, is_inside, read_json, relative, write_json
 from ensemble_cli.store.claims import place_of, read_claims
 from ensemble_cli.store.history import History
 from ensemble_cli.store.members import Member

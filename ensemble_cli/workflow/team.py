@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from ensemble_cli.blending.lineup import Candidate, Ensemble
-from ensemble_cli.blending.stack import Nested
-from ensemble_cli.predictions import Predictions
+from ensemble_cli.core.predictions import Predictions
+from ensemble_cli.ensemble.lineup import Candidate, Ensemble
+from ensemble_cli.ensemble.stack import Nested
 from ensemble_cli.store.members import Member
 from ensemble_cli.workflow.roster import Roster
 from ensemble_cli.workflow.train import Trainer

@@ -1,6 +1,6 @@
 """How much of a time limit must be kept for what follows training."""
 
-from ensemble_cli.blending.lineup import Ensemble
+from ensemble_cli.ensemble.lineup import Ensemble
 from ensemble_cli.rules import RULES
 from ensemble_cli.workflow.session import Session
 

@@ -7,18 +7,18 @@ from functools import partial
 import pandas as pd
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.data.dataset import Workload
-from ensemble_cli.errors import RunError, counted, some
-from ensemble_cli.events import Listener, duration
+from ensemble_cli.core.errors import RunError, counted, some
+from ensemble_cli.core.events import Listener, duration
+from ensemble_cli.core.predictions import Predictions, model_output
+from ensemble_cli.dataset.dataset import Workload
 from ensemble_cli.features.recipes.base import category_columns
 from ensemble_cli.models import specs
 from ensemble_cli.models.base import Context
-from ensemble_cli.predictions import Predictions, model_output
 from ensemble_cli.store.members import Member
 from ensemble_cli.task import Array
 from ensemble_cli.training.estimates import Estimates
 from ensemble_cli.training.plan import Plan, Setting
-from ensemble_cli.training.pool import WorkerLostError
+from ensemble_cli.training.pools.base import WorkerLostError
 from ensemble_cli.training.scheduler import Outcome, Scheduler
 from ensemble_cli.training.timed import TimedScheduler
 from ensemble_cli.workflow import devices, timing

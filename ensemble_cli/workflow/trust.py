@@ -6,7 +6,7 @@ from typing import Any
 from ensemble_cli import usercode
 from ensemble_cli.config.project import Project
 from ensemble_cli.config.schema import EnsembleSpec
-from ensemble_cli.files import is_inside
+from ensemble_cli.core.files import is_inside
 from ensemble_cli.models import specs
 
 

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from ensemble_cli.blending.choice import choose
-from ensemble_cli.blending.comparison import Comparison, Scores
-from ensemble_cli.blending.crossfit import Blend, Blender
-from ensemble_cli.blending.expectation import expected_score
-from ensemble_cli.blending.lineup import HEDGE, Ensemble
 from ensemble_cli.config.schema import EnsembleSpec
-from ensemble_cli.errors import some
+from ensemble_cli.core.errors import some
+from ensemble_cli.core.parallel import in_threads
+from ensemble_cli.core.predictions import Expected
+from ensemble_cli.ensemble.choice import choose
+from ensemble_cli.ensemble.comparison import Comparison, Scores
+from ensemble_cli.ensemble.crossfit import Blend, Blender
+from ensemble_cli.ensemble.expectation import expected_score
+from ensemble_cli.ensemble.lineup import HEDGE, Ensemble
 from ensemble_cli.outputs.numbers import as_score
-from ensemble_cli.parallel import in_threads
-from ensemble_cli.predictions import Expected
 from ensemble_cli.workflow.session import Session
 
 _MODELS_TUNED = 10

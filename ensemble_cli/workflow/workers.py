@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from ensemble_cli.config.project import Options, Project
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.errors import EnsembleError, RunError, SettingError, some
-from ensemble_cli.events import Listener
+from ensemble_cli.core.errors import EnsembleError, RunError, SettingError, some
+from ensemble_cli.core.events import Listener
+from ensemble_cli.core.parallel import usable_cores
 from ensemble_cli.models import UNTRAINED_TYPES
-from ensemble_cli.parallel import usable_cores
 from ensemble_cli.store.history import RECORD
 
 if TYPE_CHECKING:
-    from ensemble_cli.training.pool import Pool
+    from ensemble_cli.training.pools.base import Pool
 
 
 @dataclass
@@ -25,10 +25,10 @@ class Workers:
     @cached_property
     def pool(self) -> "Pool":
         if (scheduler := self.project.options.scheduler) is not None:
-            from ensemble_cli.training.cluster import ClusterPool
+            from ensemble_cli.training.pools.cluster import ClusterPool
 
             return ClusterPool(scheduler, self.project.folder, self.listener)
-        from ensemble_cli.training.local import LocalPool
+        from ensemble_cli.training.pools.local import LocalPool
 
         return LocalPool(usable_cores())
 

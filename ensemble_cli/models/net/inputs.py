@@ -15,15 +15,15 @@ MOST_REPEATED_VALUES = 1024
 QUANTILES = np.linspace(0, 1, 129)
 
 
-class Rows(NamedTuple):
+class Batch(NamedTuple):
     """Each array is (rows, columns)."""
 
     values: Array
     ranks: Array
     levels: Array
 
-    def take(self, rows: Array) -> "Rows":
-        return Rows(*(part.take(rows, axis=0) for part in self))
+    def take(self, rows: Array) -> "Batch":
+        return Batch(*(part.take(rows, axis=0) for part in self))
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Encoder:
         ]
         self.lookups = [lookup for lookup in lookups if len(lookup.known) and lookup.width]
 
-    def encode(self, numbers: Array, codes: Array) -> Rows:
+    def encode(self, numbers: Array, codes: Array) -> Batch:
         values = np.empty((len(numbers), len(self.scales)), np.float32)
         ranks = np.empty((len(numbers), len(self.curved)), np.float32)
         levels = np.empty((len(numbers), len(self.lookups)), np.int32)
@@ -93,7 +93,7 @@ class Encoder:
             ranks[:, index] = scale.rank(numbers)
         for index, lookup in enumerate(self.lookups):
             levels[:, index] = lookup.level(numbers, codes)
-        return Rows(values, ranks, levels)
+        return Batch(values, ranks, levels)
 
 
 def _fit_scale(column: int, values: Array) -> Scale | None:

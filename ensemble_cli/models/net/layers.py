@@ -5,9 +5,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.random import Generator
 
-from ensemble_cli.compiling import compiled
+from ensemble_cli.core.compiling import compiled
 from ensemble_cli.models.net.embeddings import Backward, Curves, Levels, Weights
-from ensemble_cli.models.net.inputs import Encoder, Rows
+from ensemble_cli.models.net.inputs import Batch, Encoder
 from ensemble_cli.models.net.settings import Settings
 from ensemble_cli.task import Array
 
@@ -34,7 +34,7 @@ class Architecture:
         return {name: array.astype(np.float32) for name, array in weights.items()}
 
     def forward(
-        self, weights: Weights, rows: Rows, rng: Generator | None = None, dropout: float = 0.0
+        self, weights: Weights, rows: Batch, rng: Generator | None = None, dropout: float = 0.0
     ) -> tuple[Array, Backward]:
         """The output, and a function from its gradient to the weights'. `rng` is for training."""
         curves, curves_backward = self.curves.forward(weights, rows.ranks)

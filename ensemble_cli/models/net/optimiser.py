@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ensemble_cli.compiling import compiled
+from ensemble_cli.core.compiling import compiled
 from ensemble_cli.task import Array
 
 MOMENTUM, MEMORY = 0.9, 0.98

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ensemble_cli.models.net.embeddings import Weights
-from ensemble_cli.models.net.inputs import Encoder, Rows
+from ensemble_cli.models.net.inputs import Batch, Encoder
 from ensemble_cli.models.net.layers import Architecture
 from ensemble_cli.models.net.objective import Objective
 from ensemble_cli.models.net.optimiser import Adam, RotatedAdam
@@ -38,7 +38,7 @@ class Network:
                 result[part][batch] = self._predict_batch(rows, batch)
         return result
 
-    def _predict_batch(self, rows: Rows, batch: slice) -> Array:
+    def _predict_batch(self, rows: Batch, batch: slice) -> Array:
         # Always a full batch, since BLAS rounds differently for different shapes.
         padded = rows.take(np.minimum(batch.start + np.arange(PREDICTED_ROWS), batch.stop - 1))
         outputs = (self.architecture.forward(weights, padded)[0] for weights in self.members)
@@ -53,7 +53,7 @@ class Problem:
     architecture: Architecture
     objective: Objective
     settings: Settings
-    rows: Rows
+    rows: Batch
     goals: Array
     importance: Array
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy import format_float_positional
 
-from ensemble_cli.events import printable
+from ensemble_cli.core.events import printable
 
 INK, MUTED, FAINT, ACCENT, SECOND = "#1f2933", "#8793a1", "#e4e8ec", "#1d6fb8", "#d9772b"
 STYLE: dict[Any, Any] = {

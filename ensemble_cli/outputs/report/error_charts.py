@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ensemble_cli.combine import decide
+from ensemble_cli.core.combine import decide
 from ensemble_cli.metrics import Judged
 from ensemble_cli.metrics.ranking import Ranking
 from ensemble_cli.outputs.report import drawing as d

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import pandas as pd
 
+from ensemble_cli.core.predictions import Expected, Predictions
 from ensemble_cli.metrics import Metric
-from ensemble_cli.predictions import Expected, Predictions
 from ensemble_cli.task import Array, Target, sample_of
 
 _SAMPLE_CELLS = 100_000

@@ -1,0 +1,1 @@
+"""Errors, records, array functions and small utilities that every layer uses."""

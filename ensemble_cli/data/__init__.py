@@ -1,1 +1,0 @@
-"""Reading users' files: tables, column types, labels, samples and outside predictions."""

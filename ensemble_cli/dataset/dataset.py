@@ -1,0 +1,106 @@
+"""Everything that a run knows about its data, read once."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+import pyarrow as pa
+
+from ensemble_cli.core.files import digest
+from ensemble_cli.core.parallel import in_threads
+from ensemble_cli.dataset.folds import Folds
+from ensemble_cli.dataset.sample import Form, SubmissionRows
+from ensemble_cli.dataset.schema import Column, Schema
+from ensemble_cli.dataset.survey.choice import Choice
+from ensemble_cli.dataset.survey.drift import Profile
+from ensemble_cli.tables.table import FileOptions
+from ensemble_cli.task import Array, Target
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What a fit needs, and all that a worker is sent. Extra rows come last."""
+
+    features: pd.DataFrame
+    target: Target
+    folds: Folds
+    test: pd.DataFrame | None
+    unscaled: tuple[str, ...] = ()  # columns that linear models take as they are
+
+    @cached_property
+    def scored(self) -> Target:
+        return self.target.take(self.folds.scored)
+
+    @cached_property
+    def target_fingerprint(self) -> str:
+        target = self.target
+        return digest(target.task.kind, target.task.width, target.y, target.weight)
+
+    @cached_property
+    def column_fingerprints(self) -> dict[str, str]:
+        return _fingerprints(self.features)
+
+    @cached_property
+    def test_fingerprints(self) -> dict[str, str]:
+        return {} if self.test is None else _fingerprints(self.test)
+
+
+def _fingerprints(frame: pd.DataFrame) -> dict[str, str]:
+    columns = [column for _, column in frame.items()]
+    return dict(zip(frame.columns, in_threads(_fingerprint, columns), strict=True))
+
+
+def _fingerprint(column: pd.Series) -> str:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return digest(column.cat.codes.to_numpy(), column.cat.categories.tolist())
+    return digest(column.tolist() if column.dtype == "str" else column.to_numpy())
+
+
+@dataclass(frozen=True)
+class Features:
+    """The columns as they were read. `train` ends in any extra rows."""
+
+    columns: list[Column]
+    train: pd.DataFrame
+    test: pd.DataFrame | None
+
+    def without_leaks(self, names: Collection[str]) -> "Features":
+        return self._with([Column(c.name, "leak") if c.name in names else c for c in self.columns])
+
+    def without(self, name: str | None) -> "Features":
+        return self._with([column for column in self.columns if column.name != name])
+
+    def _with(self, columns: list[Column]) -> "Features":
+        kept = [column.name for column in columns if column.is_feature]
+        return Features(columns, self.train[kept], None if self.test is None else self.test[kept])
+
+
+@dataclass(frozen=True)
+class Side:
+    """The rows of the training file that have a label, or those of the test file."""
+
+    name: str
+    id_name: str | None
+    ids: pa.Array  # row numbers where there is no id column
+    file_rows: Array
+    file_length: int
+    files: FileOptions  # for predictions of these rows that were made elsewhere
+
+
+@dataclass(frozen=True)
+class Dataset:
+    workload: Workload
+    schema: Schema
+    target_name: str
+    train: Side
+    test: Side | None
+    form: Form
+    submission_rows: SubmissionRows | None
+    test_file: str | None  # a fingerprint of all its cells
+    folds: Choice
+    profile: Profile
+
+    @property
+    def columns(self) -> list[Column]:
+        return self.schema.columns

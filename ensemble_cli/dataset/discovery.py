@@ -1,0 +1,122 @@
+"""Finds the training, test and sample files in a folder or a zip, as it was downloaded."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ensemble_cli.core.errors import InputError, some
+from ensemble_cli.tables.sources import locate, parquet_files, zipped
+
+_TABLE = re.compile(
+    r"(?i)([^.~].*?)\.((csv|tsv|txt|dat|data|arff|parquet|xlsx)(\.(gz|bz2|xz|zip|zst))?|zip|pq|xls|ods)"
+)
+_SAMPLE = re.compile(
+    r"(?i)sample.?(sub|solution|output)|sub.*(format|sample|example|template)"
+    r"|(gender|example).?submission"
+)
+_PERHAPS_SAMPLE = re.compile(r"(?i)submi(t|ssion)|(^|[\W_])(sub|sample)$")
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+
+
+@dataclass(frozen=True)
+class Files:
+    train: Path
+    test: Path | None
+    sample: Path | None
+    perhaps_samples: list[Path]  # named less clearly, so their contents must tell
+
+
+def find_files(place: Path) -> Files:
+    """`place` is the folder, the zip, or the training file."""
+    if not locate(place)[0].exists():
+        raise InputError(f"There is no {place}. Name the data's folder, or the training file.")
+    is_table = not _is_folder(place) or _is_parquet_table(place)
+    tables = _tables(_beside(place)) if is_table else _tables_under(place)
+    samples = {stem: path for stem, path in tables.items() if _SAMPLE.search(stem)}
+    others = {stem: path for stem, path in tables.items() if stem not in samples}
+    perhaps = {stem: path for stem, path in others.items() if _PERHAPS_SAMPLE.search(stem)}
+    named = _having("t(rain|est)", {s: p for s, p in perhaps.items() if "subm" not in s.lower()})
+    rest = {stem: path for stem, path in others.items() if stem not in perhaps or stem in named}
+    train = place if is_table else _training_file(rest or others, place)
+    twin = re.sub("train(ing)?", "test", train.name.partition(".")[0].lower())
+    tests = {stem: path for stem, path in _having("test", rest).items() if path != train}
+    test, sample = _one(tests, twin, "test"), _one(samples, "sample_submission", "sample")
+    return Files(train, test, sample, [p for p in perhaps.values() if p not in (train, test)])
+
+
+def _is_folder(place: Path) -> bool:
+    return place.is_dir() or len(zipped(place)) > 1
+
+
+def _is_parquet_table(folder: Path) -> bool:
+    """A folder of one table's parts, as opposed to one of several tables."""
+    if not folder.is_dir() or not (folder.suffix == ".parquet" or _is_role(folder.name)):
+        return False
+    files = parquet_files(folder)
+    return bool(files) and not _having(
+        "test" if "train" in folder.name.lower() else "train", _tables(files)
+    )
+
+
+def _is_role(name: str) -> bool:
+    return bool(_having("t(rain|est)", {name: Path()}))
+
+
+def _beside(table: Path) -> Iterable[Path]:
+    file, inner = locate(table)
+    return zipped(file) if inner else table.parent.iterdir()
+
+
+def _tables_under(place: Path) -> dict[str, Path]:
+    """The place's own tables or, if none is for training, those of the one folder or zip in it."""
+    inside = sorted(place.iterdir()) if place.is_dir() else zipped(place)
+    if _having("train", tables := _tables(inside)):
+        return tables
+    folders = [path for path in inside if path.name[0] != "." and _is_folder(path)]
+    nested = [_tables(f.iterdir() if f.is_dir() else zipped(f)) for f in folders]
+    with_training = [own for own in nested if _having("train", own)]
+    if len(with_training) > 1:  # a download beside its unpacked folder
+        with_training = [own for own in with_training if all(p.exists() for p in own.values())]
+    return with_training[0] if len(with_training) == 1 else tables
+
+
+def _tables(paths: Iterable[Path]) -> dict[str, Path]:
+    """By name less endings. Of `train.csv` and `train.csv.zip`, the shorter name wins."""
+    tables = {}
+    for path in sorted(paths, key=lambda path: (-len(path.name), path.name)):
+        match = _TABLE.fullmatch(path.name)
+        stem = match[1] if match else path.name
+        is_plain = path.suffix in (".txt", ".dat") and not (_is_role(stem) or _SAMPLE.search(stem))
+        if _is_parquet_table(path) or (match and not is_plain and not _is_folder(path)):
+            tables[stem] = path
+        elif path.is_dir() and _is_role(path.name) and len(own := _tables(_files_in(path))) == 1:
+            tables.setdefault(path.name, *own.values())  # train/data.csv
+    return tables
+
+
+def _files_in(folder: Path) -> Iterable[Path]:
+    return (path for path in folder.iterdir() if path.is_file())
+
+
+def _having(word: str, tables: dict[str, Path]) -> dict[str, Path]:
+    shape = re.compile(f"(?i){word}(ing)?(set|data)?")
+    return {s: path for s, path in tables.items() if any(map(shape.fullmatch, _WORDS.findall(s)))}
+
+
+def _training_file(tables: dict[str, Path], folder: Path) -> Path:
+    rest = {stem: path for stem, path in tables.items() if stem not in _having("test", tables)}
+    if (train := _one(_having("train", tables) or rest, "train", "training")) is None:
+        raise InputError(
+            f"{folder.absolute()} has no table (CSV, TSV, Parquet, xlsx). Name the training file."
+        )
+    return train
+
+
+def _one(found: dict[str, Path], usual: str, role: str) -> Path | None:
+    exact = [path for stem, path in found.items() if stem.lower() == usual]
+    if len(found) > 1 and not exact:
+        hint = "Name it: ensemble init FILE" if role == "training" else "Move the others away."
+        names = some(sorted(path.name for path in found.values()))
+        raise InputError(f"Cannot tell which is the {role} file: {names}. {hint}")
+    return next(iter(exact or found.values()), None)

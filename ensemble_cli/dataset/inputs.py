@@ -1,0 +1,69 @@
+"""Reads the files that a config names: the training file first, since the others follow it."""
+
+import codecs
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ensemble_cli.config.project import Project
+from ensemble_cli.config.schema import DataSpec
+from ensemble_cli.core.errors import SettingError
+from ensemble_cli.core.events import Listener
+from ensemble_cli.core.parallel import in_threads
+from ensemble_cli.dataset.sample import without_row_numbers
+from ensemble_cli.tables.reading import read_table
+from ensemble_cli.tables.sources import AbsentFileError
+from ensemble_cli.tables.table import FileOptions, Table
+
+
+@dataclass(frozen=True)
+class Inputs:
+    train: Table
+    test: Table | None
+    sample: Table | None
+    extras: list[Table]
+    following: FileOptions
+
+
+def read_inputs(project: Project, listener: Listener) -> Inputs:
+    spec = project.config.data
+    options = FileOptions(spec.header, spec.encoding, spec.sheet, for_training=True)
+    train = read_named(project, spec.train, "train", options)
+    following = following_options(train, spec)
+    for_extras = replace(following, for_training=True, keeps_empty_rows=False)
+    wanted = [(spec.test, "test", following), (spec.sample_submission, "sample_submission", None)]
+    wanted += [(extra, "extra", for_extras) for extra in spec.extra]
+
+    def read(source: Any, key: str, own: FileOptions | None) -> Any:
+        options = own or for_submissions(following)
+        return None if source is None else read_named(project, source, key, options)
+
+    test, sample, *extras = in_threads(lambda one: read(*one), wanted)
+    for table in filter(None, (train, test, sample, *extras)):
+        for remark in table.remarks:
+            listener.note(remark)
+    return Inputs(train, test, sample and without_row_numbers(sample), extras, following)
+
+
+def following_options(train: Table, spec: DataSpec) -> FileOptions:
+    return FileOptions(
+        spec.header is not False,
+        codecs.lookup(spec.encoding).name if spec.encoding else train.encoding,
+        spec.sheet,
+        tuple(train.columns),
+        train.find(spec.target),
+        keeps_empty_rows=True,
+    )
+
+
+def for_submissions(following: FileOptions) -> FileOptions:
+    """For a sample or a file of predictions, which has a header whatever the data has."""
+    return replace(following, header=True, keeps_empty_rows=False)
+
+
+def read_named(project: Project, source: Any, key: str, options: FileOptions) -> Table:
+    if not isinstance(source, str):
+        return read_table(source, f"data.{key}", options)
+    try:
+        return read_table(project.path(source), source, options)
+    except AbsentFileError as error:
+        raise SettingError(("data", key), f"is wrong. {error}") from None

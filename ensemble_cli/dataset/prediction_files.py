@@ -1,0 +1,191 @@
+"""Prediction files made elsewhere, lined up with a run's rows and classes."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ensemble_cli.core.combine import certain, narrow, rescaled
+from ensemble_cli.core.errors import InputError, some
+from ensemble_cli.core.predictions import Output
+from ensemble_cli.dataset.dataset import Side
+from ensemble_cli.dataset.labels import class_indices
+from ensemble_cli.dataset.sample import class_columns, class_named
+from ensemble_cli.dataset.splitting import fold_numbers
+from ensemble_cli.tables.ids import count_up, join, looks_like_id, steps
+from ensemble_cli.tables.levels import positions, sorted_labels
+from ensemble_cli.tables.numbers import NumberReader
+from ensemble_cli.tables.reading import read_table
+from ensemble_cli.tables.table import Table
+from ensemble_cli.task import Array, Target, Task
+
+_FOLD = re.compile(r"(?i)(k|cv)?[\W_]*fold([\W_]*(id|no|number|index))?")
+_TRUTH = re.compile(r"(?i)target|label|y|y_?true|true|truth|actual")
+
+
+@dataclass(frozen=True)
+class Imported:
+    values: Array
+    output: Output
+    folds: Array | None = None
+
+
+def read_predictions(
+    path: Path,
+    name: str,
+    side: Side,
+    rows: Array,
+    task: Task,
+    target_name: str,
+    truth: Target | None,
+) -> Imported:
+    """The values for `rows` of `side`. An OOF file may repeat the labels, which are `truth`."""
+    if path.suffix.lower() == ".npy":
+        values = _load_array(path, name)
+        values = values[_by_position(len(values), name, side, rows)]
+        return Imported(*_interpret(_in_class_order(values, task), name, task))
+    table = read_table(path, name, side.files)
+    id_column = _id_column(table, side)
+    if id_column and (side.id_name or id_column == table.find("row")):
+        spare = side.file_length - len(rows)
+        order = join(side.ids.take(rows), side.name, table.text(id_column), name, spare)
+    else:
+        _refuse_shuffled(table, id_column or table.find("Unnamed: 0"), side)
+        order = _by_position(len(table), name, side, rows)
+    table = table if isinstance(order, slice) else table.take(order)
+    fold_column = next(filter(_FOLD.fullmatch, table.columns), None)
+    columns = [c for c in table.columns if c not in (id_column, fold_column, "Unnamed: 0")]
+    if truth is not None:
+        columns = _without_truth(table, columns, target_name, truth)
+    folds = fold_numbers(table, fold_column) if fold_column else None
+    return Imported(*read_values(table, columns, task), folds)
+
+
+def _id_column(table: Table, side: Side) -> str | None:
+    if found := table.find(side.id_name or "row"):
+        return found
+    named = (c for c in table.columns if c != "Unnamed: 0" and looks_like_id(table, c))
+    if found := next(named, None):
+        return found
+    first = table.text(table.columns[0])  # ids under another name must not be taken in order
+    holds_ids = side.id_name and len(table.columns) > 1 and side.ids[0] in first
+    if holds_ids and table.columns[0] == "Unnamed: 0" and _numbers_rows(first):
+        if not pc.all(pc.is_in(side.ids, first)).as_py():
+            return None
+        if not count_up(side.ids):
+            problem = f"The first column of {table.name} could be row numbers or ids."
+            raise InputError(f"{problem} Name it {side.id_name!r}, or remove it.")
+    return table.columns[0] if holds_ids and len(first.unique()) == len(first) else None
+
+
+def _numbers_rows(cells: pa.Array) -> bool:
+    return cells[0].as_py() in ("0", "1") and count_up(cells)
+
+
+def _refuse_shuffled(table: Table, column: str | None, side: Side) -> None:
+    """Rows are taken in order only if nothing in the file says that they are out of it."""
+    if column and not (steps(table.text(column)) > 0).all():
+        problem = f"{table.name} is not in the order of its {column!r}, which {side.name} lacks."
+        hint = f"Add it there, or remove it and put the rows in the order of {side.name}."
+        raise InputError(f"{problem} {hint}")
+
+
+def _in_class_order(values: Array, task: Task) -> Array:
+    """An array has its classes in sorted order, as scikit-learn does."""
+    if values.shape[1] != len(task.classes):
+        return values
+    places = positions(list(task.classes), sorted_labels(list(task.classes)))
+    return values if (np.diff(places) > 0).all() else values[:, places]
+
+
+def _load_array(path: Path, name: str) -> Array:
+    try:
+        values = np.load(path, allow_pickle=False)
+        precision = np.float32 if values.dtype in (np.float16, np.float32) else np.float64
+        return values.reshape(len(values), -1).astype(precision, copy=False)
+    except (OSError, ValueError, TypeError, EOFError) as error:
+        raise InputError(f"{name} is not an array of numbers: {error}") from None
+
+
+def _by_position(length: int, name: str, side: Side, rows: Array) -> Array | slice:
+    if length == len(rows):
+        return slice(None)
+    if length == len(side.ids):
+        return rows
+    if length == side.file_length:
+        return side.file_rows[rows]
+    problem = f"{name} has {length:,} rows and {side.name} has {len(side.ids):,}."
+    raise InputError(f"{problem} With no id to join by, they need the same rows in the same order.")
+
+
+def _without_truth(table: Table, columns: list[str], target_name: str, truth: Target) -> list[str]:
+    if len(columns) == 1 or class_columns(columns, truth.task.classes):
+        return columns
+    named = [c for c in columns if c == table.find(target_name) or _TRUTH.fullmatch(c)]
+    repeats = [column for column in named if not _differs(table, column, truth).any()]
+    if len(named) == 1 and not repeats and not _is_prediction_only(table, named[0], truth.task):
+        place = table.about(named[0], _differs(table, named[0], truth))
+        raise InputError(f"{place}, unlike the training file. Check its ids and its row order.")
+    return [column for column in columns if column not in repeats]
+
+
+def _is_prediction_only(table: Table, column: str, task: Task) -> bool:
+    return bool(task.classes) and len(table.text(column).unique()) > len(task.classes)
+
+
+def _differs(table: Table, column: str, truth: Target) -> Array:
+    if truth.task.is_regression:
+        return ~np.isclose(NumberReader(table).read(column).values, truth.y, rtol=1e-4, atol=1e-6)
+    text = table.text(column).dictionary_encode()
+    found = positions(text.dictionary.to_pylist(), truth.task.classes)
+    return found[text.indices.to_numpy()] != truth.y
+
+
+def read_values(table: Table, columns: list[str], task: Task) -> tuple[Array, Output]:
+    """One column of values, probabilities or labels, or one column for each class."""
+    if len(columns) == 1 and _holds_labels(table, columns[0], task):
+        return certain(class_indices(table, columns[0], task.classes), task.width), "label"
+    if len(columns) == 1 and task.kind == "binary":
+        _refuse_negative_class(table, columns[0], task)
+    if len(columns) != 1:
+        numbered = tuple(map(str, range(len(task.classes))))
+        classes = class_columns(columns, task.classes) or class_columns(columns, numbered)
+        if not classes:
+            wanted = f", or one for each class ({some(task.classes)})" if task.classes else ""
+            problem = f"{table.name} has the columns {some(table.columns, 8)}."
+            raise InputError(f"{problem} It needs an id and one column of predictions{wanted}.")
+        columns = [columns[index] for index in np.argsort(classes)]
+    return _interpret(NumberReader(table).predictions(columns), table.name, task)
+
+
+def _refuse_negative_class(table: Table, column: str, task: Task) -> None:
+    if (label := class_named(column)) and positions([label], task.classes)[0] == 0:
+        problem = f"{table.name} has {column!r}, but one column is the probability of the positive"
+        raise InputError(f"{problem} class, {task.classes[1]!r}. Give that, or rename the column.")
+
+
+def _holds_labels(table: Table, column: str, task: Task) -> bool:
+    if task.kind != "binary":
+        return task.kind == "multiclass"
+    if len(table.cells[column].slice(0, 100).unique()) > 4:
+        return False
+    shown = table.text(column).unique()[:5].to_pylist()
+    return bool((positions(shown, task.classes) >= 0).all())
+
+
+def _interpret(values: Array, name: str, task: Task) -> tuple[Array, Output]:
+    if values.shape[1] not in (task.width, len(task.classes)):
+        problem = f"{name} has {values.shape[1]} columns, but a {task.kind} prediction"
+        raise InputError(f"{problem} has {task.width}.")
+    low, high = values.min(), values.max()
+    if not np.isfinite([low, high]).all():
+        row = np.argmin(np.isfinite(values).all(axis=1))
+        raise InputError(f"{name} has no prediction for row {row}. Fill it in.")
+    if task.is_regression:
+        return values, "value"
+    if low < -1e-6 or high > 1 + 1e-6:
+        return narrow(values), "score"
+    return narrow(rescaled(values.clip(0, 1) if low < 0 or high > 1 else values)), "probability"

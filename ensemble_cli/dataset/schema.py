@@ -1,0 +1,69 @@
+"""How a run reads its columns: learnt once from the training file, and applied to every other."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
+
+from ensemble_cli.tables.dates import DateStyle
+from ensemble_cli.tables.numbers import NumberStyle
+from ensemble_cli.tables.spans import SpanStyle
+from ensemble_cli.tables.table import FileOptions, loose
+
+Kind = Literal["number", "category", "date", "time", "text", "id-like", "empty", "leak"]
+_STYLES = {"number": NumberStyle, "date": DateStyle, "time": SpanStyle}
+
+
+@dataclass(frozen=True)
+class Item:
+    """One place in a column of arrays."""
+
+    source: str
+    place: int
+    size: int
+    even: bool
+
+
+@dataclass(frozen=True)
+class Column:
+    """A category's levels are kept by each fitted model, since there may be millions."""
+
+    name: str
+    kind: Kind
+    style: Any = None  # of the class that `_STYLES` gives for its kind
+    gaps: tuple[str, ...] = ()  # words that the training file has in place of a value
+    item: Item | None = None
+
+    @property
+    def is_feature(self) -> bool:
+        return self.kind not in ("id-like", "empty", "leak")
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Column":
+        column = cls(**_with_tuples(stored))
+        style = column.style and _STYLES[column.kind](**_with_tuples(column.style))
+        return replace(column, style=style, item=stored.get("item") and Item(**stored["item"]))
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: list[Column]
+    files: FileOptions  # for the files that follow the training file
+
+    @property
+    def dates(self) -> dict[str, DateStyle]:
+        return {
+            loose(column.name): column.style for column in self.columns if column.kind == "date"
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Schema":
+        columns = [Column.from_json(column) for column in stored["columns"]]
+        return cls(columns, FileOptions(**_with_tuples(stored["files"])))
+
+
+def _with_tuples(stored: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
+    }

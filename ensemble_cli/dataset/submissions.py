@@ -1,0 +1,93 @@
+"""Predictions in the shape that the sample and the metric ask for."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ensemble_cli.core import combine
+from ensemble_cli.core.errors import RunError
+from ensemble_cli.core.files import digest
+from ensemble_cli.dataset.sample import Form, SubmissionRows
+from ensemble_cli.metrics.definitions import top_classes
+from ensemble_cli.task import Array, Task
+
+_DEVICE_NAMES = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
+
+
+@dataclass(frozen=True)
+class Format:
+    form: Form
+    task: Task
+    target: str
+    wants_labels: bool = False
+    top: int = 0  # map@K lists this many labels
+    non_negative: bool = False
+
+    @classmethod
+    def restore(cls, record: dict[str, Any]) -> "Format":
+        """From a run's record."""
+        shape, task = record["submission"], record["task"]
+        task = Task(task["kind"], tuple(task["classes"]))
+        return cls(**shape | {"form": Form(**shape["form"]), "task": task})
+
+    def for_labels(self) -> "Format":
+        """An id and a label, for a vote whose result cannot fill a column for each class."""
+        form = self.form
+        if form.classes is not None:
+            form = replace(form, columns=[self.target], classes=None, id_position=0)
+        return replace(self, form=form, wants_labels=True, top=0)
+
+    def by_row_number(self) -> "Format":
+        """For rows with no ids, whose numbers must not pass for them."""
+        form = replace(self.form, id=self.form.id and "row", more_ids={})
+        return replace(self, form=form)
+
+    @property
+    def forces_labels(self) -> bool:
+        """The sample has one column, which cannot hold several classes' probabilities."""
+        one_column = self.form.from_sample and self.form.classes is None
+        return self.task.kind == "multiclass" and one_column and not (self.wants_labels or self.top)
+
+    def table(self, rows: SubmissionRows, values: Array, labels: Array | None) -> pa.Table:
+        """Checked: it has the form's header, one row for each id, and no missing value."""
+        values = values[rows.order]
+        if len(values) != len(rows.ids) or not np.isfinite(values).all():
+            raise RunError("The predictions have missing values, so no submission was written.")
+        labels = combine.decide(values) if labels is None else labels[rows.order]
+        columns = list(self._columns(values, labels).items())
+        if self.form.id is not None:
+            columns.insert(self.form.id_position, (self.form.id, rows.ids))
+        for name, position in self.form.more_ids.items():
+            columns.insert(position, (name, rows.more_ids[name]))
+        return pa.table([cells for _, cells in columns], names=[name for name, _ in columns])
+
+    def _columns(self, values: Array, labels: Array) -> dict[str, Array | pa.Array]:
+        form, spellings = self.form, pa.array(self.form.spellings, pa.string())
+        if form.classes is not None:
+            shares = combine.certain(labels, self.task.width) if self.wants_labels else values
+            return dict(zip(form.columns, combine.per_class(shares).T[form.classes], strict=True))
+        if self.top:
+            ranked = [spellings.take(column) for column in top_classes(values, self.top).T]
+            return {form.columns[0]: pc.binary_join_element_wise(*ranked, " ")}
+        if self.wants_labels or self.forces_labels:
+            return {form.columns[0]: spellings.take(labels)}
+        if self.task.kind == "multiclass":
+            return dict(zip(self.task.classes, values.T, strict=True))
+        return {form.columns[0]: values[:, 0].clip(min=0) if self.non_negative else values[:, 0]}
+
+
+def file_names(names: list[str]) -> dict[str, str]:
+    """Safe on every system, and distinct even where letter case is not."""
+    files: dict[str, str] = {}
+    taken: set[str] = set()
+    for name in names:
+        stem = re.sub(r"[^\w+@=. -]|^[. -]", "_", name)[:60]
+        if stem != name or stem.casefold() in taken or _DEVICE_NAMES.fullmatch(stem):
+            stem = f"{stem.replace('.', '_')}-{digest(name)[:6]}"
+        taken.add(stem.casefold())
+        files[name] = f"{stem}.csv"
+    return files

@@ -1,0 +1,1 @@
+"""Places that run jobs: this machine's cores, or a Dask cluster."""
