@@ -14,14 +14,15 @@ import numpy as np
 import pandas as pd
 
 from ensemble_cli.core.predictions import Predictions, model_output
+from ensemble_cli.core.task import Target, Task
 from ensemble_cli.dataset.dataset import Workload
 from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.ensemble.choice import choose
 from ensemble_cli.ensemble.comparison import Comparison
 from ensemble_cli.ensemble.crossfit import Blender
-from ensemble_cli.ensemble.lineup import Candidate, default_lineup
+from ensemble_cli.ensemble.graph import Node
+from ensemble_cli.ensemble.lineup import default_lineup
 from ensemble_cli.metrics import METRICS, Judged
-from ensemble_cli.task import Target, Task
 
 SIZES, DRAWS = (600, 2500, 10_000), 4
 
@@ -40,7 +41,7 @@ def policies(comparison: Comparison, rules: dict[str, str]) -> dict[str, str]:
     return names | {
         "mean": "mean",
         "hill climb": "hill_climb",
-        "ours": choose(comparison, rules, True)[0],
+        "ours": choose(comparison, comparison.ranked(), rules, None, None)[0],
     }
 
 
@@ -63,9 +64,12 @@ def trials(dataset: Path, output: Path):
         m["name"]: task.columns_of(m["name"]) for m in record["members"] if not m["cut_short"]
     }
     lineup = default_lineup(
-        {m: Candidate(kind, m, negative=task.is_regression) for m in columns}, task, metric
+        {m: Node(name=m, output=kind, negative=task.is_regression) for m in columns},
+        task,
+        metric,
+        False,
     )
-    lineup = [ensemble for ensemble in lineup if ensemble.spec.rule != "stacking"]
+    lineup = [ensemble for ensemble in lineup if ensemble.rule.apply]
     for size, draw in ((s, d) for s in SIZES for d in range(DRAWS) if lineup and s <= len(train)):
         rows = train.sample(size, random_state=draw)
         target, folds = target_of(rows[name], task), Folds(rows["fold"].to_numpy()[None], 5)
@@ -74,7 +78,7 @@ def trials(dataset: Path, output: Path):
             for m, c in columns.items()
         ]
         blender, comparison = (
-            Blender(Workload(rows, target, folds, None), metric, None),
+            Blender(Workload(rows, target, folds, None), metric),
             Comparison(target, folds, metric),
         )
         comparison.add([*members, *(blender.build(e, members).predictions for e in lineup)])

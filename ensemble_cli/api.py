@@ -1,7 +1,7 @@
 """The Python API, for notebooks and scripts."""
 
 import os
-from collections import defaultdict
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,15 +10,17 @@ from typing import Any, TypedDict, Unpack
 import pandas as pd
 import pyarrow as pa
 
+from ensemble_cli.commands.predict import predict as predicted
+from ensemble_cli.commands.run import execute
 from ensemble_cli.config.project import ConfigSource, Options
 from ensemble_cli.core.errors import InputError
 from ensemble_cli.core.events import Listener, PlainListener
+from ensemble_cli.core.numbers import as_expectation, as_score
 from ensemble_cli.core.predictions import Expected
-from ensemble_cli.dataset.submissions import Format
-from ensemble_cli.outputs.numbers import as_expectation, as_score
-from ensemble_cli.tables.formulas import restored
-from ensemble_cli.workflow.commands import execute
-from ensemble_cli.workflow.outcome import Command, Finished
+from ensemble_cli.dataset.rows import as_typed
+from ensemble_cli.ensemble.fitted import FittedEnsemble
+from ensemble_cli.ensemble.result import Command, RunResult
+from ensemble_cli.outputs import meta
 
 FilePath = str | os.PathLike[str]
 
@@ -35,6 +37,7 @@ class RunOptions(TypedDict, total=False):
     jobs: int
     scheduler: Any
     device: str
+    trust: bool
     quiet: bool
 
 
@@ -82,17 +85,40 @@ def blend(config: ConfigSource = "config.yaml", **options: Unpack[RunOptions]) -
 
 
 def predict(
-    new: pd.DataFrame | pa.Table | FilePath,
+    new: Any,
     config: ConfigSource = "config.yaml",
     *,
+    model: FilePath | None = None,
+    run: int | None = None,
+    proba: bool = False,
+    trust: bool = False,
     output: FilePath | None = None,
     quiet: bool = False,
 ) -> pd.DataFrame:
-    """Scores new rows with the last submitted ensemble. `output` is that run's output folder."""
-    from ensemble_cli.workflow import predict as workflow
+    """Scores a file or rows with the last submitted ensemble, that of a `run`, or an exported
+    `model`. The result has the submission's shape. `output` is the run's output folder."""
+    options = Options(output=os.fspath(output) if output else None, trust=trust)
+    return _frame(predicted(new, config, options, _listener(quiet), model, run, proba)[0])
 
-    options = Options(output=os.fspath(output) if output else None)
-    return _frame(workflow.predict(new, config, options, _listener(quiet)))
+
+def export(
+    config: ConfigSource = "config.yaml",
+    out: FilePath | None = None,
+    *,
+    run: int | None = None,
+    latency: float | None = None,
+    trust: bool = False,
+    output: FilePath | None = None,
+    quiet: bool = False,
+) -> FittedEnsemble:
+    """The submitted ensemble or, with `latency`, the best one that answers a row within so many
+    milliseconds. It is also written to `out`."""
+    from ensemble_cli.commands import export as command
+
+    options = Options(output=os.fspath(output) if output else None, trust=trust)
+    return command.export(
+        config, options, _listener(quiet), Path(out) if out else None, run, latency
+    )
 
 
 def _listener(quiet: bool) -> Listener:
@@ -108,44 +134,23 @@ def _execute(command: Command, config: ConfigSource, given: Mapping[str, Any]) -
         listed = options.get(key) or []
         options[key] = [listed] if isinstance(listed, str) else list(listed)
     options["output"] = options.get("output") and os.fspath(options["output"])
-    return _result(execute(command, config, Options(**options), listener))
+    return _result(execute(command, config, Options(**options), listener, time.monotonic()))
 
 
-def _result(finished: Finished) -> Result:
-    record, output = finished.record, finished.output
-    meta = {name: _frame(parts) for name, parts in finished.meta_features().items()}
+def _result(result: RunResult) -> Result:
+    tables = meta.tables(result.dataset, result.models.predictions)
+    features, verdict = {name: _frame(parts) for name, parts in tables.items()}, result.verdict
     return Result(
-        _read_submission(output / "submission.csv", Format.restore(record)),
-        _read_names(output / "metrics.csv", ["name"]),
-        meta["meta_train"].astype({"fold": "int64"}),
-        meta.get("meta_test"),
-        _read_names(output / "weights.csv", ["ensemble", "member", "class"]),
-        record["submitted"],
-        record["scores"].get(record["submitted"]),
-        output,
-        record["expected"] and Expected(**record["expected"]),
+        None if result.submission is None else _frame([result.submission]),
+        result.metrics,
+        features["meta_train"].astype({"fold": "int64"}),
+        features.get("meta_test"),
+        None if result.weights is None else _typed(result.weights.replace({"class": {"": None}})),
+        verdict.submitted if verdict else None,
+        result.headline[1] if verdict else None,
+        result.output,
+        verdict.expected if verdict else None,
     )
-
-
-def _read_submission(path: Path, shape: Format) -> Any:
-    has_labels = shape.wants_labels or shape.forces_labels or shape.top
-    labels = shape.form.columns if has_labels and not shape.form.classes else []
-    texts = [*shape.form.keys, *labels]
-    return _read(path, defaultdict(lambda: "float64", dict.fromkeys(texts, "str")))
-
-
-def _read(path: Path, kinds: Mapping[str, str]) -> Any:
-    if not path.exists():
-        return None
-    exact = {"keep_default_na": False, "na_values": [""]}
-    return _typed(pd.read_csv(path, dtype=kinds, **exact))
-
-
-def _read_names(path: Path, names: list[str]) -> Any:
-    if (frame := _read(path, dict.fromkeys(names, "str"))) is not None:
-        for name in frame.select_dtypes("str"):
-            frame[name] = frame[name].map(restored, na_action="ignore").astype("str")
-    return frame
 
 
 def _frame(parts: Iterable[pa.Table]) -> pd.DataFrame:
@@ -153,11 +158,6 @@ def _frame(parts: Iterable[pa.Table]) -> pd.DataFrame:
 
 
 def _typed(frame: pd.DataFrame) -> pd.DataFrame:
-    """Ids and labels become numbers or booleans only where that loses nothing: `007` stays text."""
     for name in frame.select_dtypes("str"):
-        column = frame[name]
-        if column.isin(["True", "False"]).all():
-            frame[name] = column == "True"
-        elif column.str.fullmatch(r"0|-?[1-9]\d{0,17}").all():
-            frame[name] = column.astype("int64")
+        frame[name] = as_typed(frame[name])
     return frame

@@ -8,9 +8,9 @@ import pytest
 from helpers import Workspace
 from hypothesis import settings
 
+from ensemble_cli.outputs import publish
 from ensemble_cli.training import fitting
 from ensemble_cli.training.pools import local
-from ensemble_cli.workflow import publish
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -12,9 +12,9 @@ import pytest
 import yaml
 from helpers import ROOT
 
+from ensemble_cli.commands.listing import catalogue, json_schema
 from ensemble_cli.config import schema
 from ensemble_cli.features.recipes import RECIPES
-from ensemble_cli.workflow.catalogue import catalogue, json_schema
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 CONFIGS = sorted(ROOT.glob("configs/*.yaml"))

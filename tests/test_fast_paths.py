@@ -1,24 +1,22 @@
 """Each shortcut taken for speed gives what the plain way gives."""
 
-import os
-
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from helpers import THREE, table
+from helpers import table
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
+from ensemble_cli.core.task import Target, Task
+from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.features.encoding import Codes
 from ensemble_cli.metrics import METRICS, Judged
 from ensemble_cli.models import lightgbm
 from ensemble_cli.outputs.report import member_charts
 from ensemble_cli.tables.writing import write_table
-from ensemble_cli.task import Target, Task
-from ensemble_cli.training.pools import local
 from ensemble_cli.training.pools.sharing import mapped, share
 
 
@@ -44,7 +42,9 @@ def awkward_rows(count, seed):
         ({"objective": "binary", "use_missing": False}, True),
         ({"objective": "binary", "sigmoid": 1.5}, False),
         ({"objective": "multiclassova", "num_class": 3}, False),
-        ({"objective": "poisson"}, False),
+        ({"objective": "poisson"}, True),
+        ({"objective": "tweedie"}, True),
+        ({"objective": "regression", "num_leaves": 400, "min_data_in_leaf": 2}, True),
         ({"objective": "regression", "reg_sqrt": True}, False),
         ({"objective": "regression", "linear_tree": True}, False),
         ({"objective": "regression", "zero_as_missing": True}, False),
@@ -58,10 +58,11 @@ def test_lightgbm_predicts_as_the_library_does(params, tabled, rounds, monkeypat
     y = y if "class" in params["objective"] or params["objective"] == "binary" else signal + 20
     rows = lgb.Dataset(x, y, categorical_feature=[3, 4])
     booster = lightgbm.Booster(lgb.train(params | {"verbosity": -1}, rows, 12))
-    booster.rounds, expected = rounds, booster.booster.predict(new, num_iteration=rounds)
+    booster.rounds, expected = rounds, booster._booster.predict(new, num_iteration=rounds)
     monkeypatch.setattr(lightgbm, "_TABLE_WORK", 0)
     np.testing.assert_array_equal(booster.predict(new, 1), expected)
-    assert any(booster._tables.values()) == tabled
+    np.testing.assert_array_equal(booster.predict(new[:31], 1), expected[:31])
+    assert bool(booster._table(1)) == tabled
 
 
 @given(
@@ -123,7 +124,7 @@ def test_submissions_with_times_as_ids(work):
 def test_words_are_counted_as_python_splits_them(texts):
     frame = pd.DataFrame({"text": [*texts, None]}, dtype="str")
     expected = [*([len(text), len(text.split())] for text in texts), [np.nan, np.nan]]
-    np.testing.assert_array_equal(Codes(frame)(frame), expected)
+    np.testing.assert_array_equal(Codes(Frame.of(frame))(Frame.of(frame)), expected)
 
 
 def test_the_correlation_chart_keeps_families_together():
@@ -138,19 +139,3 @@ def test_shared_columns_are_mapped_and_not_copied(tmp_path):
     pd.testing.assert_frame_equal(mapped(tmp_path), frame)
     only_dates = frame["when"].nbytes + 4000
     assert (tmp_path / "value").stat().st_size < only_dates < frame["words"].nbytes
-
-
-def test_workers_start_early_only_when_something_is_newer_than_the_last_run(work, monkeypatch):
-    def prepared(*arguments):
-        started = []
-        with monkeypatch.context() as patch:
-            patch.setattr(local.LocalPool, "prepare", lambda *_: started.append(1))
-            work.run(*arguments)
-        return bool(started)
-
-    work.data().run(models=THREE)
-    assert not prepared() and not prepared("--jobs", 1)
-    for name in ("metrics.csv", "run.json"):
-        os.utime(work.output / name, (0, 0))
-    assert prepared() and work.fits == 0
-    assert not prepared()

@@ -99,8 +99,8 @@ def _blend_files(
     as_json: bool,
 ) -> None:
     from ensemble_cli.cli import terminal
+    from ensemble_cli.commands.blend_files import combine_files
     from ensemble_cli.tables.writing import write_result
-    from ensemble_cli.workflow.finished_files import combine_files
 
     made = combine_files(files, rule, weights, k, sample)
     write_result(out, [made.table], inputs=[*files, sample])

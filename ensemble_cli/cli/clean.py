@@ -31,9 +31,9 @@ def clean(
     from rich.filesize import decimal
 
     from ensemble_cli.cli import terminal
+    from ensemble_cli.commands.clean import Cleaner
     from ensemble_cli.config.project import Options, load_project
     from ensemble_cli.core.errors import some
-    from ensemble_cli.workflow.clean import Cleaner
 
     project = load_project(config, Options(set=settings or []))
     cleaner = Cleaner(project, keep, forget_missing)

@@ -8,7 +8,7 @@ from typer import Option
 from ensemble_cli.cli import options as o
 from ensemble_cli.core.errors import InputError
 from ensemble_cli.core.events import Listener
-from ensemble_cli.outputs.numbers import as_interval, as_score
+from ensemble_cli.core.numbers import as_interval, as_score
 
 
 def history(
@@ -33,9 +33,9 @@ def history(
       ensemble history
       ensemble history --run 3 --note "added the net" --leaderboard 0.812
     """
+    from ensemble_cli.commands import history as command
     from ensemble_cli.config.project import Options, load_project
     from ensemble_cli.store.history import History
-    from ensemble_cli.workflow import library
 
     project = load_project(config, Options(folds=folds, output=output, set=settings or []))
     if run is not None:
@@ -43,12 +43,12 @@ def history(
     elif note is not None or leaderboard is not None:
         raise InputError("--note and --leaderboard need --run N, a number from `ensemble history`.")
     if models:
-        from ensemble_cli.workflow.session import Session
+        from ensemble_cli.commands.reading import read
 
         with project.pointing_at_lines():
-            rows = library.list_models(project, Session.open(project, Listener(), 0).fingerprints)
+            rows = command.list_models(project, read(project, Listener())[0].fingerprints)
     else:
-        rows = library.list_runs(project)
+        rows = command.list_runs(project)
     rows = [row for row in rows if run in (None, row["run"])]
     if as_json:
         print(json.dumps(rows))

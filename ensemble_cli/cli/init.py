@@ -28,11 +28,11 @@ def init(
       ensemble init sales.csv --target price --metric rmsle
     """
     from ensemble_cli.cli import terminal
+    from ensemble_cli.commands import init as command
+    from ensemble_cli.commands.run import explaining_disk_errors
     from ensemble_cli.core.events import PlainListener
-    from ensemble_cli.workflow import init as workflow
-    from ensemble_cli.workflow.commands import explaining_disk_errors
 
     with explaining_disk_errors():
-        workflow.init(place, target, metric, task, out, PlainListener())
+        command.init(place, target, metric, task, out, PlainListener())
     argument = "" if out == DEFAULT_CONFIG else f" {shlex.quote(str(out))}"
     terminal.say(f"Wrote {out}. Next: ensemble run{argument} --time-limit 60")

@@ -12,7 +12,7 @@ def list_names(as_json: o.Json = False) -> None:
     Example:
       ensemble list
     """
-    from ensemble_cli.workflow.catalogue import catalogue
+    from ensemble_cli.commands.listing import catalogue
 
     if as_json:
         print(json.dumps(catalogue()))
@@ -29,6 +29,6 @@ def schema() -> None:
     Example:
       ensemble schema > config.schema.json
     """
-    from ensemble_cli.workflow.catalogue import json_schema
+    from ensemble_cli.commands.listing import json_schema
 
     print(json.dumps(json_schema(), indent=1))

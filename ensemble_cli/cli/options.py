@@ -28,3 +28,7 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 MinScore = Annotated[
     float | None, Option(metavar="X", help="Exit with status 1 if the score is worse than X.")
 ]
+Trust = Annotated[
+    bool, Option("--trust", help="Load stored classes that the config does not name.")
+]
+Run = Annotated[int | None, Option(metavar="N", help="A number from `ensemble history`.")]

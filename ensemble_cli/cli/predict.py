@@ -14,6 +14,12 @@ def predict(
     out: Annotated[Path, Option("-o", "--out", metavar="FILE", help="CSV or Parquet.")] = Path(
         "predictions.csv"
     ),
+    model: Annotated[
+        Path | None, Option(metavar="FILE", help="A file of `ensemble export`; needs no config.")
+    ] = None,
+    run: o.Run = None,
+    proba: Annotated[bool, Option("--proba", help="Probabilities, whatever the metric.")] = False,
+    trust: o.Trust = False,
     output: o.Output = None,
     settings: o.Set = None,
     jobs: o.Jobs = None,
@@ -22,17 +28,18 @@ def predict(
     """Score new rows with the submitted ensemble.
 
     \b
-    Example:
+    Examples:
       ensemble predict new.csv -o scored.csv
+      ensemble predict new.csv --model model.ensemble --proba
     """
     from ensemble_cli.cli import terminal
-    from ensemble_cli.config.project import Options, load_project
+    from ensemble_cli.commands import predict as command
+    from ensemble_cli.config.project import Options
     from ensemble_cli.core.parallel import within_cores
     from ensemble_cli.tables.writing import write_result
-    from ensemble_cli.workflow import predict as workflow
 
-    options = Options(output=output, set=settings or [])
+    options = Options(output=output, set=settings or [], trust=trust)
     with terminal.listening(quiet) as listener, within_cores(jobs):
-        inputs = [new_file, config, *load_project(config, options).inputs]
-        write_result(out, workflow.predict(new_file, config, options, listener), inputs)
+        parts, inputs = command.predict(new_file, config, options, listener, model, run, proba)
+        write_result(out, parts, [new_file, *inputs])
     terminal.say(f"Wrote {out}.")

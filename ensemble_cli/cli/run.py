@@ -1,5 +1,6 @@
 """`ensemble run` and `ensemble oof`."""
 
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,7 +9,7 @@ from ensemble_cli.cli import options as o
 
 if TYPE_CHECKING:
     from ensemble_cli.config.project import Options
-    from ensemble_cli.workflow.outcome import Command
+    from ensemble_cli.ensemble.result import Command
 
 
 def perform(
@@ -19,14 +20,18 @@ def perform(
     as_json: bool,
     min_score: float | None,
 ) -> None:
+    started = time.monotonic()
+    from ensemble_cli.config.project import load_project
+
+    load_project(config, options)  # a malformed one is refused before the libraries load
     from ensemble_cli.cli import results, terminal
-    from ensemble_cli.workflow.commands import execute
+    from ensemble_cli.commands.run import execute
 
     with terminal.listening(quiet) as listener:
-        finished = execute(command, config, options, listener)
-    results.show(finished, as_json, listener.notes)
+        result = execute(command, config, options, listener, started)
+    results.show(result, as_json)
     if min_score is not None:
-        results.require(finished, min_score)
+        results.require(result, min_score)
 
 
 def _training_command(command: "Command", about: str) -> Callable[..., None]:
@@ -44,11 +49,21 @@ def _training_command(command: "Command", about: str) -> Callable[..., None]:
         quiet: o.Quiet = False,
         as_json: o.Json = False,
         min_score: o.MinScore = None,
+        trust: o.Trust = False,
     ) -> None:
         from ensemble_cli.config.project import Options
 
         options = Options(
-            folds, seed, time_limit, output, settings or [], only or [], jobs, scheduler, device
+            folds,
+            seed,
+            time_limit,
+            output,
+            settings or [],
+            only or [],
+            jobs,
+            scheduler,
+            device,
+            trust,
         )
         perform(command, config, options, quiet, as_json, min_score)
 

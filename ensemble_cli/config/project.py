@@ -29,6 +29,7 @@ class Options:
     jobs: int | None = None
     scheduler: Any = None  # an address or a `distributed.Client`
     device: str | None = None
+    trust: bool = False  # stored models may run the code that they hold
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,10 @@ class Project:
         data = self.config.data
         sources = (data.train, data.test, data.sample_submission, *data.extra)
         return [self.path(source) for source in sources if isinstance(source, str)]
+
+    @property
+    def files(self) -> list[Path]:
+        return [*filter(None, [self.file]), *self.inputs]
 
     @property
     def _runs(self) -> Path:

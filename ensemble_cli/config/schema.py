@@ -1,5 +1,6 @@
-"""The shape of a config. Names of types, rules and columns are checked by the workflow."""
+"""The shape of a config. Names of types, rules and columns are checked in planning."""
 
+import codecs
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -125,6 +126,10 @@ class DataSpec(Section):
         default=None, description="Settles numbers like 1,234."
     )
     day_first: bool | None = Field(default=None, description="Settles dates like 01/02/2024.")
+
+    @property
+    def codec(self) -> str | None:
+        return self.encoding and codecs.lookup(self.encoding).name
 
 
 class FoldSpec(Section):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ensemble_cli.core.combine import row_sums, softmax
-from ensemble_cli.task import Array, Target
+from ensemble_cli.core.task import Array, Target
 
 
 def log_loss_and_gradient(logits: Array, y: Array, shares: Array) -> tuple[float, Array]:

@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from ensemble_cli.task import Array
+from ensemble_cli.core.task import Array
 
 TINY = 1e-15
 _TIE = 1e-9  # sums of weights that differ by less are equal but for rounding

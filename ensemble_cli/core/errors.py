@@ -1,6 +1,7 @@
 """The two errors that users see, and the phrases that their messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -32,6 +33,15 @@ class SettingError(InputError):
 
     def under(self, *parents: str | int) -> "SettingError":
         return SettingError((*parents, *self.path), self.problem)
+
+
+@contextmanager
+def located(*parents: str | int) -> Iterator[None]:
+    """Gives the SettingErrors from within it the start of their path."""
+    try:
+        yield
+    except SettingError as error:
+        raise error.under(*parents) from None
 
 
 def disk_problem(error: OSError) -> str:

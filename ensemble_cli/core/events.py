@@ -2,6 +2,8 @@
 
 import re
 import sys
+import time
+from dataclasses import dataclass, field
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -39,3 +41,13 @@ def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+@dataclass
+class Stopwatch:
+    started: float
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    def mark(self, stage: str) -> None:
+        """Records the time since the stage before."""
+        self.seconds[stage] = round(time.monotonic() - self.started - sum(self.seconds.values()), 3)

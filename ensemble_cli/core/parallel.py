@@ -40,7 +40,7 @@ def _machine_cores() -> int:
 def within_cores(jobs: int | None) -> Iterator[None]:
     if jobs == 0:
         raise InputError("--jobs is 0. Use 1 or more, or leave it out for all cores.")
-    token = CORE_LIMIT.set(min(jobs, usable_cores()) if jobs and jobs > 0 else None)
+    token = CORE_LIMIT.set(min(jobs, usable_cores()) if jobs and jobs > 0 else CORE_LIMIT.get())
     try:
         yield
     finally:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ensemble_cli.core.combine import decide
-from ensemble_cli.task import Array, Task
+from ensemble_cli.core.task import Array, Task
 
 Output = Literal["probability", "score", "label", "value"]
 

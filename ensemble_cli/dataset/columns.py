@@ -12,6 +12,7 @@ from ensemble_cli.config.schema import DataSpec
 from ensemble_cli.core.errors import InputError, counted
 from ensemble_cli.core.events import Listener
 from ensemble_cli.core.parallel import in_threads
+from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.schema import Column, Item, Kind
 from ensemble_cli.tables import spans
 from ensemble_cli.tables.dates import holds_dates, read_dates
@@ -21,9 +22,8 @@ from ensemble_cli.tables.number_spellings import is_missing
 from ensemble_cli.tables.numbers import NumberReader, Numbers
 from ensemble_cli.tables.table import Table, mask, matches
 from ensemble_cli.tables.vectors import read_vectors, vector_size
-from ensemble_cli.task import Array
 
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
+FLOAT32_MAX = float(np.finfo(np.float32).max)
 _FEW_WORDS = 5
 _FEW_ROWS = 20
 
@@ -31,7 +31,11 @@ Read = list[tuple[Column, Any]]  # what one column of the file becomes, with the
 
 
 class ColumnReader:
-    def __init__(self, table: Table, spec: DataSpec, listener: Listener) -> None:
+    def __init__(
+        self, table: Table, spec: DataSpec, listener: Listener, strict: bool = False
+    ) -> None:
+        """If `strict`, a column in which nothing can be read is refused however short it is."""
+        self.strict = strict
         self.table, self.day_first, self.listener = table, spec.day_first, listener
         self.numbers = NumberReader(table, spec.decimal)
 
@@ -51,6 +55,9 @@ class ColumnReader:
 
     def follow(self, columns: list[Column], origin: str) -> pd.DataFrame:
         """The features of another file, matched by name and read as the training file's were."""
+        return self._frame(self.values(columns, origin))
+
+    def values(self, columns: list[Column], origin: str) -> dict[str, Any]:
         features = [column for column in columns if column.is_feature]
         items = {replace(column.item, place=0) for column in features if column.item}
         arrays = {
@@ -66,7 +73,7 @@ class ColumnReader:
             return self._follow(column, self._find(column.name, origin))
 
         names = [column.name for column in features]
-        return self._frame(dict(zip(names, in_threads(one, features), strict=True)))
+        return dict(zip(names, in_threads(one, features), strict=True))
 
     def _find(self, name: str, origin: str) -> str:
         if (found := self.table.find(name)) is None:
@@ -189,7 +196,8 @@ class ColumnReader:
             return
         known = pa.array(column.gaps, pa.large_string())
         new = words & ~mask(pc.is_in(self.table.text(name), known))
-        if not self._few_words(name, new) and not (column.kind == "date" and new.mean() <= 0.1):
+        are_few = self._few_words(name, new) or (column.kind == "date" and new.mean() <= 0.1)
+        if not are_few or (self.strict and new.all()):
             problem = f"{self.table.about(name, new)}, but it was read as {column.kind}s."
             hint = "Write it one way in every row and file, or list it under data.categorical."
             raise InputError(f"{problem} {hint}")
@@ -209,7 +217,7 @@ class ColumnReader:
 
 def _too_large(values: Array) -> Array:
     """The libraries hold their columns as float32."""
-    return (values > _FLOAT32_MAX) | (values < -_FLOAT32_MAX)
+    return (values > FLOAT32_MAX) | (values < -FLOAT32_MAX)
 
 
 def _finite(values: Array) -> Array:

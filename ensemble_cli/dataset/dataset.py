@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from ensemble_cli.core.files import digest
 from ensemble_cli.core.parallel import in_threads
+from ensemble_cli.core.task import Array, Target, Task
 from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.dataset.sample import Form, SubmissionRows
 from ensemble_cli.dataset.schema import Column, Schema
 from ensemble_cli.dataset.survey.choice import Choice
 from ensemble_cli.dataset.survey.drift import Profile
-from ensemble_cli.tables.table import FileOptions
-from ensemble_cli.task import Array, Target
+from ensemble_cli.tables.table import FileOptions, text_digest
 
 
 @dataclass(frozen=True)
@@ -104,3 +104,46 @@ class Dataset:
     @property
     def columns(self) -> list[Column]:
         return self.schema.columns
+
+    @property
+    def task(self) -> Task:
+        return self.workload.target.task
+
+    @property
+    def cells(self) -> int:
+        """The values in one member's predictions."""
+        return (
+            len(self.workload.scored) + (len(self.test.ids) if self.test else 0)
+        ) * self.task.width
+
+    @property
+    def fold_labels(self) -> Array:
+        """Without any extra rows."""
+        return self.workload.folds.labels[:, : len(self.train.ids)]
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str | None]:
+        workload, ids = self.workload, self.train.ids
+        y, named = workload.target.y[: len(ids)], ids if self.train.id_name else ids[:0]
+        return {
+            "labels": digest(y, self.task.width, text_digest(named)),
+            "target": digest(workload.target_fingerprint, self.task.classes),
+            "columns": digest(workload.column_fingerprints),
+            "folds": digest(self.fold_labels),
+            "test": self.test_file,
+        }
+
+    @property
+    def leading_names(self) -> list[str]:
+        """Of the columns before the models' in meta_train. `fold` keeps its name in any case."""
+        first, target = self.train.id_name or "row", self.target_name
+        return [first, "fold", f"{target}_" if target in (first, "fold") else target]
+
+    def columns_by_kind(self) -> dict[str, list[str]]:
+        kinds: dict[str, list[str]] = {}
+        if id_name := self.train.id_name or (self.test and self.test.id_name):
+            kinds["id"] = [id_name]
+        for column in self.columns:
+            kind = column.kind if column.is_feature else f"left out as {column.kind}"
+            kinds.setdefault(kind, []).append(column.name)
+        return kinds

@@ -11,6 +11,7 @@ from ensemble_cli.core import combine
 from ensemble_cli.core.errors import InputError, some
 from ensemble_cli.core.limits import MAX_CLASSES
 from ensemble_cli.core.parallel import in_threads
+from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.labels import class_indices
 from ensemble_cli.dataset.matching import sample_rows
 from ensemble_cli.dataset.sample import class_columns, class_named, refuse_only_ids
@@ -20,7 +21,6 @@ from ensemble_cli.tables.levels import as_number, learn_levels, positions, sorte
 from ensemble_cli.tables.numbers import NumberReader
 from ensemble_cli.tables.reading import read_table
 from ensemble_cli.tables.table import FileOptions, Table, matches
-from ensemble_cli.task import Array
 
 _MOST_NUMBERED_CLASSES = 30
 _FRACTION = r"-?\d*\.\d{4,}(e-?\d+)?"

@@ -11,7 +11,7 @@ import numpy as np
 from ensemble_cli.config.schema import FoldSpec
 from ensemble_cli.core.errors import SettingError, counted
 from ensemble_cli.core.files import digest
-from ensemble_cli.task import Array
+from ensemble_cli.core.task import Array
 
 UNSCORED = -1
 _GOES_WITH = {

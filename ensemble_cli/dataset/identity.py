@@ -4,6 +4,7 @@ from functools import cached_property
 
 from ensemble_cli.config.schema import DataSpec
 from ensemble_cli.core.errors import SettingError
+from ensemble_cli.core.task import Array, Task
 from ensemble_cli.dataset import matching
 from ensemble_cli.dataset.dataset import Side
 from ensemble_cli.dataset.inputs import Inputs, for_submissions
@@ -19,7 +20,6 @@ from ensemble_cli.dataset.templates import Dates
 from ensemble_cli.tables.ids import looks_like_id, row_numbers
 from ensemble_cli.tables.remarks import without_empty_rows
 from ensemble_cli.tables.table import Table
-from ensemble_cli.task import Array, Task
 
 
 def find_id(train: Table, test: Table | None, sample: Table | None, target: str) -> str | None:

@@ -1,6 +1,5 @@
 """Reads the files that a config names: the training file first, since the others follow it."""
 
-import codecs
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -47,7 +46,7 @@ def read_inputs(project: Project, listener: Listener) -> Inputs:
 def following_options(train: Table, spec: DataSpec) -> FileOptions:
     return FileOptions(
         spec.header is not False,
-        codecs.lookup(spec.encoding).name if spec.encoding else train.encoding,
+        spec.codec or train.encoding,
         spec.sheet,
         tuple(train.columns),
         train.find(spec.target),

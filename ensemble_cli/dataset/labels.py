@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 from ensemble_cli.config.schema import DataSpec
 from ensemble_cli.core.errors import InputError, SettingError, counted, some, suggestion
 from ensemble_cli.core.limits import MAX_CLASSES
+from ensemble_cli.core.task import Array, Task, TaskKind
 from ensemble_cli.tables.levels import learn_levels, positions
 from ensemble_cli.tables.number_spellings import is_missing
 from ensemble_cli.tables.numbers import NumberReader, Numbers, NumberStyle
 from ensemble_cli.tables.table import Table, distinct, mask, matches
-from ensemble_cli.task import Array, Task, TaskKind
 
 _MOST_WHOLE_NUMBER_CLASSES = 20
 

@@ -14,6 +14,7 @@ from ensemble_cli.core.errors import InputError, SettingError, counted, some
 from ensemble_cli.core.events import Listener
 from ensemble_cli.core.files import digest
 from ensemble_cli.core.parallel import in_threads
+from ensemble_cli.core.task import Array, Target, TaskKind
 from ensemble_cli.dataset import labels, matching
 from ensemble_cli.dataset.columns import ColumnReader
 from ensemble_cli.dataset.dataset import Dataset, Features, Workload
@@ -25,11 +26,11 @@ from ensemble_cli.dataset.splitting import Splitter, check_columns
 from ensemble_cli.dataset.survey.choice import Choice
 from ensemble_cli.dataset.survey.drift import drift_notes
 from ensemble_cli.dataset.survey.findings import Survey, survey, unused_columns
+from ensemble_cli.metrics import built_in
 from ensemble_cli.tables.dates import holds_dates
 from ensemble_cli.tables.levels import exact_levels, positions
 from ensemble_cli.tables.numbers import NumberReader
 from ensemble_cli.tables.table import Table, text_digest
-from ensemble_cli.task import Array, Target, TaskKind
 
 _UNMIRRORED = (
     "The test rows differ from training, as noted, so they may score outside the interval."
@@ -73,7 +74,7 @@ class _Loader:
         if drift and not (folds.keep_rows_apart or choice.caveat):
             choice = replace(choice, caveat=_UNMIRRORED)
         test = self.test or self.sample
-        schema = Schema(read.columns, self.following)
+        schema = Schema(read.columns, self.following, self.spec.decimal, self.spec.day_first)
         form, rows = self.identity.submission(self.test, target.task, schema.dates)
         return Dataset(
             Workload(read.train, target, folds, read.test),
@@ -153,7 +154,7 @@ class _Loader:
         numbers = self._numbers(self.train)
         read = numbers.read(self.target)
         task = labels.read_task(numbers, self.target, read, tasks, self.spec)
-        if self.project.config.metric == "quadratic_kappa":
+        if (metric := built_in(self.project.config.metric)) and metric.ordinal:
             labels.require_order(self.train, self.target, task, self.spec)
         y = [labels.read_y(numbers, self.target, task, None)]
         for extra in self.extras:

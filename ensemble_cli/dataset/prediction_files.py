@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from ensemble_cli.core.combine import certain, narrow, rescaled
 from ensemble_cli.core.errors import InputError, some
 from ensemble_cli.core.predictions import Output
+from ensemble_cli.core.task import Array, Target, Task
 from ensemble_cli.dataset.dataset import Side
 from ensemble_cli.dataset.labels import class_indices
 from ensemble_cli.dataset.sample import class_columns, class_named
@@ -20,7 +21,6 @@ from ensemble_cli.tables.levels import positions, sorted_labels
 from ensemble_cli.tables.numbers import NumberReader
 from ensemble_cli.tables.reading import read_table
 from ensemble_cli.tables.table import Table
-from ensemble_cli.task import Array, Target, Task
 
 _FOLD = re.compile(r"(?i)(k|cv)?[\W_]*fold([\W_]*(id|no|number|index))?")
 _TRUTH = re.compile(r"(?i)target|label|y|y_?true|true|truth|actual")

@@ -7,13 +7,15 @@ import numpy as np
 import pyarrow as pa
 
 from ensemble_cli.core.errors import InputError, some
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array, Task
 from ensemble_cli.dataset.templates import Template
 from ensemble_cli.tables.ids import looks_like_id, named_like_id
 from ensemble_cli.tables.levels import as_number, meaning, positions
 from ensemble_cli.tables.table import Table
-from ensemble_cli.task import Array, Task
 
 
+@stored("form")
 @dataclass(frozen=True)
 class Form:
     """`columns` is the header less the id. Where `classes` is set, each column holds one."""

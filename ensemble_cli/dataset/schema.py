@@ -1,8 +1,11 @@
 """How a run reads its columns: learnt once from the training file, and applied to every other."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
+from ensemble_cli.config.schema import DataSpec
+from ensemble_cli.core.tags import stored
 from ensemble_cli.tables.dates import DateStyle
 from ensemble_cli.tables.numbers import NumberStyle
 from ensemble_cli.tables.spans import SpanStyle
@@ -12,6 +15,7 @@ Kind = Literal["number", "category", "date", "time", "text", "id-like", "empty",
 _STYLES = {"number": NumberStyle, "date": DateStyle, "time": SpanStyle}
 
 
+@stored("item")
 @dataclass(frozen=True)
 class Item:
     """One place in a column of arrays."""
@@ -22,6 +26,7 @@ class Item:
     even: bool
 
 
+@stored("column")
 @dataclass(frozen=True)
 class Column:
     """A category's levels are kept by each fitted model, since there may be millions."""
@@ -37,16 +42,32 @@ class Column:
         return self.kind not in ("id-like", "empty", "leak")
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Column":
-        column = cls(**_with_tuples(stored))
+    def from_json(cls, record: dict[str, Any]) -> "Column":
+        column = cls(**_with_tuples(record))
         style = column.style and _STYLES[column.kind](**_with_tuples(column.style))
-        return replace(column, style=style, item=stored.get("item") and Item(**stored["item"]))
+        return replace(column, style=style, item=record.get("item") and Item(**record["item"]))
 
 
+@stored("schema")
 @dataclass(frozen=True)
 class Schema:
     columns: list[Column]
     files: FileOptions  # for the files that follow the training file
+    decimal: str | None = None  # these two settle doubts, and come from the config
+    day_first: bool | None = None
+
+    @cached_property
+    def spec(self) -> DataSpec:
+        return DataSpec.model_construct(decimal=self.decimal, day_first=self.day_first)
+
+    def overruled_by(self, spec: DataSpec) -> "Schema":
+        """For a later file that is saved in another way."""
+        files = self.files
+        files = replace(
+            files, encoding=spec.codec or files.encoding, sheet=spec.sheet or files.sheet
+        )
+        day_first = self.day_first if spec.day_first is None else spec.day_first
+        return Schema(self.columns, files, spec.decimal or self.decimal, day_first)
 
     @property
     def dates(self) -> dict[str, DateStyle]:
@@ -58,12 +79,17 @@ class Schema:
         return asdict(self)
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Schema":
-        columns = [Column.from_json(column) for column in stored["columns"]]
-        return cls(columns, FileOptions(**_with_tuples(stored["files"])))
+    def from_json(cls, record: dict[str, Any]) -> "Schema":
+        columns = [Column.from_json(column) for column in record["columns"]]
+        return cls(
+            columns,
+            FileOptions(**_with_tuples(record["files"])),
+            record["decimal"],
+            record["day_first"],
+        )
 
 
-def _with_tuples(stored: dict[str, Any]) -> dict[str, Any]:
+def _with_tuples(record: dict[str, Any]) -> dict[str, Any]:
     return {
-        key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
+        key: tuple(value) if isinstance(value, list) else value for key, value in record.items()
     }

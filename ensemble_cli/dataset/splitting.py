@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from ensemble_cli.config.schema import DataSpec, FoldSpec
 from ensemble_cli.core.errors import InputError, SettingError
 from ensemble_cli.core.events import Listener
+from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.columns import ColumnReader
 from ensemble_cli.dataset.folds import UNSCORED, Folds, check_folds, make_folds
 from ensemble_cli.dataset.labels import read_keys
@@ -20,7 +21,6 @@ from ensemble_cli.tables.ids import prefixes
 from ensemble_cli.tables.number_spellings import is_missing
 from ensemble_cli.tables.numbers import NumberReader
 from ensemble_cli.tables.table import Table
-from ensemble_cli.task import Array, Target
 
 _MOST_STRATA = 50
 _COMMON = 3  # folds; a row that so many hold is a usual one, and no copy

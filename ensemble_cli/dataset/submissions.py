@@ -11,13 +11,18 @@ import pyarrow.compute as pc
 from ensemble_cli.core import combine
 from ensemble_cli.core.errors import RunError
 from ensemble_cli.core.files import digest
+from ensemble_cli.core.predictions import Output
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array, Task
+from ensemble_cli.dataset.dataset import Dataset
 from ensemble_cli.dataset.sample import Form, SubmissionRows
+from ensemble_cli.metrics import Metric
 from ensemble_cli.metrics.definitions import top_classes
-from ensemble_cli.task import Array, Task
 
 _DEVICE_NAMES = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 
 
+@stored("format")
 @dataclass(frozen=True)
 class Format:
     form: Form
@@ -26,6 +31,11 @@ class Format:
     wants_labels: bool = False
     top: int = 0  # map@K lists this many labels
     non_negative: bool = False
+
+    @classmethod
+    def of(cls, dataset: Dataset, metric: Metric) -> "Format":
+        wants = metric.needs == "label", metric.top, metric.non_negative
+        return cls(dataset.form, dataset.task, dataset.target_name, *wants)
 
     @classmethod
     def restore(cls, record: dict[str, Any]) -> "Format":
@@ -40,6 +50,13 @@ class Format:
         if form.classes is not None:
             form = replace(form, columns=[self.target], classes=None, id_position=0)
         return replace(self, form=form, wants_labels=True, top=0)
+
+    def submitting(self, output: Output) -> "Format":
+        """A vote gives labels, unless the sample has a column for each class."""
+        return self.for_labels() if output == "label" and self.form.classes is None else self
+
+    def for_probabilities(self) -> "Format":
+        return replace(self, form=replace(self.form, from_sample=False), wants_labels=False, top=0)
 
     def by_row_number(self) -> "Format":
         """For rows with no ids, whose numbers must not pass for them."""

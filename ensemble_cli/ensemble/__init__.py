@@ -1,1 +1,1 @@
-"""From members' predictions to cross-fitted ensembles, and an honest comparison of them."""
+"""From a config to a graph of models and rules, their honest scores, and the fitted ensemble."""

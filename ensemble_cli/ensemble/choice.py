@@ -1,8 +1,116 @@
-"""`submit: best`. docs/honest-scores.md has the measurements behind this policy."""
+"""What to submit, and how far its gain can be believed.
 
-from ensemble_cli.core.errors import InputError
+docs/honest-scores.md has the measurements behind the policy of `submit: best`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ensemble_cli.config.schema import EnsembleSpec
+from ensemble_cli.core.errors import InputError, some
+from ensemble_cli.core.events import Listener
+from ensemble_cli.core.numbers import as_score
+from ensemble_cli.core.parallel import in_threads
+from ensemble_cli.core.predictions import Expected
+from ensemble_cli.dataset.dataset import Dataset
 from ensemble_cli.ensemble.comparison import Comparison, Scores
+from ensemble_cli.ensemble.crossfit import Blender
+from ensemble_cli.ensemble.expectation import expected_score
+from ensemble_cli.ensemble.fitted import needed
+from ensemble_cli.ensemble.graph import RuleNode
+from ensemble_cli.ensemble.imported import look_in_sample
+from ensemble_cli.ensemble.members import Member, Members
 from ensemble_cli.rules import RULES
+
+_MODELS_TUNED = 10
+
+
+@dataclass(frozen=True)
+class Verdict:
+    submitted: str
+    reason: str
+    expected: Expected | None
+
+
+def tuned_singles(blender: Blender, comparison: Comparison) -> list[Member]:
+    """Under a label metric, the best single models once their thresholds are tuned, best first.
+
+    Ensembles get tuned thresholds, so against untuned models the tuning would pass for their gain.
+    """
+    metric, spec, tuned = blender.metric, EnsembleSpec(rule="mean"), []
+    models = (scores.predictions for scores in comparison.ranked(models_only=True))
+    for made in [m for m in models if m.output != "label" and metric.needs == "label"][
+        :_MODELS_TUNED
+    ]:
+        node = RuleNode(
+            name=f"{made.name}_tuned",
+            spec=spec,
+            inputs=(made.name,),
+            output=made.output,
+            declared=False,
+        )
+        tuned.append(blender.build(node, [made]))
+    return sorted(tuned, key=lambda m: -metric.sign * metric.score(m.predictions, blender.target))
+
+
+def verdict(
+    wanted: str,
+    dataset: Dataset,
+    comparison: Comparison,
+    built: Members,
+    tuned: list[Member],
+    listener: Listener,
+) -> Verdict:
+    baseline = _baseline(comparison, tuned[0], listener) if tuned else None
+    name, reason, rivals = wanted, "the config names it", []
+    if wanted not in comparison.scores:
+        if wanted != "best":
+            listener.note(f"This run lacks {wanted}, so the best of the rest is submitted.")
+        rules, rivals = (
+            {n: rule.rule for n, rule in built.rules.items()},
+            _eligible(dataset, comparison),
+        )
+        nodes = (member.node for member in built.done.values())
+        hedge = next(
+            (node.name for node in nodes if isinstance(node, RuleNode) and node.is_hedge), None
+        )
+        name, reason = choose(comparison, rivals, rules, baseline, hedge)
+        if tuned and tuned[0].node.name in comparison.scores:  # it was picked from among these
+            rivals += in_threads(comparison.score, [member.predictions for member in tuned[1:]])
+            rivals.sort(key=lambda scores: -comparison.metric.sign * scores.pooled)
+    models = [
+        s.predictions for s in comparison.scores.values() if s.predictions.origin != "ensemble"
+    ]
+    used = needed(name, built.rules.values())[1]
+    if doubted := [n for n in look_in_sample(models, comparison.target) if n in used]:
+        reason += f"; but {some(doubted)} looks in-sample, so do not trust it"
+    rows, reach = (
+        len(dataset.test.ids if dataset.test else comparison.target),
+        dataset.folds.overreach,
+    )
+    return Verdict(
+        name, reason, expected_score(comparison, comparison.scores[name], rivals, rows, reach)
+    )
+
+
+def _eligible(dataset: Dataset, comparison: Comparison) -> list[Scores]:
+    usable = [s for s in comparison.ranked() if s.predictions.test is not None or not dataset.test]
+    if not (dataset.test and comparison.metric.needs == "score"):
+        return usable
+    # A constant ranks nothing, whatever the differences between its folds have scored.
+    return [s for s in usable if np.ptp(np.asarray(s.predictions.test), axis=0).any()] or usable
+
+
+def _baseline(comparison: Comparison, tuned: Member, listener: Listener) -> Scores | None:
+    scores = comparison.scores.get(tuned.node.name) or comparison.score(tuned.predictions)
+    if comparison.gain(scores, comparison.ranked(models_only=True)[0])[0] <= 0:
+        return None
+    model, score = tuned.node.inputs[0], as_score(scores.pooled)
+    listener.note(
+        f"Gains are over untuned models. With tuned thresholds, {model} alone scores {score}."
+    )
+    return scores
 
 
 def choose(
@@ -28,8 +136,8 @@ def choose(
     if hedge and (gain := comparison.gain(top, hedge))[0] <= gain[1]:
         return hedge.predictions.name, f"{name} scores better, but not by more than periods differ"
     weighted = (s for s in ranked if (rule := rules.get(s.predictions.name)) and RULES[rule].learn)
-    learnt = next(weighted, top)
-    if learnt is not top and rules.get(name) != "stacking" and comparison.metric.needs != "label":
+    learnt, is_stack = next(weighted, top), name in rules and not RULES[rules[name]].apply
+    if learnt is not top and not is_stack and comparison.metric.needs != "label":
         lead, margin = comparison.gain(top, learnt)
         if 1e-9 * abs(top.pooled) < lead <= margin:
             reason = (

@@ -8,10 +8,10 @@ import pandas as pd
 
 from ensemble_cli.core.parallel import in_threads
 from ensemble_cli.core.predictions import Predictions
+from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.ensemble.resampling import Blocks, Part, Spread, by_period, score_alone, student
 from ensemble_cli.metrics import METRICS, Metric, judge
-from ensemble_cli.task import Array, Target
 
 _MODELS_WITH_INTERVALS = 20
 

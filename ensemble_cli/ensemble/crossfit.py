@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -11,58 +11,87 @@ from ensemble_cli.core import combine
 from ensemble_cli.core.calibration import learn_calibration
 from ensemble_cli.core.parallel import in_threads
 from ensemble_cli.core.predictions import Predictions
+from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.dataset import Workload
-from ensemble_cli.ensemble.fitted import Fitted, apply_rule, calibrate
-from ensemble_cli.ensemble.lineup import Ensemble
-from ensemble_cli.ensemble.stack import MetaTrainer, Nested, Stack
+from ensemble_cli.ensemble.fitted_rule import FittedRule, apply_rule, calibrate
+from ensemble_cli.ensemble.graph import RuleNode
+from ensemble_cli.ensemble.members import Member
 from ensemble_cli.metrics import Metric
-from ensemble_cli.rules import RULES, cuts
+from ensemble_cli.rules import cuts
 from ensemble_cli.rules.base import State, TrainingRows
-from ensemble_cli.task import Array
+from ensemble_cli.store.models import StoredModel
 
 # Past these, a rule learns from an even sample of its rows. It is still applied to all of them.
 _LEARNING_CELLS = 50_000_000
 _SINGLE_PRECISION_CELLS = 4_000_000
 
 
-@dataclass
-class Blend:
-    fitted: Fitted
-    predictions: Predictions
-    copies: list[State] = field(default_factory=list)  # one for each fold; empty if it had no past
-
-
 class Blender:
-    def __init__(
-        self, workload: Workload, metric: Metric, train_meta: MetaTrainer, nested: dict[str, Nested]
-    ) -> None:
-        self.nested = nested
-        self.workload, self.metric, self.train_meta = workload, metric, train_meta
-        self.target, self.folds = workload.scored, workload.folds.for_blending()
+    def __init__(self, workload: Workload, metric: Metric) -> None:
+        self.target, self.folds, self.metric = (
+            workload.scored,
+            workload.folds.for_blending(),
+            metric,
+        )
         self.pairs = list(self.folds.pairs())
 
-    def build(self, ensemble: Ensemble, members: list[Predictions]) -> Blend:
-        started = time.monotonic()
-        fitted = Fitted(ensemble, np.array([member.threshold for member in members]))
-        copies: list[State] = []
-        if RULES[ensemble.spec.rule].apply is None:
-            stack = Stack(ensemble, members, self.workload, self.train_meta)
-            fitted.meta, oof, test = stack.train(self.nested)
-        else:
-            fitted.state, copies = self._learn(fitted, members)
-            oof, test = self.apply(fitted, members, copies), self._on_test(fitted, members)
-        other_folds = any(member.other_folds for member in members)
-        made = Predictions(ensemble.name, oof, test, ensemble.output, "ensemble", "", other_folds)
-        if ensemble.spec.calibrate:
-            made = self._calibrated(fitted, made)
-        made = replace(self._decided(fitted, made), seconds=time.monotonic() - started)
-        return Blend(fitted, made, copies)
+    def build(self, node: RuleNode, inputs: list[Predictions]) -> Member:
+        started, rule = time.monotonic(), _unfitted(node, inputs)
+        state, copies = self._learn(node, rule.thresholds, [made.oof for made in inputs])
+        rule, on_test = replace(rule, state=state), {made.name: made.test for made in inputs}
+        test = None if any(own is None for own in on_test.values()) else rule.combined(on_test)
+        oof = self._apply(rule, [made.oof for made in inputs], copies)
+        return replace(self._finished(node, rule, inputs, oof, test, started), copies=copies)
+
+    def finish(
+        self,
+        node: RuleNode,
+        inputs: list[Predictions],
+        oof: Array,
+        test: Array | None,
+        meta: StoredModel,
+        started: float,
+    ) -> Member:
+        """A stack, whose meta-learner gave these values."""
+        return replace(
+            self._finished(node, _unfitted(node, inputs), inputs, oof, test, started), stored=meta
+        )
+
+    def _finished(
+        self,
+        node: RuleNode,
+        rule: FittedRule,
+        inputs: list[Predictions],
+        oof: Array,
+        test: Array | None,
+        started: float,
+    ) -> Member:
+        other_folds = any(made.other_folds for made in inputs)
+        made = Predictions(node.name, oof, None, node.output, "ensemble", "", other_folds)
+        if node.spec.calibrate:
+            calibration, oof = self._calibration(oof)
+            rule, made = replace(rule, calibration=calibration), replace(made, oof=oof)
+        if (threshold := node.spec.threshold) is not None:
+            rule, made = (
+                replace(rule, cuts={"threshold": np.array(threshold)}),
+                replace(made, threshold=threshold),
+            )
+        elif self.metric.needs == "label" and made.output != "label":
+            tuned, labels = self._cuts(made)
+            rule, made = replace(rule, cuts=tuned), replace(made, oof_labels=labels)
+        if test is not None:
+            made = replace(
+                made,
+                test=(test := rule.calibrated(test)),
+                test_labels=rule.labels(test) if rule.cuts else None,
+            )
+        return Member(node, replace(made, seconds=time.monotonic() - started), rule=rule)
 
     def _cross_fit(self, learn: Callable[[Array], State]) -> tuple[State, list[State]]:
         """The copy that learnt on all rows, and each fold's. The first period has no past."""
-        lessons = [np.arange(len(self.target)), *(train for train, _ in self.pairs)]
+        parts = [np.arange(len(self.target)), *(train for train, _ in self.pairs)]
         with threadpool_limits(1):  # also makes the result the same whatever --jobs is
-            whole, *copies = in_threads(lambda rows: learn(rows) if len(rows) else {}, lessons)
+            whole, *copies = in_threads(lambda rows: learn(rows) if len(rows) else {}, parts)
         return whole, copies
 
     def _assemble(self, predict: Callable[[Array, State], Array], copies: list[State]) -> Array:
@@ -72,11 +101,12 @@ class Blender:
         whole[np.concatenate(held_out)] = np.concatenate(pieces)
         return whole
 
-    def _learn(self, fitted: Fitted, members: list[Predictions]) -> tuple[State, list[State]]:
-        spec, values = fitted.ensemble.spec, [member.oof for member in members]
-        rule = RULES[spec.rule]
+    def _learn(
+        self, node: RuleNode, thresholds: Array, values: list[Array]
+    ) -> tuple[State, list[State]]:
+        spec, rule = node.spec, node.rule
         fixed = rule.fixed(values)
-        unlearnt = rule.unlearnt(spec, len(members)) | fixed
+        unlearnt = rule.unlearnt(spec, len(values)) | fixed
         if not rule.learns(spec):
             return unlearnt, [unlearnt] * len(self.pairs)
         cells = len(values) * values[0].size
@@ -86,53 +116,41 @@ class Blender:
         def learn(rows: Array) -> State:
             rows = rows[:: cells // _LEARNING_CELLS + 1]
             target = self.target.take(rows)
-            training = TrainingRows(values, fitted.thresholds, rows, target, self.metric, spec)
+            training = TrainingRows(values, thresholds, rows, target, self.metric, spec)
             return rule.fit(training) | fixed
 
         whole, copies = self._cross_fit(learn)
         return whole, [copy or ({} if rule.learn else unlearnt) for copy in copies]
 
-    def apply(self, fitted: Fitted, members: list[Predictions], copies: list[State]) -> Array:
+    def _apply(self, rule: FittedRule, values: list[Array], copies: list[State]) -> Array:
         """Out-of-fold values. Where there was nothing to learn from, the plain mean stands in."""
-        values, equal = [member.oof for member in members], {"weights": np.ones(len(members))}
 
         def predict(rows: Array, copy: State) -> Array:
-            rule = fitted.ensemble.spec.rule if copy else "mean"
-            return apply_rule(rule, copy or equal, values, fitted.thresholds, rows)
+            name, state = (rule.rule, copy) if copy else ("mean", {"weights": np.ones(len(values))})
+            return apply_rule(name, state, values, rule.thresholds, rows)
 
         return self._assemble(predict, copies)
 
-    def _on_test(self, fitted: Fitted, members: list[Predictions]) -> Array | None:
-        values = [member.test for member in members if member.test is not None]
-        if len(values) < len(members):
-            return None
-        return apply_rule(fitted.ensemble.spec.rule, fitted.state, values, fitted.thresholds)
-
-    def _calibrated(self, fitted: Fitted, made: Predictions) -> Predictions:
-        on_logits = made.oof.min() >= 0 and made.oof.max() <= 1
-        scores = combine.logits(made.oof) if on_logits else made.oof
+    def _calibration(self, oof: Array) -> tuple[State, Array]:
+        on_logits = oof.min() >= 0 and oof.max() <= 1
+        scores = combine.logits(oof) if on_logits else oof
 
         def learn(rows: Array) -> State:
             line = learn_calibration(scores[rows], self.target.take(rows))
             return {"line": line, "on_logits": np.array(on_logits)}
 
-        fitted.calibration, copies = self._cross_fit(learn)
-        oof = self._assemble(lambda rows, copy: calibrate(made.oof[rows], copy), copies)
-        test = None if made.test is None else calibrate(made.test, fitted.calibration)
-        return replace(made, oof=oof, test=test)
+        whole, copies = self._cross_fit(learn)
+        return whole, self._assemble(lambda rows, copy: calibrate(oof[rows], copy), copies)
 
-    def _decided(self, fitted: Fitted, made: Predictions) -> Predictions:
-        if (threshold := fitted.ensemble.spec.threshold) is not None:
-            fitted.cuts = {"threshold": np.array(threshold)}
-            return replace(made, threshold=threshold)
-        if self.metric.needs != "label" or made.output == "label":
-            return made
-        scores = made.output == "score"
-        fitted.cuts, copies = self._cross_fit(
-            lambda rows: cuts.tune(made.oof[rows], self.target.take(rows), self.metric, scores)
+    def _cuts(self, made: Predictions) -> tuple[State, Array]:
+        oof, scores = made.oof, made.output == "score"
+        whole, copies = self._cross_fit(
+            lambda rows: cuts.tune(oof[rows], self.target.take(rows), self.metric, scores)
         )
-        return replace(
-            made,
-            oof_labels=self._assemble(lambda rows, copy: cuts.decide(made.oof[rows], copy), copies),
-            test_labels=None if made.test is None else cuts.decide(made.test, fitted.cuts),
-        )
+        return whole, self._assemble(lambda rows, copy: cuts.decide(oof[rows], copy), copies)
+
+
+def _unfitted(node: RuleNode, inputs: list[Predictions]) -> FittedRule:
+    thresholds, spec = np.array([made.threshold for made in inputs]), node.spec
+    names, kinds = list(node.inputs), list(map(str, spec.inputs))
+    return FittedRule(node.name, spec.rule, names, node.output, thresholds, meta_inputs=kinds)

@@ -1,6 +1,7 @@
 """How alike the members' errors are, and what an ensemble loses without each member."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,16 +10,39 @@ from ensemble_cli.core.combine import correlations
 from ensemble_cli.core.files import digest
 from ensemble_cli.core.parallel import in_threads
 from ensemble_cli.core.predictions import Predictions
-from ensemble_cli.ensemble.crossfit import Blend, Blender
-from ensemble_cli.ensemble.fitted import apply_rule
+from ensemble_cli.core.task import Array, Target
+from ensemble_cli.ensemble.comparison import Comparison
+from ensemble_cli.ensemble.crossfit import Blender
+from ensemble_cli.ensemble.fitted_rule import FittedRule, apply_rule
+from ensemble_cli.ensemble.members import Members
 from ensemble_cli.metrics import Judged
 from ensemble_cli.rules import cuts
 from ensemble_cli.rules.base import State
-from ensemble_cli.task import Array, Target
 
 _CORRELATION_VALUES = 40_000  # of each member
 _LEAVE_OUT_CELLS = 1_000_000
 _MOST_LEFT_OUT = 20
+
+
+@dataclass(frozen=True)
+class Diversity:
+    correlations: pd.DataFrame
+    examined: str | None  # the ensemble from which members were left out
+    losses: dict[str, float]
+
+
+def examine(
+    submitted: str, models: Members, built: Members, comparison: Comparison, blender: Blender
+) -> Diversity:
+    """Of the submitted ensemble or, if that has no weights to share out, the best one that has."""
+    correlations = _error_correlations(models.predictions, blender.target)
+    for name in (submitted, *(scores.predictions.name for scores in comparison.ranked())):
+        if (own := built.done.get(name)) and own.rule and own.copies and len(own.rule.inputs) > 1:
+            inputs = [comparison.scores[member].predictions for member in own.rule.inputs]
+            return Diversity(
+                correlations, name, _losses_without(blender, own.rule, own.copies, inputs)
+            )
+    return Diversity(correlations, None, {})
 
 
 def identical(members: list[Predictions]) -> list[list[str]]:
@@ -28,7 +52,7 @@ def identical(members: list[Predictions]) -> list[list[str]]:
     return [names for names in alike.values() if len(names) > 1]
 
 
-def error_correlations(members: list[Predictions], target: Target) -> pd.DataFrame:
+def _error_correlations(members: list[Predictions], target: Target) -> pd.DataFrame:
     rows = slice(None, None, members[0].oof.size // _CORRELATION_VALUES + 1)
     truth = target.take(rows).as_prediction()
     errors = np.stack([(member.oof[rows] - truth).ravel() for member in members])
@@ -37,26 +61,26 @@ def error_correlations(members: list[Predictions], target: Target) -> pd.DataFra
     return pd.DataFrame(correlations(errors).clip(-1, 1), pd.Index(names, name="member"), names)
 
 
-def losses_without(blender: Blender, blend: Blend, members: list[Predictions]) -> dict[str, float]:
+def _losses_without(
+    blender: Blender, fitted: FittedRule, copies: list[State], members: list[Predictions]
+) -> dict[str, float]:
     """How much worse the score gets when a member's weight is shared among the others.
 
     Each fold uses the copy that did not learn from it. Nothing is learnt again.
     """
-    weights = np.abs(blend.fitted.state["weights"])
-    used = np.flatnonzero(sum((np.abs(c["weights"]) for c in blend.copies if c), weights * 0))
+    weights = np.abs(fitted.state["weights"])
+    used = np.flatnonzero(sum((np.abs(c["weights"]) for c in copies if c), weights * 0))
     heaviest = used[np.argsort(-weights[used], kind="stable")[:_MOST_LEFT_OUT]]
     step = len(used) * members[0].oof.size // _LEAVE_OUT_CELLS + 1
-    folds = [
-        (rows[::step], c) for (_, rows), c in zip(blender.pairs, blend.copies, strict=True) if c
-    ]
+    folds = [(rows[::step], c) for (_, rows), c in zip(blender.pairs, copies, strict=True) if c]
     scored = np.concatenate([rows for rows, _ in folds])
-    target, fitted, metric = blender.target.take(scored), blend.fitted, blender.metric
+    target, metric = blender.target.take(scored), blender.metric
     by_fold = [([member.oof[rows] for member in members], copy) for rows, copy in folds]
 
     def score(member: int | None) -> float:
-        rule = fitted.ensemble.spec.rule
         pieces = [
-            apply_rule(rule, _without(c, member), own, fitted.thresholds) for own, c in by_fold
+            apply_rule(fitted.rule, _without(c, member), own, fitted.thresholds)
+            for own, c in by_fold
         ]
         values: Array = np.concatenate(pieces)
         labels = cuts.decide(values, fitted.cuts) if fitted.cuts else None

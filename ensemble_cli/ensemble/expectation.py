@@ -4,10 +4,10 @@ import numpy as np
 
 from ensemble_cli.core.parallel import in_threads
 from ensemble_cli.core.predictions import Expected
+from ensemble_cli.core.task import Array
 from ensemble_cli.ensemble.comparison import Comparison, Scores
 from ensemble_cli.ensemble.resampling import Spread, by_period, draws
 from ensemble_cli.metrics import Judged
-from ensemble_cli.task import Array
 
 _BATCH = 12
 _OUT_OF_REACH = 3.5  # standard errors behind the top score

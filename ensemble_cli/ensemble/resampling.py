@@ -5,9 +5,9 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.metrics import Judged, Metric
-from ensemble_cli.task import Array, Target
 
 _BLOCKS = 40
 _LARGE_BLOCK = 1000  # rows; such a block can be scored on its own

@@ -3,31 +3,27 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from ensemble_cli.config.schema import EnsembleSpec, ModelSpec
+from ensemble_cli.core.errors import RunError
+from ensemble_cli.core.events import Listener
 from ensemble_cli.core.predictions import Predictions
+from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.dataset import Workload
 from ensemble_cli.dataset.folds import UNSCORED, Folds
-from ensemble_cli.ensemble.lineup import Ensemble
+from ensemble_cli.ensemble.graph import RuleNode
 from ensemble_cli.models import per_column
 from ensemble_cli.rules import stacking
-from ensemble_cli.store.members import Member
-from ensemble_cli.task import Array, Target
+from ensemble_cli.store.models import StoredModel
+from ensemble_cli.training.budget import OutOfTimeError
+from ensemble_cli.training.trainer import Trainer
 
 _PARTS_OF_A_FOLD = 5
 _SKILL = 4  # standard errors
 _SMALL_CELLS = 20_000  # with more, that leak is too small to see
-
-
-class MetaTrainer(Protocol):
-    def __call__(
-        self, name: str, spec: ModelSpec, workload: Workload, keep: bool
-    ) -> tuple[Member, Array, Array | None]:
-        """The model's record, and its values for every training and test row."""
 
 
 @dataclass(frozen=True)
@@ -50,31 +46,54 @@ class Nested:
 
 @dataclass(frozen=True)
 class Stack:
-    ensemble: Ensemble
+    node: RuleNode
     members: list[Predictions]
-    base: Workload
-    train_meta: MetaTrainer
+    trainer: Trainer
+    end: float | None  # when training must stop
 
-    def train(self, nested: dict[str, Nested]) -> tuple[Member, Array, Array | None]:
+    @property
+    def base(self) -> Workload:
+        return self.trainer.setting.workload
+
+    def train(self, nested: dict[str, Nested]) -> tuple[StoredModel, Array, Array | None]:
         inputs, folds = self._inputs([m.oof for m in self.members]), _meta_folds(self.base.folds)
         placeholders = stacking.placeholders(len(inputs))
         table = stacking.meta_table(inputs, self._passed_rows)
         workload = Workload(table, self.base.scored, folds, self._test(), placeholders)
-        name, meta = self.ensemble.name, self._meta(dict(zip(inputs, placeholders, strict=True)))
-        member, oof, on_test = self.train_meta(name, meta, workload, keep=True)
+        meta = self._meta(dict(zip(inputs, placeholders, strict=True)))
+        member, oof, on_test = self._fit(meta, workload, self.trainer.setting.keep_models)
         unpredicted, keys = folds.labels[0] == UNSCORED, []
-        if needs_nesting(self.ensemble.spec, self.base.folds) or self._has_only_leaks():
+        if needs_nesting(self.node.spec, self.base.folds) or self._has_only_leaks():
             unpredicted[:] = True
             for rows, own in self._leak_free(workload, nested):
                 scorer = meta.model_copy(update={"refit": False})
-                record, values, _ = self.train_meta(name, scorer, own, keep=False)
+                record, values, _ = self._fit(scorer, own, keep=False)
                 oof[rows], unpredicted[rows] = values[own.folds.scored], False
-                keys += [part.key for part in record.parts]
+                keys += [fit.key for fit in record.fits]
         if unpredicted.any():
             oof[unpredicted] = np.mean([m.oof[unpredicted] for m in self.members], axis=0)
         names = dict(zip(placeholders, inputs, strict=True))
         details = {"coefficients": _coefficients(member, names), "scoring": keys}
         return replace(member, columns=self._passed, details=details), oof, on_test
+
+    def _fit(
+        self, spec: ModelSpec, workload: Workload, keep: bool
+    ) -> tuple[StoredModel, Array, Array | None]:
+        """Its stored models are never loaded, so that `blend` runs nothing from the store."""
+        name, trainer = self.node.name, self.trainer
+        plan = trainer.plan(name, spec, workload=workload, keep_models=keep, may_load_models=False)
+        if plan.pending:
+            trainer.prepare([plan])
+            trainer.check({("ensembles", name, "meta"): plan.spec})
+        [outcome] = trainer.train_aside([plan], self.end, Listener())
+        if outcome.status == "failed":
+            raise RunError(f"The meta-learner of {name} {outcome.why}")
+        if outcome.status == "skipped":
+            raise OutOfTimeError
+        stored = plan.stored()
+        return stored, *stored.values(
+            trainer.setting.store, workload.folds, workload.target.task.width
+        )
 
     def _has_only_leaks(self) -> bool:
         """If no member knows anything, even a linear stack fits how the folds mirror each other."""
@@ -85,7 +104,7 @@ class Stack:
 
     @property
     def _passed(self) -> list[str]:
-        return stacking.passed_columns(self.ensemble.spec, list(self.base.features.columns))
+        return stacking.passed_columns(self.node.spec, list(self.base.features.columns))
 
     @cached_property
     def _passed_rows(self) -> pd.DataFrame:
@@ -93,7 +112,7 @@ class Stack:
 
     def _inputs(self, values: list[Array]) -> dict[str, Array]:
         named = {m.name: (own, m.threshold) for m, own in zip(self.members, values, strict=True)}
-        return stacking.meta_columns(self.ensemble.spec, self.base.target.task, named)
+        return stacking.meta_columns(self.node.spec.inputs, self.base.target.task, named)
 
     def _test(self) -> pd.DataFrame | None:
         values = [member.test for member in self.members if member.test is not None]
@@ -102,7 +121,7 @@ class Stack:
         return stacking.meta_table(self._inputs(values), self.base.test[self._passed])
 
     def _meta(self, placeholders: dict[str, str]) -> ModelSpec:
-        spec, target = self.ensemble.spec, self.base.scored
+        spec, target = self.node.spec, self.base.scored
         meta = stacking.meta_spec(spec, target.task, list(self.base.features.columns))
         params = per_column.renamed(meta.params | _default_penalty(spec, target), placeholders)
         return meta.model_copy(update={"params": params})
@@ -159,7 +178,7 @@ def _meta_folds(base: Folds) -> Folds:
     return replace(folds, labels=folds.labels - 1, count=folds.count - 1)
 
 
-def _coefficients(member: Member, names: dict[str, str]) -> dict[str, dict[str, float]]:
+def _coefficients(member: StoredModel, names: dict[str, str]) -> dict[str, dict[str, float]]:
     return {
         label: {names.get(column, column): value for column, value in line.items()}
         for label, line in (member.details["coefficients"] or {}).items()

@@ -1,7 +1,8 @@
 """A prepared frame as the matrix that each family of models needs."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from itertools import compress
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.io.parsers.readers import STR_NA_VALUES
 
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array
+from ensemble_cli.dataset.frame import Category, Frame
 from ensemble_cli.tables.number_spellings import MISSING
-from ensemble_cli.task import Array
 
 Style = Literal["codes", "filled", "scaled"]
 
@@ -18,34 +21,28 @@ _MOST_LEVELS = 100
 _ONE_HOT_CELLS = 200_000_000
 
 
+@stored("codes", shared=True)
 class Codes:
     """Numbers as they are, categories as their codes, text as two lengths; NaN is missing."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
-        kinds = list(frame.dtypes)
-        self.texts = [place for place, kind in enumerate(kinds) if isinstance(kind, pd.StringDtype)]
-        self.names = [*frame.columns, *(f"{frame.columns[place]} (words)" for place in self.texts)]
-        self.recodes = {
-            place: _recoding(frame.iloc[:, place].array)
-            for place, kind in enumerate(kinds)
-            if isinstance(kind, pd.CategoricalDtype)
-        }
+    def __init__(self, frame: Frame) -> None:
+        place = {name: index for index, name in enumerate(frame.columns)}
+        self.texts = [place[name] for name in frame.names("O")]
+        self.names = [*frame.columns, *(f"{name} (words)" for name in frame.names("O"))]
+        self.recodes = {place[name]: _recoding(frame.columns[name]) for name in frame.names("i")}
 
     @property
     def categorical(self) -> list[int]:
         return list(self.recodes)
 
-    def __call__(self, frame: pd.DataFrame) -> Array:
-        if not (self.recodes or self.texts):
-            return np.asarray(frame, dtype=float, order="F")  # may be a read-only view
-        matrix = np.empty((len(frame), len(self.names)), order="F")
-        numbers = np.delete(np.arange(frame.shape[1]), [*self.recodes, *self.texts])
-        matrix[:, numbers] = frame.iloc[:, numbers].to_numpy(float)
+    def __call__(self, frame: Frame) -> Array:
+        columns = list(frame.columns.values())
         for place, recode in self.recodes.items():
-            matrix[:, place] = recode[frame.iloc[:, place].array.codes]
-        for words, place in enumerate(self.texts, frame.shape[1]):
-            matrix[:, place], matrix[:, words] = _lengths(pa.array(frame.iloc[:, place]))
-        return matrix
+            columns[place] = recode[columns[place].codes]
+        for place in self.texts:
+            columns[place], words = _lengths(pa.array(columns[place]))
+            columns.append(words)
+        return np.array(columns, dtype=float).reshape(len(columns), len(frame)).T
 
 
 def _lengths(texts: pa.Array) -> tuple[Array, Array]:
@@ -56,31 +53,34 @@ def _lengths(texts: pa.Array) -> tuple[Array, Array]:
     return np.asarray(pc.utf8_length(texts)), np.asarray(words)
 
 
-def _gap_levels(levels: pd.Categorical) -> list[Any]:
+def _gaps(column: Category) -> Array:
     """Where a word such as `NA` is the only way in which a column marks a gap, it takes the place
     of a blank: it stays distinct from every other level, and the spelling changes no result.
     """
-    words = levels.categories[levels.categories.astype(str).str.lower().isin(MISSING)]
-    return list(words) if len(words) == 1 and not levels.isna().any() else []
+    if isinstance(column.levels, range):
+        return np.zeros(len(column.levels), dtype=bool)
+    is_gap = np.array([str(level).lower() in MISSING for level in column.levels], dtype=bool)
+    return is_gap & (is_gap.sum() == 1 and not (column.codes < 0).any())
 
 
-def _recoding(levels: pd.Categorical) -> Array:
+def _recoding(column: Category) -> Array:
     """Code to number, with the last entry for -1."""
-    is_gap = levels.categories.isin(_gap_levels(levels))
+    is_gap = _gaps(column)
     return np.r_[np.where(is_gap, np.nan, (~is_gap).cumsum() - 1), np.nan]
 
 
+@stored("filled", shared=True)
 class Filled:
     """Codes with gaps filled by the median."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
+    def __init__(self, frame: Frame) -> None:
         self.codes = Codes(frame)
         self.names, self.categorical = self.codes.names, self.codes.categorical
         matrix = self.codes(frame)
         has_gaps = bool(np.isnan(matrix).any())
         self.medians = np.array([_median(column, has_gaps) for column in matrix.T])
 
-    def __call__(self, frame: pd.DataFrame) -> Array:
+    def __call__(self, frame: Frame) -> Array:
         matrix = self.codes(frame)
         return np.where(np.isnan(matrix), self.medians, matrix)
 
@@ -92,10 +92,11 @@ def _median(column: Array, has_gaps: bool) -> float:
     return float(ordered[(count - 1) // 2] + ordered[count // 2]) / 2 if count else 0.0
 
 
+@stored("scaled", shared=True)
 class Scaled:
     """Numbers filled, flagged where missing and standardised; common levels one-hot."""
 
-    def __init__(self, frame: pd.DataFrame, raw: bool, unscaled: tuple[str, ...]) -> None:
+    def __init__(self, frame: Frame, raw: bool, unscaled: tuple[str, ...]) -> None:
         self.codes, self.raw = Codes(frame), raw
         self.categorical: list[int] = []
         matrix, names = self.codes(frame), self.codes.names
@@ -109,7 +110,7 @@ class Scaled:
         most = most_levels(len(frame), len(self.codes.recodes))
         self.levels = {place: _common(matrix[:, place], most) for place in self.codes.recodes}
         for place, levels in self.levels.items():
-            spelt = dict(zip(self.codes.recodes[place], frame.dtypes.iloc[place].categories))  # noqa: B905
+            spelt = dict(zip(self.codes.recodes[place], frame.columns[names[place]].levels))  # noqa: B905
             self.names += [f"{names[place]}={spelt.get(level, '')}" for level in levels]
 
     def _learn_scales(self, numbers: Array, unscaled: Array) -> None:
@@ -125,7 +126,7 @@ class Scaled:
             self.centre[place], spread = column.mean(), column.std()
             self.spread[place] = 1 if spread <= 1e-12 * abs(self.centre[place]) else spread
 
-    def __call__(self, frame: pd.DataFrame) -> Array:
+    def __call__(self, frame: Frame) -> Array:
         matrix = self.codes(frame)
         encoded = np.zeros((len(frame), len(self.names)), order="C" if self.levels else "F")
         numbers, done = encoded[:, : len(self.numbers)], len(self.numbers)
@@ -137,10 +138,11 @@ class Scaled:
             numbers /= self.spread
             encoded[:, done : done + len(self.flagged)] = gaps[:, self.flagged]
             done += len(self.flagged)
+        rows = np.arange(len(frame))
         for place, levels in self.levels.items():
-            codes = np.nan_to_num(matrix[:, place], nan=-1)
-            found = levels.searchsorted(codes).clip(max=len(levels) - 1)
-            encoded[np.arange(len(codes)), done + found] = levels[found] == codes
+            codes = np.fmax(matrix[:, place], -1)
+            found = levels[:-1].searchsorted(codes)
+            encoded[rows, done + found] = levels[found] == codes
             done += len(levels)
         return encoded
 
@@ -155,15 +157,16 @@ def _common(codes: Array, most: int) -> Array:
     return np.sort(levels[np.argsort(-counts, kind="stable")[:most]])
 
 
+@stored("frame")
 class AsFrame:
     """The frame itself, for estimators that pick columns by name."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
+    def __init__(self, frame: Frame) -> None:
         self.names = list(frame.columns)
         self.categorical: list[int] = []
 
-    def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
-        return frame
+    def __call__(self, rows: Frame) -> pd.DataFrame:
+        return rows.to_pandas()
 
 
 @dataclass(frozen=True)
@@ -174,20 +177,21 @@ class Dtypes:
     whole: bool  # whole numbers as integers
 
 
+@stored("notebook_frame")
 class AsNotebookFrame(AsFrame):
     """The frame as pandas would have read it."""
 
-    def __init__(self, frame: pd.DataFrame, dtypes: Dtypes) -> None:
+    def __init__(self, frame: Frame, dtypes: Dtypes) -> None:
         super().__init__(frame)
-        kinds = ((name, _notebook_dtype(column, dtypes)) for name, column in frame.items())
+        kinds = ((name, _notebook_dtype(own, dtypes)) for name, own in frame.to_pandas().items())
         self.kinds = {name: kind for name, kind in kinds if kind}
-        self.gaps = {
-            name: [level for level in _gap_levels(column.array) if level in STR_NA_VALUES]
-            for name, column in frame.select_dtypes("category").items()
-        }
+        self.gaps: dict[str, list[str]] = {}
+        for name in frame.names("i"):
+            words = compress(frame.columns[name].levels, _gaps(frame.columns[name]))
+            self.gaps[name] = [word for word in words if word in STR_NA_VALUES]
 
-    def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
-        frame = frame.copy(deep=False)
+    def __call__(self, rows: Frame) -> pd.DataFrame:
+        frame = rows.to_pandas()
         for name, gaps in self.gaps.items():
             frame[name] = frame[name].cat.remove_categories(gaps)
         for name, kind in self.kinds.items():
@@ -230,7 +234,7 @@ def _converted(column: pd.Series, kind: str) -> pd.Series:
 Encoder = Codes | Filled | Scaled | AsFrame
 
 
-def fit_encoder(frame: pd.DataFrame, style: Style, raw: bool, unscaled: tuple[str, ...]) -> Encoder:
+def fit_encoder(frame: Frame, style: Style, raw: bool, unscaled: tuple[str, ...]) -> Encoder:
     if style == "scaled":
         return Scaled(frame, raw, unscaled)
     return Filled(frame) if style == "filled" and not raw else Codes(frame)

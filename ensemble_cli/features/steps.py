@@ -11,63 +11,88 @@ import pandas as pd
 
 from ensemble_cli import usercode
 from ensemble_cli.core.errors import SettingError
+from ensemble_cli.core.parallel import cached_apart
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array, Target
+from ensemble_cli.dataset.frame import Category, Frame, Prepared
 from ensemble_cli.features import FRAME, RAW
 from ensemble_cli.features.recipes import RECIPES, visible
-from ensemble_cli.features.recipes.base import GENERATED, HIDDEN, category_columns
-from ensemble_cli.tables.levels import positions
-from ensemble_cli.task import Target
+from ensemble_cli.features.recipes.base import GENERATED, HIDDEN, distinct_count
+from ensemble_cli.tables.levels import Known
 
-_DATE_PARTS = ("year", "month", "day", "day_of_week", "day_of_year", "hour", "minute")
+# Each counts one unit of time within another, from a first number.
+_DATE_PARTS = {
+    "year": ("Y", None, 1970),
+    "month": ("M", "Y", 1),
+    "day": ("D", "M", 1),
+    "day_of_week": ("D", "W", 3),  # NumPy's weeks begin on Thursday
+    "day_of_year": ("D", "Y", 1),
+    "hour": ("h", "D", 0),
+    "minute": ("m", "h", 0),
+}
 
 
+@stored("vocabulary", shared=True)
 class Vocabulary:
     """Gives later rows the training rows' columns and category codes; new levels are missing."""
 
-    keeps_new_levels = False  # for an estimator with its own way of treating them
+    def __init__(self, keeps_new_levels: bool = False) -> None:
+        self.keeps_new_levels = keeps_new_levels  # for an estimator with its own way with them
 
-    def fit_transform(self, frame: pd.DataFrame, target: Target) -> pd.DataFrame:
+    def fit_transform(self, frame: Frame, target: Target) -> Frame:
         self.columns = list(frame.columns)
-        self.kinds = {name: frame[name].dtype for name in category_columns(frame)}
+        self.levels = {name: frame.columns[name].levels for name in frame.names("i")}
         return frame
 
-    def transform(self, frame: pd.DataFrame) -> pd.DataFrame:
-        frame = frame[self.columns]
-        for name, kind in self.kinds.items():
-            levels = frame[name].array
-            if not levels.categories.equals(kind.categories):
-                known = positions(levels.categories.tolist(), kind.categories.tolist())
+    @cached_apart
+    def _known(self) -> dict[str, Known]:
+        return {name: Known(levels) for name, levels in self.levels.items()}
+
+    def transform(self, frame: Frame) -> Frame:
+        frame = frame.select(self.columns)
+        for name, levels in self.levels.items():
+            if (given := frame.columns[name]).levels != levels:
+                places = self._known[name].positions(given.levels)
                 if self.keeps_new_levels:
-                    new = levels.categories[known < 0]
-                    known[known < 0] = len(kind.categories) + np.arange(len(new))
-                    kind = pd.CategoricalDtype(kind.categories.append(new))
-                frame[name] = pd.Categorical.from_codes(np.r_[known, -1][levels.codes], dtype=kind)
+                    new = np.flatnonzero(places < 0)
+                    places[new] = len(levels) + np.arange(len(new))
+                    levels = [*levels, *(given.levels[at] for at in new)]
+                frame.columns[name] = Category(np.concatenate([places, [-1]])[given.codes], levels)
         return frame
 
 
+@stored("date_parts", shared=True)
 class DateParts:
     """A date becomes its day number, and those of its calendar parts that vary."""
 
-    def fit_transform(self, frame: pd.DataFrame, target: Target) -> pd.DataFrame:
+    def fit_transform(self, frame: Frame, target: Target) -> Frame:
         self.parts = {
-            name: [part for part in _DATE_PARTS if getattr(frame[name].dt, part).nunique() > 1]
-            for name, kind in frame.dtypes.items()
-            if kind.kind == "M"
+            name: [p for p in _DATE_PARTS if distinct_count(_part(pd.unique(frame[name]), p)) > 1]
+            for name in frame.names("M")
         }
         return self.transform(frame)
 
-    def transform(self, frame: pd.DataFrame) -> pd.DataFrame:
-        frame = frame.copy(deep=False)
+    def transform(self, frame: Frame) -> Frame:
+        columns: dict[str, Array] = {}
         for name, parts in self.parts.items():
             for part in parts:
-                frame[_unused(f"{name}.{part}", frame)] = getattr(frame[name].dt, part) * 1.0
-            frame[name] = (frame[name] - pd.Timestamp(0)) / pd.Timedelta(days=1)
-        return frame
+                label = f"{name}.{part}"
+                while label in frame.columns or label in columns:
+                    label += "'"
+                columns[label] = _part(frame[name], part)
+            columns[name] = (frame[name] - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+        return frame.with_columns(columns)
 
 
-def _unused(name: str, frame: pd.DataFrame) -> str:
-    return _unused(name + "'", frame) if name in frame else name
+def _part(times: Array, part: str) -> Array:
+    unit, within, first = _DATE_PARTS[part]
+    times = times.astype(f"M8[{unit}]")
+    start = times.astype(f"M8[{within}]") if within else np.datetime64(0, "Y")
+    counts = (times - start) / np.timedelta64(1, unit) + first  # type: ignore[call-overload]
+    return counts % 7 if within == "W" else counts
 
 
+@stored("transformer")
 class UserTransformer:
     """A scikit-learn-style transformer. Its columns are added, or replace those of their name."""
 
@@ -75,26 +100,26 @@ class UserTransformer:
         self.transformer = transformer
         self.vocabulary = Vocabulary()
 
-    def fit_transform(self, frame: pd.DataFrame, target: Target) -> pd.DataFrame:
+    def fit_transform(self, frame: Frame, target: Target) -> Frame:
         if hasattr(self.transformer, "fit_transform"):
-            made = self.transformer.fit_transform(frame.copy(), target.y)
+            made = self.transformer.fit_transform(frame.to_pandas(), target.y)
         else:
-            self.transformer.fit(frame.copy(), target.y)
-            made = self.transformer.transform(frame.copy())
+            self.transformer.fit(frame.to_pandas(), target.y)
+            made = self.transformer.transform(frame.to_pandas())
         return self.vocabulary.fit_transform(self._merged(frame, made), target)
 
-    def transform(self, frame: pd.DataFrame) -> pd.DataFrame:
-        made = self.transformer.transform(frame.copy())
+    def transform(self, frame: Frame) -> Frame:
+        made = self.transformer.transform(frame.to_pandas())
         return self.vocabulary.transform(self._merged(frame, made))
 
-    def _merged(self, frame: pd.DataFrame, made: Any) -> pd.DataFrame:
+    def _merged(self, frame: Frame, made: Any) -> Frame:
         made = pd.DataFrame(made.toarray() if hasattr(made, "toarray") else made)
-        merged = frame.copy(deep=False)
-        for label, column in made.set_axis(frame.index).infer_objects().items():
+        texts, columns = frame.names("O"), {}
+        for label, column in made.set_axis(range(len(frame))).infer_objects().items():
             name = label if isinstance(label, str) else f"{type(self.transformer).__name__}{label}"
-            is_text = name in frame and frame[name].dtype == "str" == column.dtype
-            merged[name] = column if is_text or column.dtype.kind == "M" else _typed(column)
-        return merged
+            is_text = name in texts and column.dtype == "str"
+            columns[name] = column if is_text or column.dtype.kind == "M" else _typed(column)
+        return frame.with_columns(Frame.of(columns, len(frame)).columns)
 
 
 def _typed(column: pd.Series) -> pd.Series:
@@ -114,6 +139,7 @@ def new_transformer(source: Any, folder: Path) -> Any:
     return found() if is_class else deepcopy(found)
 
 
+@stored("steps")
 @dataclass
 class Steps:
     steps: list[Any]
@@ -129,15 +155,15 @@ class Steps:
         steps[0].keeps_new_levels = new_levels and len(steps) == 1
         return cls(steps if FRAME in features else [*steps, DateParts()])
 
-    def fit_transform(self, frame: pd.DataFrame, target: Target) -> pd.DataFrame:
+    def fit_transform(self, frame: Frame, target: Target) -> Frame:
         for step in self.steps:
             frame = step.fit_transform(frame, target)
         return visible(frame)
 
-    def transform(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def transform(self, rows: Prepared) -> Prepared:
         for step in self.steps:
-            frame = step.transform(frame)
-        return visible(frame)
+            rows = rows.through(step.transform)
+        return rows.through(visible)
 
 
 def shown(column: str) -> str:

@@ -6,12 +6,14 @@ They hold targets as float32, and take gains below fixed amounts for none.
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ensemble_cli.task import Array, Target
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array, Target
 
 _SPREADS = (1e-3, 1e10)  # the standard deviations that need no help
 _LARGEST_OFFSET = 1e4  # in standard deviations; float32 then resolves a thousandth of one
 
 
+@stored("units")
 @dataclass(frozen=True)
 class Units:
     centre: float = 0.0

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from ensemble_cli.core.predictions import Output, Predictions
+from ensemble_cli.core.task import Array, Target, TaskKind
 from ensemble_cli.metrics.definitions import Judged
-from ensemble_cli.task import Array, Target, TaskKind
 
 Needs = Literal["probability", "score", "label", "top", "value"]
 
@@ -22,16 +22,16 @@ class Metric:
     tasks: tuple[TaskKind, ...]
     of_confusion: Callable[[Array], float] | None = None
     rewards_averaging: bool = True  # whether a mean of predictions scores at least as they do
+    # What it ranks predictions by. Built-in members learn by that, and searches take shortcuts.
+    loss: Literal["squared", "squared_log", "absolute", "log", "pairs", "errors", "other"] = "other"
+    ordinal: bool = False  # the classes' order counts
+    non_negative: bool = False
+    top: int = 0  # K, for map@K
 
     @property
     def sign(self) -> int:
         """Multiplying a score by this makes greater better."""
         return 1 if self.greater_is_better else -1
-
-    @property
-    def top(self) -> int:
-        """K, for map@K."""
-        return int(self.name.partition("@")[2]) if self.needs == "top" else 0
 
     def suits(self, output: Output) -> bool:
         if self.needs in ("score", "top"):

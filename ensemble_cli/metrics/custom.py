@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ensemble_cli.core.errors import RunError, SettingError
+from ensemble_cli.core.task import Array, Target, Task
 from ensemble_cli.metrics.base import Metric, Needs
 from ensemble_cli.metrics.definitions import Judged
-from ensemble_cli.task import Array, Target, Task
 
 
 def custom_metric(name: str, function: Any, target: Target) -> Metric:

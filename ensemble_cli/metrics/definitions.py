@@ -10,8 +10,8 @@ import numpy as np
 
 from ensemble_cli.core.combine import TINY, decide, per_class
 from ensemble_cli.core.parallel import cached_apart
+from ensemble_cli.core.task import Array, Target
 from ensemble_cli.metrics.ranking import Ranking
-from ensemble_cli.task import Array, Target
 
 
 @dataclass

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ensemble_cli.core.parallel import cached_apart
-from ensemble_cli.task import Array
+from ensemble_cli.core.task import Array
 
 
 @dataclass(frozen=True)

@@ -1,93 +1,78 @@
-"""The model registry: a plain table, which imports no library until a model is used.
+"""The model registry. It imports no library until a model is used."""
 
-Each type's module has `check(spec, task, context)`, which raises SettingError, and
-`fit(fit) -> Learner`. Bagging types wrap another model and have no encoding of their own.
-"""
+from functools import partial
+from typing import Any
 
-import importlib
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
-from ensemble_cli.models import costs
-from ensemble_cli.task import ALL_TASKS, CLASSIFICATION, TaskKind
-
-if TYPE_CHECKING:
-    from ensemble_cli.features.encoding import Style
-
-
-@dataclass(frozen=True)
-class ModelType:
-    about: str
-    module: str
-    encoding: "Style"
-    cost: Callable[[costs.Size, dict[str, Any]], float]
-    library: str = "scikit-learn"
-    tasks: tuple[TaskKind, ...] = ALL_TASKS
-    stops_early: bool = False
-    interruptible: bool = False  # a time limit can stop it and still get a model
-    threaded: bool = False  # the same result on any number of threads; see `fixed_threads`
-    combines: bool = False  # takes `rule`
-    gpu: bool = False
-    scales_target: bool = False
-
-    def load(self) -> Any:
-        return importlib.import_module(f"{__name__}.{self.module}")
-
-
-def _booster(about: str, name: str, cost: Any) -> ModelType:
-    flags = {"stops_early": True, "interruptible": True, "threaded": True, "gpu": True}
-    return ModelType(about, name, "codes", cost, name, ALL_TASKS, **flags)
-
-
-def _forest(about: str, cost: Any) -> ModelType:
-    return ModelType(
-        about, "forest", "codes", cost, interruptible=True, threaded=True, combines=True
-    )
-
-
-def _bag(about: str) -> ModelType:
-    return ModelType(
-        about, "bagging", "codes", costs.bag, "numpy", interruptible=True, combines=True
-    )
-
+from ensemble_cli.models import classic
+from ensemble_cli.models.bagging import Bagging
+from ensemble_cli.models.base import ModelType
+from ensemble_cli.models.boosting import histogram_seconds
+from ensemble_cli.models.catboost import CatBoost
+from ensemble_cli.models.forest import Forests, forest_seconds
+from ensemble_cli.models.lightgbm import LightGBM
+from ensemble_cli.models.net.type import NeuralNet
+from ensemble_cli.models.scikit import OwnEstimator, Scikit
+from ensemble_cli.models.xgboost import XGBoost
 
 MODEL_TYPES: dict[str, ModelType] = {
-    "lightgbm": _booster("LightGBM gradient boosting", "lightgbm", costs.lightgbm),
-    "xgboost": _booster("XGBoost gradient boosting", "xgboost", costs.xgboost),
-    "catboost": _booster("CatBoost gradient boosting", "catboost", costs.catboost),
-    "hist_gradient_boosting": ModelType(
-        "scikit-learn's gradient boosting", "scikit", "codes", costs.lightgbm
-    ),
-    "adaboost": ModelType("SAMME; AdaBoost.R2 for regression", "scikit", "filled", costs.adaboost),
-    "decision_tree": ModelType("One tree", "scikit", "codes", costs.tree),
-    "random_forest": _forest("Deep trees on bootstrap samples", costs.random_forest),
-    "extra_trees": _forest("Deep trees with random splits", costs.extra_trees),
-    "logistic": ModelType(
-        "Logistic regression", "scikit", "scaled", costs.linear, tasks=CLASSIFICATION
-    ),
-    "ridge": ModelType("Ridge regression or classifier", "scikit", "scaled", costs.linear),
-    "mlp": ModelType(
-        "scikit-learn's perceptron", "scikit", "scaled", costs.mlp, scales_target=True
-    ),
-    "neural_net": ModelType(
-        "A net made for tables, fast on a CPU",
-        "neural",
+    "lightgbm": LightGBM(),
+    "xgboost": XGBoost(),
+    "catboost": CatBoost(),
+    "hist_gradient_boosting": classic.Histogram(
+        "scikit-learn's gradient boosting",
+        "ensemble.HistGradientBoosting*",
         "codes",
-        costs.net,
-        "numpy",
-        interruptible=True,
+        histogram_seconds,
     ),
-    "knn": ModelType("Nearest neighbours", "scikit", "scaled", costs.knn),
-    "svm": ModelType("Support vector machine", "scikit", "scaled", costs.svm, scales_target=True),
-    "naive_bayes": ModelType(
-        "Gaussian naive Bayes", "scikit", "scaled", costs.linear, tasks=CLASSIFICATION
+    "adaboost": Scikit(
+        "SAMME; AdaBoost.R2 for regression",
+        "ensemble.AdaBoost*",
+        "filled",
+        classic.adaboost_seconds,
     ),
-    "bagging": _bag("Any `base` on rows drawn with replacement"),
-    "random_subspace": _bag("Any `base` on random sets of columns"),
-    "random_patches": _bag("Any `base` on random rows and columns"),
+    "decision_tree": Scikit("One tree", "tree.DecisionTree*", "codes", classic.tree_seconds),
+    "random_forest": Forests(
+        "Deep trees on bootstrap samples", "ensemble.RandomForest*", "codes", forest_seconds
+    ),
+    "extra_trees": Forests(
+        "Deep trees with random splits",
+        "ensemble.ExtraTrees*",
+        "codes",
+        partial(forest_seconds, effort=0.6),
+    ),
+    "logistic": classic.Linear(
+        "Logistic regression", "linear_model.LogisticRegression", seeded=False
+    ),
+    "ridge": classic.Linear(
+        "Ridge regression or classifier", "linear_model.RidgeClassifier Ridge", seeded=False
+    ),
+    "mlp": Scikit(
+        "scikit-learn's perceptron",
+        "neural_network.MLP*",
+        cost=classic.mlp_seconds,
+        scales_target=True,
+    ),
+    "neural_net": NeuralNet(),
+    "knn": Scikit(
+        "Nearest neighbours",
+        "neighbors.KNeighbors*",
+        cost=classic.knn_seconds,
+        seeded=False,
+        takes_weights=False,
+    ),
+    "svm": Scikit(
+        "Support vector machine",
+        "svm.SVC SVR",
+        cost=classic.svm_seconds,
+        seeded=False,
+        scales_target=True,
+    ),
+    "naive_bayes": Scikit("Gaussian naive Bayes", "naive_bayes.GaussianNB", seeded=False),
+    "bagging": Bagging("Any `base` on rows drawn with replacement", 1.0, 1.0, True),
+    "random_subspace": Bagging("Any `base` on random sets of columns", 1.0, 0.5, False),
+    "random_patches": Bagging("Any `base` on random rows and columns", 0.7, 0.7, True),
 }
-OWN_ESTIMATOR = ModelType("An import path or an object", "scikit", "scaled", costs.linear)
+OWN_ESTIMATOR = OwnEstimator("An import path or an object", "base.*")
 UNTRAINED_TYPES = {
     "files": "Predictions made elsewhere",
     "stored": "The models of an earlier run",

@@ -1,20 +1,20 @@
-"""What a model type's module is given, and what it returns."""
+"""What a model type declares, is given and returns."""
 
-import re
+import importlib
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.core.errors import SettingError, suggestion
-from ensemble_cli.features.encoding import Dtypes
-from ensemble_cli.models.per_column import Layout, among, placed
+from ensemble_cli.core.task import ALL_TASKS, Array, Target, Task, TaskKind
+from ensemble_cli.models.params import RUN_CONTROLLED, by_class_index, take
+from ensemble_cli.models.per_column import Layout, placed
 from ensemble_cli.models.stopping import Loss, Stopper
-from ensemble_cli.tables.levels import positions
-from ensemble_cli.task import Array, Target, Task
+
+if TYPE_CHECKING:  # `ensemble list` needs no pandas
+    from ensemble_cli.features.encoding import Dtypes, Style
 
 
 @dataclass
@@ -53,11 +53,13 @@ class Context:
     unscaled: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()  # the user's that the model reads, before any step or draw
     categories: tuple[str, ...] = ()  # for checks
-    dtypes: Dtypes | None = None  # for an estimator that picks columns from a DataFrame
+    dtypes: "Dtypes | None" = None  # for an estimator that picks columns from a DataFrame
 
 
 @dataclass(frozen=True)
-class Fit:
+class Training:
+    """What one learner is trained on."""
+
     spec: ModelSpec
     x: Array
     categorical: list[int]
@@ -84,7 +86,7 @@ class Fit:
 
 
 class Learner:
-    """A fitted model. `predict` gives (rows,) or one column for each class."""
+    """A fitted model, with a `stored` tag. `predict` gives (rows,) or a column for each class."""
 
     rounds: int | None = None  # types that stop early predict with this many
 
@@ -100,66 +102,101 @@ class Learner:
 
 
 @dataclass(frozen=True)
-class NativeFile:
-    """A booster in its library's own format; the store keeps it as a file of its own."""
+class Size:
+    rows: int
+    columns: int
+    categories: int
+    width: int
+    stops_early: bool
 
-    suffix: str
-    content: bytes
+    @property
+    def cells(self) -> int:
+        return self.rows * self.columns
 
-
-def check_names(params: Iterable[str], valid: Iterable[str], owner: str) -> None:
-    valid = set(valid)
-    for name in params:
-        if name not in valid:
-            hint = suggestion(name, sorted(valid))
-            raise SettingError(("params", name), f"is not a parameter of {owner}. {hint}")
-
-
-def take(params: dict[str, Any], names: Iterable[str], default: Any = None) -> Any:
-    """Removes every alias of one parameter, and returns the first value that is set."""
-    values = [params.pop(name) for name in names if name in params]
-    return next((value for value in values if value is not None), default)
+    @property
+    def one_hot_cells(self) -> int:
+        return self.rows * (self.columns + 8 * self.categories)
 
 
-def check_aliases(params: dict[str, Any], groups: Iterable[Iterable[str]]) -> None:
-    for group in groups:
-        given = [name for name in group if params.get(name) is not None]
-        if other := next((name for name in given if params[name] != params[given[0]]), None):
-            problem = f"is another name for {given[0]}, which has another value. Remove one."
-            raise SettingError(("params", other), problem)
+class ModelType:
+    """All that is true of one `type`. Only `check`, `fit` and `has_gpu` may import its library."""
 
+    about: str
+    library = "scikit-learn"  # whose version is part of a fit's key
+    modules: tuple[str, ...] = ()  # imported before a fit is timed, and its threads are limited
+    encoding: "Style" = "codes"
+    tasks: tuple[TaskKind, ...] = ALL_TASKS
+    stops_early = False
+    interruptible = False  # a time limit can stop it and still get a model
+    needs_last_rounds = False  # so it is not worth starting unless it can finish
+    threaded = False  # the same result on any number of threads
+    seeded = True  # another seed gives another model
+    takes_weights = True
+    scales_target = False
+    is_linear = False
+    combines = False  # takes `rule`
+    wraps = False  # takes `base`
+    is_own = False
+    gpu = False
+    follows_device_option = True
 
-def check_unused(params: dict[str, Any], names: Iterable[str], advice: str) -> None:
-    for name in names:
-        if params.get(name):
-            raise SettingError(("params", name), f"cannot be used here. {advice}")
+    def fit(self, training: Training) -> Learner:
+        raise NotImplementedError
 
+    def seconds(self, size: Size, params: dict[str, Any]) -> float:
+        """Roughly, for one single-thread fit. It orders jobs and shares out a time limit."""
+        return 0.02 + size.one_hot_cells * (2 + size.width) * 3e-8
 
-@contextmanager
-def tried(params: dict[str, Any], library: str) -> Iterator[dict[str, Any]]:
-    """Gives the parameters that need no data, and turns the library's refusal into ours."""
-    functions = [name for name, value in params.items() if callable(value)]
-    check_unused(params, functions, f"For a function, make {library}'s own estimator the type.")
-    try:
-        yield {k: v for k, v in params.items() if v is not None and k not in among(params)}
-    except Exception as error:
-        reason = re.sub(r"^(\[.*?] )?\S+:\d+: | at /.*", "", str(error).strip().partition("\n")[0])
-        named = [name for name in params if re.search(rf"\b{re.escape(name)}\b", reason)]
-        problem = f"{'is' if named else 'are'} refused by {library}: {reason:.300}"
-        raise SettingError(("params", *named[:1]), problem) from None
+    def extra_bytes(self, size: Size, params: dict[str, Any], rows: int, predicted: int) -> float:
+        """What a fit needs beyond copies of its table."""
+        return 0
 
+    def predicting_cost(self, rows: int) -> float:
+        """Of one among so many predicted rows, against a fitted one."""
+        return 0.4
 
-def class_weights(params: dict[str, Any]) -> dict[str, dict[Any, float]]:
-    named = {k: v for k, v in params.items() if k.endswith(("class_weight", "class_weights"))}
-    return {name: value for name, value in named.items() if isinstance(value, dict)}
+    def check_settings(self, spec: ModelSpec) -> None:
+        """Raises SettingError for what can be told without the library."""
 
+    def check(self, spec: ModelSpec, task: Task, context: Context) -> None:
+        """The same with the library, in a worker, before any training."""
 
-def by_class_index(params: dict[str, Any], task: Task) -> dict[str, Any]:
-    """Users key class weights by label, but learners see class indices."""
-    translated = dict(params)
-    for name, weights in class_weights(params).items():
-        given = dict(
-            zip(positions(list(map(str, weights)), task.classes), weights.values(), strict=True)
-        )
-        translated[name] = {index: given.get(index, 1.0) for index in range(len(task.classes))}
-    return translated
+    def remarks(self, spec: ModelSpec) -> Iterator[str]:
+        """On settings that are valid, but do not do what they seem to."""
+        return iter(())
+
+    def settled(self, spec: ModelSpec) -> ModelSpec:
+        """With what the run controls lifted out of `params`."""
+        take(params := dict(spec.params), RUN_CONTROLLED)
+        return spec.model_copy(update={"params": params})
+
+    def library_params(self, spec: ModelSpec) -> dict[str, Any]:
+        """Those whose names mean what our libraries mean by them."""
+        return spec.params
+
+    def columns_used(self, spec: ModelSpec, columns: list[str]) -> list[str]:
+        return columns
+
+    def fixed_threads(self, spec: ModelSpec, task: Task) -> int | None:
+        """None for a model that may have any number."""
+        return None if self.threaded or "n_jobs" in spec.params else 1
+
+    def how_to_use(self, cores: int) -> str | None:
+        """Advice for a model that is held to one thread."""
+        return None
+
+    def extrapolates(self, spec: ModelSpec) -> bool:
+        """Whether predictions go on changing past a column's training range. A tree's do not."""
+        return self.encoding == "scaled"
+
+    def has_gpu(self, spec: ModelSpec) -> bool:
+        """Whether the library is built to use one for this model."""
+        return self.gpu
+
+    def for_gpu(self, spec: ModelSpec) -> ModelSpec:
+        """Without the settings that a GPU refuses."""
+        return spec
+
+    def load(self) -> None:
+        for module in self.modules:
+            importlib.import_module(module)

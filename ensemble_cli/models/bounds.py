@@ -1,14 +1,15 @@
 """Keeps one odd cell from carrying a regression model far from all that it has seen."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from ensemble_cli.task import Array
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array
+from ensemble_cli.dataset.frame import Frame
 
 
+@stored("bounds")
 @dataclass(frozen=True)
 class Bounds:
     """The range of the training values, and how many times its width a value may lie outside."""
@@ -30,26 +31,27 @@ class Bounds:
         return np.where(self.exceeded(values), values.clip(self.low, self.high), values)
 
 
+@stored("cell_bounds", shared=True)
 class CellBounds:
     """Bounds every number and date of a frame."""
 
-    def __init__(self, frame: pd.DataFrame, extrapolation: float, trends: bool = True) -> None:
+    def __init__(self, frame: Frame, extrapolation: float, trends: bool = True) -> None:
         """Without `trends`, dates and evenly spread columns, such as counters, are left free."""
         self.bounds = {
             name: Bounds.of(_numbers(frame[name]), extrapolation)
-            for name, kind in frame.dtypes.items()
-            if kind.kind in "fM" and (trends or not _may_be_trend(frame[name]))
+            for name in (*frame.names("f"), *frame.names("M"))
+            if trends or not _may_be_trend(frame[name])
         }
 
-    def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
-        frame = frame.copy(deep=False)
+    def __call__(self, frame: Frame) -> Frame:
+        odd = {}
         for name, bounds in self.bounds.items():
-            if bounds.exceeded(values := _numbers(frame[name])).any():
-                frame[name] = _like(frame[name], bounds(values))
-        return frame
+            if np.count_nonzero(bounds.exceeded(values := _numbers(frame[name]))):
+                odd[name] = _like(frame[name], bounds(values))
+        return frame.with_columns(odd)
 
 
-def _may_be_trend(column: pd.Series) -> bool:
+def _may_be_trend(column: Array) -> bool:
     values = _numbers(column)[:: len(column) // 2000 + 1]
     values = values[~np.isnan(values)]
     if column.dtype.kind == "M" or not len(values):
@@ -61,14 +63,14 @@ def _may_be_trend(column: pd.Series) -> bool:
     return bool(np.abs(levels - line).max() <= 0.15 * np.ptp(levels))
 
 
-def _numbers(column: pd.Series) -> Array:
+def _numbers(column: Array) -> Array:
     if column.dtype.kind != "M":
-        return column.to_numpy()
-    return np.where(column.isna(), np.nan, column.to_numpy("M8[us]").view(np.int64))
+        return column
+    return np.where(np.isnat(column), np.nan, column.astype("M8[us]").view(np.int64))
 
 
-def _like(column: pd.Series, values: Array) -> Any:
+def _like(column: Array, values: Array) -> Array:
     if column.dtype.kind != "M":
         return values
-    bounded = pd.Series(values.astype("m8[us]") + np.datetime64(0, "us"), column.index)
-    return column.where(values == _numbers(column), bounded.astype(column.dtype))
+    bounded = values.astype("m8[us]") + np.datetime64(0, "us")
+    return np.where(values == _numbers(column), column, bounded)

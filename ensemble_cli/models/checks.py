@@ -1,20 +1,15 @@
 """The checks on a model's settings that need no library."""
 
-from collections.abc import Iterator
-
 from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.core.errors import SettingError, suggestion
+from ensemble_cli.core.errors import SettingError, located, suggestion
+from ensemble_cli.core.task import Target
 from ensemble_cli.features import FRAME, RAW
 from ensemble_cli.features.recipes import RECIPES
-from ensemble_cli.models import MODEL_TYPES, OWN_ESTIMATOR, UNTRAINED_TYPES, ModelType, type_of
-from ensemble_cli.models.base import check_aliases, check_unused, class_weights, take
-from ensemble_cli.models.specs import PATIENCE, SEED_NAMES, layers
+from ensemble_cli.models import MODEL_TYPES, UNTRAINED_TYPES, ModelType, type_of
+from ensemble_cli.models.params import class_weights
 from ensemble_cli.tables.levels import positions
-from ensemble_cli.task import Target
 
-_CATEGORY_LISTS = {"categorical_feature", "categorical_column", "cat_feature", "cat_features"}
-_CATEGORY_LISTS |= {"categorical_features", "cat_column", "feature_types"}
 _KEYS_OF = {"files": {"oof", "test"}, "stored": {"run", "models", "output"}}
 
 
@@ -34,8 +29,7 @@ def check_spec(spec: ModelSpec, target: Target) -> None:
 
 
 def _check_params(spec: ModelSpec, target: Target) -> None:
-    if type_of(spec.type).stops_early:
-        _check_booster(spec)
+    type_of(spec.type).check_settings(spec)
     classes = target.task.classes
     for name, weights in class_weights(spec.params).items():
         for label in map(str, weights):
@@ -43,23 +37,6 @@ def _check_params(spec: ModelSpec, target: Target) -> None:
                 raise SettingError(
                     ("params", name), f"has {label!r}, not a class. {suggestion(label, classes)}"
                 )
-
-
-def _check_booster(spec: ModelSpec) -> None:
-    """Of the parameters that the run takes over, so that the library never sees them."""
-    params = spec.params
-    for name in sorted(params.keys() & _CATEGORY_LISTS):
-        if params[name] is not None and str(params[name]) != "auto":
-            raise SettingError(
-                ("params", name), "is set by the run. List such columns under data.categorical."
-            )
-    for name in PATIENCE:
-        if not isinstance(params.get(name) or 0, int):
-            raise SettingError(("params", name), f"is {params[name]!r}. Use a number of rounds.")
-    if spec.type != "lightgbm":  # which ranks its aliases
-        check_aliases(params, [SEED_NAMES, PATIENCE])
-    unfollowed = ["eval_fraction", *([] if spec.early_stopping else ["od_pval"])]
-    check_unused(params, unfollowed, "Set the model's early_stopping in its place.")
 
 
 def _check_type(spec: ModelSpec, target: Target) -> None:
@@ -80,13 +57,13 @@ def _check_options(spec: ModelSpec, kind: ModelType, target: Target) -> None:
     regression, transform = target.task.is_regression, spec.target_transform
     floor = {"log1p": -1, "log": 0, "sqrt": -1e-300}.get(transform or "", -float("inf"))
     for key, is_wrong, problem in (
-        ("early_stopping", not kind.stops_early, "is for lightgbm, xgboost and catboost."),
-        ("rule", not kind.combines, "is for forests and bagging."),
+        ("early_stopping", not kind.stops_early, f"is for {_types_with('stops_early')}."),
+        ("rule", not kind.combines, f"is for {_types_with('combines')}."),
         ("rule", regression and spec.rule == "majority", "majority needs classes."),
-        ("device", spec.device == "cuda" and not kind.gpu, "cuda is for the three boosters."),
+        ("device", spec.device == "cuda" and not kind.gpu, f"cuda is for {_types_with('gpu')}."),
         (
             "features",
-            FRAME in spec.features and kind is not OWN_ESTIMATOR,
+            FRAME in spec.features and not kind.is_own,
             "frame is for your own estimators.",
         ),
         ("target_transform", not regression, "is for regression."),
@@ -97,8 +74,12 @@ def _check_options(spec: ModelSpec, kind: ModelType, target: Target) -> None:
             raise SettingError((key,), f"{problem} Remove it.")
 
 
+def _types_with(ability: str) -> str:
+    return ", ".join(name for name, kind in MODEL_TYPES.items() if getattr(kind, ability))
+
+
 def _check_base(spec: ModelSpec, target: Target) -> None:
-    if (type_of(spec.type).module == "bagging") != (spec.base is not None):
+    if (type_of(spec.type).wraps) != (spec.base is not None):
         problem = "is only for bagging types." if spec.base else "is required: the model to repeat."
         raise SettingError(("base",), problem)
     if spec.base is None:
@@ -106,24 +87,9 @@ def _check_base(spec: ModelSpec, target: Target) -> None:
     outer_only = {"seeds", "refit", "threshold", "max_rows", "max_rounds"} & set(
         spec.base.changed()
     )
-    try:
+    with located("base"):
         if outer_only:
             raise SettingError((min(outer_only),), "belongs on the bag itself. Move it up.")
         if isinstance(spec.base.type, str) and spec.base.type in UNTRAINED_TYPES:
             raise SettingError(("type",), "must be a model that can be trained.")
         check_spec(spec.base, target)
-    except SettingError as error:
-        raise error.under("base") from None
-
-
-def remarks(spec: ModelSpec) -> Iterator[str]:
-    """Settings that are valid, but do not do what they seem to."""
-    for layer in layers(spec):
-        params = dict(layer.params)
-        share = take(params, ["subsample", "bagging_fraction", "sub_row"], 1)
-        if (
-            layer.type == "lightgbm"
-            and share != 1
-            and not take(params, ["subsample_freq", "bagging_freq"])
-        ):
-            yield "LightGBM ignores subsample without subsample_freq; add `subsample_freq: 1`."

@@ -7,16 +7,20 @@ import numpy as np
 
 from ensemble_cli.core.combine import narrow
 from ensemble_cli.core.compiling import compiled
-from ensemble_cli.models import scikit
-from ensemble_cli.models.base import Fit, Learner
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array, Task
+from ensemble_cli.models.base import Learner, Size, Training
+from ensemble_cli.models.classic import tree_seconds
+from ensemble_cli.models.params import (
+    number,
+)
 from ensemble_cli.models.parts import combine_parts
-from ensemble_cli.task import Array, Task
-
-check = scikit.check
+from ensemble_cli.models.scikit import Scikit
 
 _BATCH_CELLS = 8_000_000
 
 
+@stored("tree")
 @dataclass(frozen=True)
 class Tree:
     """One entry for each split. A child is a split's index, or ~index into `leaves`."""
@@ -65,6 +69,7 @@ def _descend(
         out[row] = ~node
 
 
+@stored("forest")
 @dataclass
 class Forest(Learner):
     trees: list[Tree]
@@ -81,19 +86,35 @@ class Forest(Learner):
         return combine_parts((tree.predict(x) for tree in self.trees), self.rule)
 
 
-def fit(fit: Fit) -> Forest:
-    """Grows a few trees at a time, which gives the trees of one fit in far less memory."""
-    forest = scikit.build(fit.spec, fit.target.task, fit.context)
-    scikit.place_columns(forest, fit.spec, fit.layout)
-    total = min(forest.n_estimators, fit.context.pace.last_round or forest.n_estimators)
-    step = fit.context.threads * int(np.clip(2_000_000 // fit.x.size, 1, 10))
-    x = fit.x.astype(np.float32, order="F")
-    trees: list[Tree] = []
-    while not trees or not fit.stop_after(len(trees), total):
-        forest.set_params(
-            n_estimators=min(len(trees) + step, total), warm_start=True, oob_score=False
-        )
-        forest.fit(x, fit.target.y, fit.target.weight)
-        trees += [Tree.of(new.tree_, fit.target.task) for new in forest.estimators_[len(trees) :]]
-        forest.estimators_ = [None] * len(trees)
-    return Forest(trees, fit.spec.rule, fit.target.task)
+class Forests(Scikit):
+    interruptible = threaded = combines = True
+
+    def fit(self, training: Training) -> Forest:
+        """Grows a few trees at a time, which gives the trees of one fit in far less memory."""
+        forest = self.build(training.spec, training.target.task, training.context)
+        self.place_columns(forest, training.spec, training.layout)
+        total = min(forest.n_estimators, training.context.pace.last_round or forest.n_estimators)
+        step = training.context.threads * int(np.clip(2_000_000 // training.x.size, 1, 10))
+        x = training.x.astype(np.float32, order="F")
+        trees: list[Tree] = []
+        while not trees or not training.stop_after(len(trees), total):
+            forest.set_params(
+                n_estimators=min(len(trees) + step, total), warm_start=True, oob_score=False
+            )
+            forest.fit(x, training.target.y, training.target.weight)
+            trees += [
+                Tree.of(new.tree_, training.target.task) for new in forest.estimators_[len(trees) :]
+            ]
+            forest.estimators_ = [None] * len(trees)
+        return Forest(trees, training.spec.rule, training.target.task)
+
+    def extra_bytes(self, size: Size, params: dict[str, Any], rows: int, predicted: int) -> float:
+        """A deep tree has a split and a leaf for most rows, and is copied when it is stored."""
+        trees, leaf = number(params, 100, "n_estimators"), number(params, 1, "min_samples_leaf")
+        return rows * (trees + 10) * (25 + 12 * size.width) / max(leaf, 1)
+
+
+def forest_seconds(size: Size, params: dict[str, Any], effort: float = 1) -> float:
+    share = min(number(params, 0.5, "max_features"), 1)
+    tree = tree_seconds(size, params) * share * 0.5 + 7e-4
+    return effort * number(params, 100, "n_estimators") * tree

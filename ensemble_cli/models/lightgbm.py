@@ -1,127 +1,186 @@
 """LightGBM, through its native interface, which also takes the scikit-learn names."""
 
-from dataclasses import replace
-from typing import Any
+from __future__ import annotations
 
-import lightgbm as lgb
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
-from sklearn.utils.class_weight import compute_sample_weight
 
 from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.core.compiling import Late
 from ensemble_cli.core.errors import SettingError
-from ensemble_cli.models.base import (
-    Context,
-    Fit,
-    Learner,
-    NativeFile,
+from ensemble_cli.core.parallel import cached_apart
+from ensemble_cli.core.tags import NativeFile, stored
+from ensemble_cli.core.task import Array, Target, Task
+from ensemble_cli.models.base import Context, Learner, Size, Training
+from ensemble_cli.models.boosting import (
+    DEVICE_NAMES,
+    Boosting,
+    histogram_seconds,
+)
+from ensemble_cli.models.params import (
     check_names,
     take,
     tried,
 )
-from ensemble_cli.models.specs import uses_opencl
-from ensemble_cli.task import Array, Target, Task
+from ensemble_cli.models.split_table import SplitTable
 
-_ALIASES = lgb.basic._ConfigAliases
-_MAIN_NAMES = sorted(_ALIASES._get_all_param_aliases())
+if TYPE_CHECKING:
+    import lightgbm as lgb
+else:
+    lgb = Late("lightgbm")
+
 _MULTICLASS = ("multi", "softmax", "ov")
 _OBJECTIVES = {"binary": "binary", "multiclass": "multiclass", "regression": "regression"}
-_TABLE_ROWS = 4000
 _TABLE_WORK = 4_000_000  # rows times trees: about what loading numba costs
 _ROW_WISE_COLUMNS = 100
+_LINEAR_TREE = ("linear_tree", "linear_trees")
+_ONE_THREAD_ONLY = {  # with these, it draws or adds up thread by thread
+    **dict.fromkeys(("data_sample_strategy", "boosting", "boosting_type", "boost"), "goss"),
+    **dict.fromkeys(("use_quantized_grad", "force_row_wise", *_LINEAR_TREE), True),
+}
 
 
+@stored("lightgbm", "file")
 class Booster(Learner):
     def __init__(self, booster: lgb.Booster) -> None:
-        self.booster = booster
-        self._tables: dict[int, Any] = {}
+        self._booster = booster
+
+    @cached_apart
+    def _booster(self) -> lgb.Booster:
+        return lgb.Booster(model_str=self.file.content.decode())
+
+    @cached_apart
+    def file(self) -> NativeFile:
+        return NativeFile("lightgbm.txt", self._text().encode())
+
+    def _text(self) -> str:
+        return self._booster.model_to_string(num_iteration=self.rounds)
+
+    @cached_apart
+    def _stored_table(self) -> SplitTable | None:
+        return SplitTable.of(self.file.content.decode())
 
     def predict(self, x: Array, threads: int) -> Array:
-        if table := self._split_table(len(x) / threads):
+        if table := self._table(len(x) / threads):
             return table.predict(x)
         rows = np.ascontiguousarray(x)
-        return np.asarray(
-            self.booster.predict(rows, num_iteration=self.rounds, num_threads=threads)
-        )
+        return np.asarray(self._booster.predict(rows, 0, self.rounds, num_threads=threads))
 
-    def _split_table(self, rows: float) -> Any:
-        """None for little work, where the library is quicker, or a model that no table holds."""
-        rounds = self.rounds or self.booster.current_iteration()
-        work = rows * rounds * self.booster.num_model_per_iteration()
-        if rows < _TABLE_ROWS or work < _TABLE_WORK:
-            return None
-        if rounds not in self._tables:
-            from ensemble_cli.models.split_table import SplitTable
-
-            self._tables[rounds] = SplitTable.of(self.booster.model_to_string(num_iteration=rounds))
-        return self._tables[rounds]
+    def _table(self, rows: float) -> SplitTable | None:
+        """A stored model then needs no library. One that is being trained has it at hand."""
+        if "file" in vars(self):
+            return self._stored_table
+        rounds = self.rounds or self._booster.current_iteration()
+        work = rows * rounds * self._booster.num_model_per_iteration()
+        return SplitTable.of(self._text()) if work >= _TABLE_WORK else None
 
     def importance(self) -> Array:
-        return self.booster.feature_importance("gain", self.rounds)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        text = self.booster.model_to_string(num_iteration=self.rounds)
-        return _load, (NativeFile("lightgbm.txt", text.encode()),)
+        return self._booster.feature_importance("gain", self.rounds)
 
 
-def _load(file: NativeFile) -> Booster:
-    return Booster(lgb.Booster(model_str=file.content.decode()))
+class LightGBM(Boosting):
+    about, library, modules = "LightGBM gradient boosting", "lightgbm", ("lightgbm",)
+    ranks_aliases = True
+    follows_device_option = False  # its CUDA build crashed on categories, and gained little
+
+    def fit(self, training: Training) -> Booster:
+        params = _params(training.params, training.target.task, training.context)
+        # Left to itself, LightGBM picks a layout by timing both, which is not repeatable.
+        if not (params.get("force_row_wise") or params.get("force_col_wise")):
+            params["force_row_wise" if _suits_rows(training, params) else "force_col_wise"] = True
+        rounds = take(params, ["num_iterations"], 100)
+        train = lgb.Dataset(
+            training.x,
+            training.target.y,
+            weight=_weights(training.target, take(params, ["class_weight"])),
+            categorical_feature=training.categorical,
+            params=params,
+        )
+        booster = lgb.Booster(params, train)
+        for part, (x, target) in enumerate(training.watched):
+            booster.add_valid(train.create_valid(x, target.y, target.weight), str(part))
+        if training.stopper:
+            training.stopper.min_delta = params.get("early_stopping_min_delta", 0)
+        metrics = slice(1 if params.get("first_metric_only") else None)
+        for done in range(1, rounds + 1):
+            booster.update()
+            losses = [part[metrics] for part in _losses(booster, len(training.watched))]
+            if training.stop_after(done, rounds, losses):
+                break
+        return Booster(booster.free_dataset())
+
+    def check(self, spec: ModelSpec, task: Task, context: Context) -> None:
+        known = [name for names in _aliases().values() for name in names]
+        check_names(spec.params, [*known, "class_weight", "importance_type"], "LightGBM")
+        with tried(spec.params, "LightGBM") as plain:
+            params = _params(plain, task, replace(context, gpu=0 if _uses_opencl(spec) else None))
+            take(params, ["class_weight", "forcedsplits_filename"])
+            if take(dict(spec.params), _aliases()["monotone_constraints"]) is not None:
+                params["monotone_constraints"] = [1]  # some objectives take none
+            has_metric = bool(_trial(params, task).eval_train())
+        if spec.early_stopping and not has_metric:
+            problem = (
+                "needs a metric, and LightGBM knows none by that name. Correct it or remove it."
+            )
+            raise SettingError(("early_stopping",), problem)
+        if spec.early_stopping and params.get("boosting") == "dart":
+            raise SettingError(
+                ("early_stopping",), "cannot work with dart, which rescales old trees."
+            )
+
+    def has_gpu(self, spec: ModelSpec) -> bool:
+        if _uses_opencl(spec):
+            return True
+        try:
+            rows = lgb.Dataset(np.arange(100.0)[:, None], np.arange(100))
+            lgb.train({"device_type": "cuda", "verbosity": -1}, rows, 1)
+        except lgb.basic.LightGBMError:
+            return False
+        return True
+
+    def seconds(self, size: Size, params: dict[str, Any]) -> float:
+        return histogram_seconds(size, params)
+
+    def predicting_cost(self, rows: int) -> float:
+        return 0.2 if rows > 100_000 else 0.4
+
+    def remarks(self, spec: ModelSpec) -> Iterator[str]:
+        share = take(params := dict(spec.params), ["subsample", "bagging_fraction", "sub_row"], 1)
+        if share != 1 and not take(params, ["subsample_freq", "bagging_freq"]):
+            yield "LightGBM ignores subsample without subsample_freq; add `subsample_freq: 1`."
+
+    def settled(self, spec: ModelSpec) -> ModelSpec:
+        settled = super().settled(spec)
+        if str(take(dict(spec.params), DEVICE_NAMES)).lower() == "gpu":
+            settled.params["device_type"] = "gpu"  # its name for OpenCL
+        return settled
+
+    def fixed_threads(self, spec: ModelSpec, task: Task) -> int | None:
+        return 1 if any(spec.params.get(k) == v for k, v in _ONE_THREAD_ONLY.items()) else None
+
+    def extrapolates(self, spec: ModelSpec) -> bool:
+        return bool(take(dict(spec.params), _LINEAR_TREE))
 
 
-def check(spec: ModelSpec, task: Task, context: Context) -> None:
-    known = _ALIASES.get(*_MAIN_NAMES)
-    check_names(spec.params, [*known, "class_weight", "importance_type"], "LightGBM")
-    with tried(spec.params, "LightGBM") as plain:
-        params = _params(plain, task, replace(context, gpu=0 if uses_opencl(spec) else None))
-        take(params, ["class_weight", "forcedsplits_filename"])
-        if take(dict(spec.params), _ALIASES.get("monotone_constraints")) is not None:
-            params["monotone_constraints"] = [1]  # some objectives take none
-        has_metric = bool(_trial(params, task).eval_train())
-    if spec.early_stopping and not has_metric:
-        problem = "needs a metric, and LightGBM knows none by that name. Correct it or remove it."
-        raise SettingError(("early_stopping",), problem)
-    if spec.early_stopping and params.get("boosting") == "dart":
-        raise SettingError(("early_stopping",), "cannot work with dart, which rescales old trees.")
+def _uses_opencl(spec: ModelSpec) -> bool:
+    return spec.device == "cuda" and spec.params.get("device_type") == "gpu"
+
+
+@cache
+def _aliases() -> dict[str, list[str]]:
+    """By main name. That one wins, then the shortest; the wrapper's own two come last."""
+    known, last = lgb.basic._ConfigAliases, ("n_estimators", "objective").__contains__
+    mains = sorted(known._get_all_param_aliases())
+    return {main: sorted(known.get_sorted(main), key=last) for main in mains}
 
 
 def _trial(params: dict[str, Any], task: Task) -> lgb.Booster:
     y = np.linspace(0.1, 0.9, 100) if task.is_regression else np.arange(100) % 2
     return lgb.Booster(params, lgb.Dataset(np.arange(100.0)[:, None], y, params=params))
-
-
-def has_gpu() -> bool:
-    try:
-        rows = lgb.Dataset(np.arange(100.0)[:, None], np.arange(100))
-        lgb.train({"device_type": "cuda", "verbosity": -1}, rows, 1)
-    except lgb.basic.LightGBMError:
-        return False
-    return True
-
-
-def fit(fit: Fit) -> Booster:
-    params = _params(fit.params, fit.target.task, fit.context)
-    # Left to itself, LightGBM picks a layout by timing both, which is not repeatable.
-    if not (params.get("force_row_wise") or params.get("force_col_wise")):
-        params["force_row_wise" if _suits_rows(fit, params) else "force_col_wise"] = True
-    rounds = take(params, ["num_iterations"], 100)
-    train = lgb.Dataset(
-        fit.x,
-        fit.target.y,
-        weight=_weights(fit.target, take(params, ["class_weight"])),
-        categorical_feature=fit.categorical,
-        params=params,
-    )
-    booster = lgb.Booster(params, train)
-    for part, (x, target) in enumerate(fit.watched):
-        booster.add_valid(train.create_valid(x, target.y, target.weight), str(part))
-    if fit.stopper:
-        fit.stopper.min_delta = params.get("early_stopping_min_delta", 0)
-    metrics = slice(1 if params.get("first_metric_only") else None)
-    for done in range(1, rounds + 1):
-        booster.update()
-        losses = [part[metrics] for part in _losses(booster, len(fit.watched))]
-        if fit.stop_after(done, rounds, losses):
-            break
-    return Booster(booster.free_dataset())
 
 
 def _params(given: dict[str, Any], task: Task, context: Context) -> dict[str, Any]:
@@ -143,24 +202,24 @@ def _params(given: dict[str, Any], task: Task, context: Context) -> dict[str, An
 
 
 def _under_main_names(given: dict[str, Any]) -> dict[str, Any]:
-    """Among aliases the main name wins, then the shortest; the wrapper's own two come last."""
     params = dict(given)
-    for main in _MAIN_NAMES:
-        names = sorted(_ALIASES.get_sorted(main), key=("n_estimators", "objective").__contains__)
+    for main, names in _aliases().items():
         if (value := take(params, names)) is not None:
             params[main] = value
     return params
 
 
-def _suits_rows(fit: Fit, params: dict[str, Any]) -> bool:
+def _suits_rows(training: Training, params: dict[str, Any]) -> bool:
     """On one thread both layouts add in the same order, and by rows is a tenth quicker."""
     uses_all = params.get("feature_fraction", 1) == 1
-    return fit.context.threads == 1 and uses_all and fit.x.shape[1] <= _ROW_WISE_COLUMNS
+    return training.context.threads == 1 and uses_all and training.x.shape[1] <= _ROW_WISE_COLUMNS
 
 
 def _weights(target: Target, class_weight: Any) -> Array | None:
     if class_weight is None or target.task.is_regression:
         return target.weight
+    from sklearn.utils.class_weight import compute_sample_weight
+
     return target.weights * compute_sample_weight(class_weight, target.y)
 
 

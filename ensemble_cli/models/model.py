@@ -1,35 +1,44 @@
 """A whole fitted model: feature steps, then one learner or a bag of models."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-import pandas as pd
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.core.errors import SettingError
+from ensemble_cli.core.errors import SettingError, located
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array, Task
+from ensemble_cli.dataset.frame import Prepared
 from ensemble_cli.features import FRAME, RAW
 from ensemble_cli.features.recipes import RECIPES
 from ensemble_cli.features.steps import Steps, new_transformer
 from ensemble_cli.models import OWN_ESTIMATOR, per_column, specs, type_of
-from ensemble_cli.models.bagging import Draws
+from ensemble_cli.models.bagging import Bagging, Draws
 from ensemble_cli.models.base import Context, Pace
 from ensemble_cli.models.parts import combine_parts
+from ensemble_cli.models.scikit import frames
 from ensemble_cli.models.single import Labelled, Single, fit_single
-from ensemble_cli.task import Array, Task
 
 _INHERITED = ("target_transform", "extrapolation")  # from a bag, by its base
 
 
+@stored("model")
 @dataclass
 class Model:
     steps: Steps
     estimator: "Single | Bag"
 
-    def predict(self, frame: pd.DataFrame, threads: int) -> Array:
-        return self.estimator.predict(self.steps.transform(frame), threads)
+    @property
+    def stages(self) -> list[int]:
+        """In this order, models that share a preparation come together."""
+        return [id(step) for step in (*self.steps.steps, getattr(self.estimator, "encoder", None))]
+
+    def predict(self, rows: Prepared, threads: int) -> Array:
+        return self.estimator.predict(self.steps.transform(rows), threads)
 
 
+@stored("bag")
 @dataclass
 class Bag:
     parts: list[Model]
@@ -40,8 +49,8 @@ class Bag:
         counts = [part.estimator.rounds for part in self.parts if part.estimator.rounds]
         return round(sum(counts) / len(counts)) if counts else None
 
-    def predict(self, frame: pd.DataFrame, threads: int) -> Array:
-        return combine_parts((part.predict(frame, threads) for part in self.parts), self.rule)
+    def predict(self, rows: Prepared, threads: int) -> Array:
+        return combine_parts((part.predict(rows, threads) for part in self.parts), self.rule)
 
     def details(self, with_coefficients: bool) -> dict[str, Any]:
         return {}
@@ -55,9 +64,9 @@ def steps_for(spec: ModelSpec, context: Context) -> Steps:
 def with_frames(spec: ModelSpec, task: Task, context: Context) -> tuple[ModelSpec, Context]:
     """Gives the DataFrame to a user's estimator that picks columns from one."""
     core = specs.innermost(spec)
-    if type_of(core.type) is not OWN_ESTIMATOR:
+    if not type_of(core.type).is_own:
         return spec, context
-    dtypes = OWN_ESTIMATOR.load().wanted_dtypes(core, task, context)
+    dtypes = OWN_ESTIMATOR.wanted_dtypes(core, task, context)
     return _framed(spec) if dtypes else spec, replace(context, dtypes=dtypes)
 
 
@@ -72,11 +81,11 @@ def fit_estimator(
     """Fits on rows that have been through the model's steps; also predicts the held-out ones."""
     if spec.base is None:
         return fit_single(spec, train, held_out, context)
-    draws, random = Draws.of(spec), np.random.default_rng(context.seed)
+    draws, random = _draws(spec), np.random.default_rng(context.seed)
     inherited = [key for key in _INHERITED if getattr(spec.base, key) is None]
     base = spec.base.model_copy(update={key: getattr(spec, key) for key in inherited})
     if base.columns:
-        train = replace(train, frame=train.frame[base.columns])
+        train = replace(train, frame=train.frame.select(base.columns))
         context = replace(context, columns=tuple(base.columns))
     parts: list[tuple[Model, Any]] = []
     while not parts or not context.pace.stop_after(len(parts), draws.n_estimators):
@@ -88,13 +97,20 @@ def fit_estimator(
     return Bag([model for model, _ in parts], spec.rule), predicted
 
 
+def _draws(spec: ModelSpec) -> Draws:
+    return cast(Bagging, type_of(spec.type)).draws(spec)
+
+
 def _drawn(train: Labelled, base: ModelSpec, draws: Draws, random: np.random.Generator) -> Labelled:
     rows = draws.rows(len(train.target), random)
     drawn = train.take(rows)
     target = drawn.target
     if target.groups is None:  # copies of a row must stay on one side of every inner split
         target = replace(target, groups=rows)
-    return Labelled(drawn.frame.iloc[:, draws.columns(drawn.frame.shape[1], random)], target)
+    names = list(drawn.frame.columns)
+    return Labelled(
+        drawn.frame.select(names[at] for at in draws.columns(len(names), random)), target
+    )
 
 
 def _fit_part(
@@ -102,7 +118,7 @@ def _fit_part(
 ) -> tuple[Model, Array | None]:
     steps = steps_for(spec, context)
     train = replace(train, frame=steps.fit_transform(train.frame, train.target))
-    held_out = held_out and replace(held_out, frame=steps.transform(held_out.frame))
+    held_out = held_out and replace(held_out, frame=steps.transform(Prepared(held_out.frame)).value)
     estimator, predicted = fit_estimator(spec, train, held_out, context)
     return Model(steps, estimator), predicted
 
@@ -110,20 +126,18 @@ def _fit_part(
 def check_with_library(spec: ModelSpec, task: Task, context: Context) -> None:
     """The checks that need the model's library, or the user's code, to be imported."""
     context = replace(context, columns=_columns_known(spec, context))
-    type_of(spec.type).load().check(spec, task, context)
+    type_of(spec.type).check(spec, task, context)
     if context.columns:
-        per_column.check(specs.library_params(spec), context.columns, context.categories)
-    try:
+        per_column.check(
+            type_of(spec.type).library_params(spec), context.columns, context.categories
+        )
+    with located("features"):
         for feature in spec.features:
             if not (isinstance(feature, str) and feature in (RAW, FRAME, *RECIPES)):
                 new_transformer(feature, context.folder)
-    except SettingError as error:
-        raise error.under("features") from None
     if spec.base:
-        try:
+        with located("base"):
             check_with_library(spec.base, task, context)
-        except SettingError as error:
-            raise error.under("base") from None
         _check_draws(spec, task, context)
 
 
@@ -135,9 +149,9 @@ def _columns_known(spec: ModelSpec, context: Context) -> tuple[str, ...]:
 
 
 def _check_draws(spec: ModelSpec, task: Task, context: Context) -> None:
-    core, amount = specs.innermost(spec), Draws.of(spec).max_features
-    if type_of(core.type) is not OWN_ESTIMATOR or (isinstance(amount, float) and amount == 1):
+    core, amount = specs.innermost(spec), _draws(spec).max_features
+    if not type_of(core.type).is_own or (isinstance(amount, float) and amount == 1):
         return
-    if named := OWN_ESTIMATOR.load().named_columns(core, task, context):
+    if named := frames.named_columns(OWN_ESTIMATOR.build(core, task, context)):
         problem = f"picks {named[0]!r} by name, but this bag gives each part only some columns."
         raise SettingError(("base",), f"{problem} Set max_features: 1.0.")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ensemble_cli.core import combine
-from ensemble_cli.task import Array
+from ensemble_cli.core.task import Array
 
 
 def combine_parts(parts: Iterable[Array], rule: str | None) -> Array:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ensemble_cli.core.errors import SettingError, counted, some, suggestion
-from ensemble_cli.task import Array
+from ensemble_cli.core.task import Array
 
 _MONOTONE = ("monotone_constraints", "monotone_constraint", "monotonic_cst", "mc")
 _WEIGHTS = ("feature_weights", "feature_contri", "feature_contrib", "feature_penalty", "fc", "fp")
@@ -183,10 +183,3 @@ def without_cyclic_parts(x: Array, params: dict[str, Any], layout: Layout) -> Ar
         x = x.copy(order="K")
         x[:, parts] = 0
     return x
-
-
-def not_ignored(params: dict[str, Any], columns: list[str]) -> list[str]:
-    if (given := params.get("ignored_features")) is None:
-        return columns
-    names = [given] if isinstance(given, str) else list(given)
-    return [c for i, c in enumerate(columns) if not {c, i, str(i)} & set(names)]

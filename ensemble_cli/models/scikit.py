@@ -2,57 +2,43 @@
 
 import importlib
 import inspect
+import re
+from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.calibration import calibrated, learn_calibration
 from ensemble_cli.core.combine import certain
-from ensemble_cli.core.errors import SettingError
-from ensemble_cli.features import FRAME
-from ensemble_cli.features.encoding import Dtypes
-from ensemble_cli.models import frames
-from ensemble_cli.models.base import (
-    Context,
-    Fit,
-    Learner,
+from ensemble_cli.core.compiling import Late
+from ensemble_cli.core.errors import SettingError, located
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import ALL_TASKS, CLASSIFICATION, Array, Target, Task
+from ensemble_cli.features import FRAME, RAW
+from ensemble_cli.models.base import Context, Learner, ModelType, Size, Training
+from ensemble_cli.models.params import (
+    SEED_NAMES,
     by_class_index,
     check_names,
     class_weights,
+    object_params,
+    own_seed,
 )
 from ensemble_cli.models.per_column import Layout, for_xgboost, placed
-from ensemble_cli.models.specs import SEED_NAMES, library_params, own_seed, recipes
-from ensemble_cli.task import Array, Target, Task
 
-# type: (module, classifier, regressor)
-_CLASSES = {
-    "hist_gradient_boosting": (
-        "ensemble",
-        "HistGradientBoostingClassifier",
-        "HistGradientBoostingRegressor",
-    ),
-    "adaboost": ("ensemble", "AdaBoostClassifier", "AdaBoostRegressor"),
-    "decision_tree": ("tree", "DecisionTreeClassifier", "DecisionTreeRegressor"),
-    "random_forest": ("ensemble", "RandomForestClassifier", "RandomForestRegressor"),
-    "extra_trees": ("ensemble", "ExtraTreesClassifier", "ExtraTreesRegressor"),
-    "logistic": ("linear_model", "LogisticRegression", ""),
-    "ridge": ("linear_model", "RidgeClassifier", "Ridge"),
-    "mlp": ("neural_network", "MLPClassifier", "MLPRegressor"),
-    "knn": ("neighbors", "KNeighborsClassifier", "KNeighborsRegressor"),
-    "svm": ("svm", "SVC", "SVR"),
-    "naive_bayes": ("naive_bayes", "GaussianNB", ""),
-}
-_MOST_NATIVE_LEVELS = 255
+if TYPE_CHECKING:
+    from ensemble_cli.features.encoding import Dtypes, Style
+
+sklearn, frames = Late("sklearn.base"), Late("ensemble_cli.models.frames")
+_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
 
 
+@stored("estimator")
 @dataclass
 class Estimator(Learner):
     estimator: Any
@@ -79,34 +65,134 @@ class Estimator(Learner):
         return np.c_[slopes, np.zeros(len(slopes)) + getattr(self.estimator, "intercept_", 0)]
 
 
-def check(spec: ModelSpec, task: Task, context: Context) -> None:
-    estimator = build(spec, task, context)
-    place_columns(estimator, spec, Layout(context.columns, context.columns))
-    if isinstance(estimator, BaseEstimator):
-        if (is_classifier if task.is_regression else is_regressor)(estimator):
-            raise SettingError(
-                ("type",), f"is {spec.type!r:.60}, which does not suit a {task.kind} task."
+@dataclass
+class Scikit(ModelType):
+    """`classes` names a classifier and any regressor; `Tree*` is short for the usual two names."""
+
+    about: str
+    classes: str
+    encoding: "Style" = "scaled"
+    cost: Callable[[Size, dict[str, Any]], float] | None = None
+    seeded: bool = True
+    scales_target: bool = False
+    takes_weights: bool = True
+
+    def __post_init__(self) -> None:
+        module, _, names = self.classes.partition(".")
+        self.names = re.sub(r"(\w*)\*", r"\1Classifier \1Regressor", names).split()
+        self.modules = (f"sklearn.{module}",)
+        self.tasks = CLASSIFICATION if len(self.names) == 1 else ALL_TASKS
+
+    def seconds(self, size: Size, params: dict[str, Any]) -> float:
+        return self.cost(size, params) if self.cost else super().seconds(size, params)
+
+    def source(self, spec: ModelSpec, task: Task, context: Context) -> Any:
+        return getattr(importlib.import_module(self.modules[0]), self.names[task.is_regression])
+
+    def adapt(self, estimator: Any, training: Training) -> None:
+        """Sets what depends on the rows."""
+
+    def fit(self, training: Training) -> Learner:
+        learner = self._fitted(training, training.x, training.target)
+        has_margins_only = hasattr(learner.estimator, "decision_function") and not hasattr(
+            learner.estimator, "predict_proba"
+        )
+        if has_margins_only and not training.target.task.is_regression:
+            learner.calibration = self._calibration(training)
+        return learner
+
+    def _fitted(self, training: Training, x: Any, target: Target) -> Estimator:
+        estimator = self.build(training.spec, target.task, training.context)
+        self.place_columns(estimator, training.spec, training.layout)
+        self.adapt(estimator, training)
+        prefix = _last_step(estimator)[0]
+        weights = {} if target.weight is None else {f"{prefix}sample_weight": target.weight}
+        estimator.fit(x, target.y, **weights)
+        return Estimator(estimator, target.task)
+
+    def _calibration(self, training: Training) -> Array:
+        """Learnt on a quarter of the training rows, by a copy that was fitted on the rest."""
+        target = training.target
+        held = target.random_parts(4) == 0
+        if training.context.in_time_order:
+            held = np.arange(len(target)) >= 0.75 * len(target)
+        held[np.unique(target.y, return_index=True)[1]] = False  # the copy must know every class
+        if not held.any():
+            return np.r_[1.0, np.zeros(target.task.width)]
+        inner = self._fitted(training, training.x[~held], target.take(~held))
+        return learn_calibration(inner.margins(training.x[held]), target.take(held))
+
+    def check(self, spec: ModelSpec, task: Task, context: Context) -> None:
+        estimator = self.build(spec, task, context)
+        self.place_columns(estimator, spec, Layout(context.columns, context.columns))
+        if isinstance(estimator, sklearn.BaseEstimator):
+            if (sklearn.is_classifier if task.is_regression else sklearn.is_regressor)(estimator):
+                raise SettingError(
+                    ("type",), f"is {spec.type!r:.60}, which does not suit a {task.kind} task."
+                )
+            _check_values(estimator, spec)
+        if context.columns and all(name in (RAW, FRAME) for name in spec.features):
+            frames.check_columns(estimator, context.columns)
+        from sklearn.utils.validation import has_fit_parameter
+
+        if context.weighted and not has_fit_parameter(_last_step(estimator)[1], "sample_weight"):
+            problem = f"is {spec.type!r:.60}, which cannot take the row weights of data.weight."
+            raise SettingError(("type",), f"{problem} Remove the model or the weights.")
+
+    def build(self, spec: ModelSpec, task: Task, context: Context) -> Any:
+        """An unfitted estimator with the run's seed, on the threads that it was given."""
+        source, params = self.source(spec, task, context), by_class_index(spec.params, task)
+        if not isinstance(source, type):
+            return _copied(source, params, task, context)
+        accepted = _parameters_of(source, params)
+        seeds = [name for name in SEED_NAMES if name in params] or ["random_state"]
+        ours = {"n_jobs": context.threads, "thread_count": 1, "allow_writing_files": False}
+        if context.threads == 1 and _is_scikit(source) and "n_jobs" not in params:
+            del ours["n_jobs"]  # one is the default, and some estimators warn when it is set
+        ours |= dict.fromkeys(seeds, context.seed)
+        try:
+            return source(
+                **params | {name: value for name, value in ours.items() if name in accepted}
             )
-        _check_values(estimator, spec)
-    if context.columns and not recipes(spec):
-        frames.check_columns(estimator, context.columns)
-    if context.weighted and not has_fit_parameter(_last_step(estimator)[1], "sample_weight"):
-        problem = f"is {spec.type!r:.60}, which cannot take the row weights of data.weight."
-        raise SettingError(("type",), f"{problem} Remove the model or the weights.")
+        except Exception as error:
+            raise SettingError(("params",), f"do not make a {source.__name__}: {error}") from None
+
+    def place_columns(self, estimator: Any, spec: ModelSpec, layout: Layout) -> None:
+        if layout.columns and (params := placed(self.library_params(spec), layout)):
+            is_xgboost = type(estimator).__module__.startswith("xgboost")
+            estimator.set_params(**for_xgboost(params) if is_xgboost else params)
 
 
-def wanted_dtypes(spec: ModelSpec, task: Task, context: Context) -> Dtypes | None:
-    return frames.wanted_dtypes(build(spec, task, context), context.columns, FRAME in spec.features)
+class OwnEstimator(Scikit):
+    is_own = True
 
+    def source(self, spec: ModelSpec, task: Task, context: Context) -> Any:
+        """A class or an object, once it is known to be an estimator."""
+        source = spec.type
+        if isinstance(source, str):
+            with located("type"):
+                source = usercode.load(source, context.folder)
+        predicts = hasattr(source, "predict") or hasattr(source, "predict_proba")
+        if not (
+            hasattr(source, "fit")
+            and predicts
+            and (isinstance(source, type) or source is spec.type)
+        ):
+            problem = f"is {spec.type!r:.60}, which is not an estimator class with fit and predict."
+            raise SettingError(("type",), problem)
+        return source
 
-def named_columns(spec: ModelSpec, task: Task, context: Context) -> list[str]:
-    return frames.named_columns(build(spec, task, context))
+    def settled(self, spec: ModelSpec) -> ModelSpec:
+        return spec
 
+    def library_params(self, spec: ModelSpec) -> dict[str, Any]:
+        path = spec.type if isinstance(spec.type, str) else spec.type.__module__
+        is_known = path.partition(".")[0] in _LIBRARIES
+        return object_params(spec.type) | spec.params if is_known else {}
 
-def place_columns(estimator: Any, spec: ModelSpec, layout: Layout) -> None:
-    if layout.columns and (params := placed(library_params(spec), layout)):
-        is_xgboost = type(estimator).__module__.startswith("xgboost")
-        estimator.set_params(**for_xgboost(params) if is_xgboost else params)
+    def wanted_dtypes(self, spec: ModelSpec, task: Task, context: Context) -> "Dtypes | None":
+        estimator = self.build(spec, task, context)
+        return frames.wanted_dtypes(estimator, context.columns, FRAME in spec.features)
 
 
 def _check_values(estimator: Any, spec: ModelSpec) -> None:
@@ -116,23 +202,6 @@ def _check_values(estimator: Any, spec: ModelSpec) -> None:
     except (ValueError, TypeError) as error:
         named = [name for name in spec.params if repr(name) in str(error)]
         raise SettingError(("params", *named[:1]), f"is not valid: {error}") from None
-
-
-def build(spec: ModelSpec, task: Task, context: Context) -> Any:
-    """An unfitted estimator with the run's seed, on the threads that it was given."""
-    source, params = _source(spec, task, context), by_class_index(spec.params, task)
-    if not isinstance(source, type):
-        return _copied(source, params, task, context)
-    accepted = _parameters_of(source, params)
-    seeds = [name for name in SEED_NAMES if name in params] or ["random_state"]
-    ours = {"n_jobs": context.threads, "thread_count": 1, "allow_writing_files": False}
-    if context.threads == 1 and _is_scikit(source) and "n_jobs" not in params:
-        del ours["n_jobs"]  # one is the default, and some estimators warn when it is set
-    ours |= dict.fromkeys(seeds, context.seed)
-    try:
-        return source(**params | {name: value for name, value in ours.items() if name in accepted})
-    except Exception as error:
-        raise SettingError(("params",), f"do not make a {source.__name__}: {error}") from None
 
 
 def _parameters_of(source: type, given: dict[str, Any]) -> set[str]:
@@ -169,7 +238,7 @@ def _copied(source: Any, params: dict[str, Any], task: Task, context: Context) -
 
 def _unfitted(source: Any) -> Any:
     try:
-        return clone(source)
+        return sklearn.clone(source)
     except RuntimeError:  # CatBoost copies the lists that it is given, which `clone` forbids
         return deepcopy(source)
 
@@ -186,84 +255,9 @@ def _catboost_defaults(source: Any, context: Context) -> dict[str, Any]:
     return ours
 
 
-def _source(spec: ModelSpec, task: Task, context: Context) -> Any:
-    """A class or an object, once it is known to be an estimator."""
-    source = spec.type
-    if isinstance(source, str) and source in _CLASSES:
-        module, classifier, regressor = _CLASSES[source]
-        name = regressor if task.is_regression else classifier
-        return getattr(importlib.import_module(f"sklearn.{module}"), name)
-    if isinstance(source, str):
-        try:
-            source = usercode.load(source, context.folder)
-        except SettingError as error:
-            raise error.under("type") from None
-    predicts = hasattr(source, "predict") or hasattr(source, "predict_proba")
-    if not (
-        hasattr(source, "fit") and predicts and (isinstance(source, type) or source is spec.type)
-    ):
-        problem = f"is {spec.type!r:.60}, which is not an estimator class with fit and predict."
-        raise SettingError(("type",), problem)
-    return source
-
-
 def _last_step(estimator: Any) -> tuple[str, Any]:
+    from sklearn.pipeline import Pipeline
+
     if isinstance(estimator, Pipeline):
         return f"{estimator.steps[-1][0]}__", estimator.steps[-1][1]
     return "", estimator
-
-
-def fit(fit: Fit) -> Estimator:
-    learner = _fitted(fit, fit.x, fit.target)
-    has_margins_only = hasattr(learner.estimator, "decision_function") and not hasattr(
-        learner.estimator, "predict_proba"
-    )
-    if has_margins_only and not fit.target.task.is_regression:
-        learner.calibration = _calibration(fit)
-    return learner
-
-
-def _fitted(fit: Fit, x: Any, target: Target) -> Estimator:
-    estimator = build(fit.spec, target.task, fit.context)
-    place_columns(estimator, fit.spec, fit.layout)
-    if fit.spec.type == "hist_gradient_boosting":
-        estimator.set_params(**_histogram_settings(fit))
-    prefix = _last_step(estimator)[0]
-    weights = {} if target.weight is None else {f"{prefix}sample_weight": target.weight}
-    estimator.fit(x, target.y, **weights)
-    return Estimator(estimator, target.task)
-
-
-def _histogram_settings(fit: Fit) -> dict[str, Any]:
-    native = [c for c in fit.categorical if len(np.unique(fit.x[:, c])) <= _MOST_NATIVE_LEVELS]
-    target = fit.target
-    # Its own stopping split is stratified and random: it would break groups and time order.
-    splittable = target.groups is None and not fit.context.in_time_order
-    splittable &= target.task.is_regression or bool(np.bincount(target.y).min() > 1)
-    given = fit.params
-    if str(fit.spec.params.get("categorical_features", "from_dtype")) != "from_dtype":
-        native = given.get("categorical_features", [])
-    settings = {"early_stopping": given.get("early_stopping", splittable and "auto")}
-    if given.get("interaction_cst") and _has_names(fit.spec.params["interaction_cst"]):
-        # It moves the categories to the front, and then reads these positions as they stand.
-        order = sorted(range(fit.x.shape[1]), key=lambda place: place not in native)
-        settings["interaction_cst"] = [list(map(order.index, g)) for g in given["interaction_cst"]]
-    return settings | {"categorical_features": native or None}
-
-
-def _has_names(groups: Any) -> bool:
-    listed = groups if isinstance(groups, list | tuple) else ()
-    return any(isinstance(column, str) for group in listed for column in group)
-
-
-def _calibration(fit: Fit) -> Array:
-    """Learnt on a quarter of the training rows, by a copy that was fitted on the rest."""
-    target = fit.target
-    held = target.random_parts(4) == 0
-    if fit.context.in_time_order:
-        held = np.arange(len(target)) >= 0.75 * len(target)
-    held[np.unique(target.y, return_index=True)[1]] = False  # the copy must know every class
-    if not held.any():
-        return np.r_[1.0, np.zeros(target.task.width)]
-    inner = _fitted(fit, fit.x[~held], target.take(~held))
-    return learn_calibration(inner.margins(fit.x[held]), target.take(held))

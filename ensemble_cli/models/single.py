@@ -1,6 +1,6 @@
 """One learner with its encoding, target scale, class order and honest early stopping."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,16 +8,18 @@ import pandas as pd
 
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.combine import narrow, per_class, rescaled
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array, Target, Task
+from ensemble_cli.dataset.frame import Frame, Prepared
 from ensemble_cli.features import FRAME, RAW
 from ensemble_cli.features.encoding import AsFrame, AsNotebookFrame, Encoder, fit_encoder
 from ensemble_cli.features.steps import shown
 from ensemble_cli.features.units import Units
-from ensemble_cli.models import OWN_ESTIMATOR, specs, type_of
-from ensemble_cli.models.base import Context, Fit, Learner, Pace
+from ensemble_cli.models import type_of
+from ensemble_cli.models.base import Context, Learner, Pace, Training
 from ensemble_cli.models.bounds import Bounds, CellBounds
 from ensemble_cli.models.per_column import Layout, without_cyclic_parts
 from ensemble_cli.models.stopping import Stopper
-from ensemble_cli.task import Array, Target, Task
 
 TRANSFORMS: dict[str | None, tuple[Any, Any]] = {
     None: (np.positive, np.positive),
@@ -34,13 +36,14 @@ _BATCH_CELLS = 20_000_000  # one-hot columns can make rows a hundred times wider
 
 @dataclass(frozen=True)
 class Labelled:
-    frame: pd.DataFrame
+    frame: Frame
     target: Target
 
     def take(self, rows: Array) -> "Labelled":
-        return Labelled(self.frame.take(rows).reset_index(drop=True), self.target.take(rows))
+        return Labelled(self.frame.take(rows), self.target.take(rows))
 
 
+@stored("outcomes")
 @dataclass(frozen=True)
 class Outcomes:
     """Maps targets to what the learner sees, and its predictions back."""
@@ -104,22 +107,26 @@ def _units(y: Array, spec: ModelSpec) -> Units:
     kind = type_of(spec.type)
     if kind.scales_target and RAW not in spec.features:
         return Units(y.mean(), y.std() or 1.0)
-    return Units() if kind is OWN_ESTIMATOR else Units.of(y)  # its code may count on the units
+    return Units() if kind.is_own else Units.of(y)  # its code may count on the units
 
 
+@stored("member_units")
 @dataclass(frozen=True)
 class MemberUnits:
     """A meta-learner's inputs are as extreme in size as its target, and are brought along."""
 
-    columns: tuple[str, ...] = ()
-    units: Units = field(default_factory=Units)
+    columns: tuple[str, ...]
+    units: Units
 
-    def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def __call__(self, frame: Frame) -> Frame:
         if self.units == Units():
             return frame
-        return frame.assign(**{n: self.units(frame[n]) for n in self.columns if n in frame})
+        return frame.with_columns(
+            {n: self.units(frame[n]) for n in self.columns if n in frame.columns}
+        )
 
 
+@stored("constant")
 @dataclass
 class Constant(Learner):
     """For rows that leave nothing to learn: one outcome, or no column that varies."""
@@ -130,37 +137,41 @@ class Constant(Learner):
         return np.tile(self.value, (len(x), 1))
 
 
+@stored("single")
 @dataclass
 class Single:
     encoder: Encoder
     learner: Learner
     outcomes: Outcomes
     cell_bounds: CellBounds | None = None
-    members: MemberUnits = MemberUnits()
+    members: MemberUnits | None = None
     slips: CellBounds | None = None
-
-    def encode(self, frame: pd.DataFrame) -> Any:
-        return self.encoder(self.members(self.cell_bounds(frame) if self.cell_bounds else frame))
 
     @property
     def rounds(self) -> int | None:
         return self.learner.rounds
 
-    def predict(self, frame: pd.DataFrame, threads: int) -> Array:
-        values, seen = self._predict(frame, threads), self.outcomes.bounds
+    def encode(self, rows: Prepared) -> Any:
+        for stage in (self.cell_bounds, self.members, self.encoder):
+            rows = rows.through(stage) if stage else rows
+        return rows.value
+
+    def predict(self, rows: Prepared, threads: int) -> Array:
+        values, seen = self._predict(rows, threads), self.outcomes.bounds
         if (
             self.slips
             and seen
             and (out := replace(seen, extrapolation=0).exceeded(values[:, 0])).any()
         ):
-            values[out] = self._predict(self.slips(frame[out]), threads)
+            values[out] = self._predict(Prepared(self.slips(rows.value.take(out))), threads)
         return values
 
-    def _predict(self, frame: pd.DataFrame, threads: int) -> Array:
-        step = _BATCH_CELLS // max(len(self.encoder.names), 1) + 1
-        batches = (frame.iloc[start : start + step] for start in range(0, len(frame), step))
-        made = [self.learner.predict(self.encode(batch), threads) for batch in batches]
-        return self.outcomes.outer(np.concatenate(made))
+    def _predict(self, rows: Prepared, threads: int) -> Array:
+        frame, step = rows.value, _BATCH_CELLS // max(len(self.encoder.names), 1) + 1
+        if len(frame) <= step:
+            return self.outcomes.outer(self.learner.predict(self.encode(rows), threads))
+        batches = (frame.take(slice(start, start + step)) for start in range(0, len(frame), step))
+        return np.concatenate([self._predict(Prepared(batch), threads) for batch in batches])
 
     def details(self, with_coefficients: bool) -> dict[str, Any]:
         names = [shown(name) for name in self.encoder.names]
@@ -180,8 +191,8 @@ class Single:
         return details
 
     def _in_own_units(self, lines: Array) -> Array:
-        lines, units = lines * self.outcomes.spread, self.members.units
-        members = np.flatnonzero(np.isin(self.encoder.names, self.members.columns))
+        lines, inputs = lines * self.outcomes.spread, self.members or MemberUnits((), Units())
+        members, units = np.flatnonzero(np.isin(self.encoder.names, inputs.columns)), inputs.units
         lines[:, members] /= units.spread
         lines[:, -1] += self.outcomes.centre - units.centre * lines[:, members].sum(axis=1)
         return lines
@@ -191,86 +202,99 @@ def fit_single(
     spec: ModelSpec, train: Labelled, held_out: Labelled | None, context: Context
 ) -> tuple[Single, Array | None]:
     """The model, and its predictions for the held-out rows."""
-    model, fit = _untrained(spec, train, context)
-    if _leaves_nothing_to_learn(fit):
-        model.learner = Constant(np.average(fit.target.as_prediction(), 0, fit.target.weights))
+    model, training = _untrained(spec, train, context)
+    if _leaves_nothing_to_learn(training):
+        model.learner = Constant(
+            np.average(training.target.as_prediction(), 0, training.target.weights)
+        )
     elif spec.early_stopping is None or held_out is None:
-        model.learner = type_of(spec.type).load().fit(fit)
+        model.learner = type_of(spec.type).fit(training)
     elif context.in_time_order or not (halves := held_out.target.random_parts(2)).any():
-        model.learner = _stop_inside(fit)
+        model.learner = _stop_inside(training)
     else:
-        x, target = model.encode(held_out.frame), model.outcomes.inner(held_out.target)
-        model.learner, predicted = _stop_on_halves(fit, x, target, halves)
+        x, target = model.encode(Prepared(held_out.frame)), model.outcomes.inner(held_out.target)
+        model.learner, predicted = _stop_on_halves(training, x, target, halves)
         return model, model.outcomes.outer(predicted)
-    return model, model.predict(held_out.frame, context.threads) if held_out else None
+    return model, model.predict(Prepared(held_out.frame), context.threads) if held_out else None
 
 
-def _untrained(spec: ModelSpec, train: Labelled, context: Context) -> tuple[Single, Fit]:
-    target, members, cell_bounds, slips = train.target, MemberUnits(), None, None
-    if target.task.is_regression and specs.extrapolates(spec):
+def _untrained(spec: ModelSpec, train: Labelled, context: Context) -> tuple[Single, Training]:
+    kind = type_of(spec.type)
+    target, members, cell_bounds, slips = train.target, None, None, None
+    if target.task.is_regression and kind.extrapolates(spec):
         cell_bounds = CellBounds(train.frame, _extrapolation(spec))
         if spec.target_transform and spec.extrapolation is None and not context.unscaled:
             slips = CellBounds(train.frame, _SLIP, trends=False)
-    if target.task.is_regression and context.unscaled and type_of(spec.type) is not OWN_ESTIMATOR:
+    if target.task.is_regression and context.unscaled and not kind.is_own:
         members = MemberUnits(context.unscaled, Units.of(target.y))
-    frame, outcomes = members(train.frame), Outcomes.learn(target, spec)
+    frame, outcomes = members(train.frame) if members else train.frame, Outcomes.learn(target, spec)
     encoder = _encoder(spec, frame, context)
     layout, x = Layout(context.columns, encoder.names), encoder(frame)
     if FRAME not in spec.features:
-        x = without_cyclic_parts(x, specs.library_params(spec), layout)
-    fit = Fit(spec, x, encoder.categorical, outcomes.inner(target), context, layout)
-    return Single(encoder, Constant(np.zeros(1)), outcomes, cell_bounds, members, slips), fit
+        x = without_cyclic_parts(x, kind.library_params(spec), layout)
+    training = Training(spec, x, encoder.categorical, outcomes.inner(target), context, layout)
+    return Single(encoder, Constant(np.zeros(1)), outcomes, cell_bounds, members, slips), training
 
 
-def _encoder(spec: ModelSpec, frame: pd.DataFrame, context: Context) -> Encoder:
+def _encoder(spec: ModelSpec, frame: Frame, context: Context) -> Encoder:
     if FRAME in spec.features:
         return AsNotebookFrame(frame, context.dtypes) if context.dtypes else AsFrame(frame)
     return fit_encoder(frame, type_of(spec.type).encoding, RAW in spec.features, context.unscaled)
 
 
-def _leaves_nothing_to_learn(fit: Fit) -> bool:
-    if (fit.target.y == fit.target.y[0]).all():
+def _leaves_nothing_to_learn(training: Training) -> bool:
+    if (training.target.y == training.target.y[0]).all():
         return True
-    return isinstance(fit.x, np.ndarray) and not (_varies(fit.x[:100]) or _varies(fit.x))
+    return isinstance(training.x, np.ndarray) and not (
+        _varies(training.x[:100]) or _varies(training.x)
+    )
 
 
 def _varies(x: Array) -> bool:
     return any(len(pd.unique(column)) > 1 for column in x.T)
 
 
-def _watching(fit: Fit, parts: list[tuple[Array, Target]]) -> tuple[Learner, Stopper]:
-    stopper = Stopper(fit.spec.early_stopping or 0, [target.weights.sum() for _, target in parts])
-    return type_of(fit.spec.type).load().fit(replace(fit, watched=parts, stopper=stopper)), stopper
+def _watching(training: Training, parts: list[tuple[Array, Target]]) -> tuple[Learner, Stopper]:
+    stopper = Stopper(
+        training.spec.early_stopping or 0, [target.weights.sum() for _, target in parts]
+    )
+    return type_of(training.spec.type).fit(
+        replace(training, watched=parts, stopper=stopper)
+    ), stopper
 
 
-def _stop_on_halves(fit: Fit, x: Array, target: Target, halves: Array) -> tuple[Learner, Array]:
+def _stop_on_halves(
+    training: Training, x: Array, target: Target, halves: Array
+) -> tuple[Learner, Array]:
     """Each half of the fold is predicted at the round that the other half prefers."""
     parts = [(x[halves == half], target.take(halves == half)) for half in (0, 1)]
     # A fit on a small sample would spend most of its time on watching a large fold.
-    watched = slice(None, None, len(x) // max(len(fit.x), _WATCHED_ROWS) or 1)
-    learner, stopper = _watching(fit, [(rows[watched], own.take(watched)) for rows, own in parts])
+    watched = slice(None, None, len(x) // max(len(training.x), _WATCHED_ROWS) or 1)
+    learner, stopper = _watching(
+        training, [(rows[watched], own.take(watched)) for rows, own in parts]
+    )
     pieces = []
     for (rows, _), rounds in zip(parts, reversed(stopper.best), strict=True):
         learner.rounds = rounds
-        pieces.append(learner.predict(rows, fit.context.threads))
+        pieces.append(learner.predict(rows, training.context.threads))
     learner.rounds = stopper.best_overall
     return learner, np.concatenate(pieces)[halves.argsort(kind="stable").argsort()]
 
 
-def _stop_inside(fit: Fit) -> Learner:
+def _stop_inside(training: Training) -> Learner:
     """The last training rows choose the round count, for a second fit on all of them."""
-    count, context = len(fit.target), fit.context
+    count, context = len(training.target), training.context
     held = np.arange(count) >= min(count * (1 - _INNER_SHARE), count - 1)
     if not context.in_time_order:
-        held = fit.target.random_parts(round(1 / _INNER_SHARE)) == 0
-    if not fit.target.task.is_regression:
-        held[np.unique(fit.target.y, return_index=True)[1]] = False
+        held = training.target.random_parts(round(1 / _INNER_SHARE)) == 0
+    if not training.target.task.is_regression:
+        held[np.unique(training.target.y, return_index=True)[1]] = False
     if not held.any() or held.all():
-        return type_of(fit.spec.type).load().fit(fit)
+        return type_of(training.spec.type).fit(training)
     context.pace.halve()
-    inner = replace(fit, x=fit.x[~held], target=fit.target.take(~held))
-    rounds = _watching(inner, [(fit.x[held], fit.target.take(held))])[1].best_overall
-    whole = replace(fit, context=replace(context, rounds=rounds, pace=Pace()))
-    learner: Learner = type_of(fit.spec.type).load().fit(whole)
+    inner = replace(training, x=training.x[~held], target=training.target.take(~held))
+    rounds = _watching(inner, [(training.x[held], training.target.take(held))])[1].best_overall
+    whole = replace(training, context=replace(context, rounds=rounds, pace=Pace()))
+    learner: Learner = type_of(training.spec.type).fit(whole)
     learner.rounds = rounds
     return learner

@@ -15,9 +15,9 @@ from ensemble_cli.core.events import Listener
 from ensemble_cli.core.files import DRAFT_NAME, draft_in, file_digest, lock_at, stamp
 from ensemble_cli.dataset.submissions import file_names
 from ensemble_cli.outputs.manifest import MANIFEST, OUTPUT_NAMES, SUBMISSIONS, Manifest
-from ensemble_cli.store.history import RECORD, SUBMISSION, History
+from ensemble_cli.store.history import ARRAYS, RECORD, SUBMISSION, History
 
-_KEPT_IN_HISTORY = (SUBMISSION, "metrics.csv", "resolved.yaml", "ensemble.npz", RECORD)
+_KEPT_IN_HISTORY = (SUBMISSION, "metrics.csv", "resolved.yaml", ARRAYS, RECORD)
 
 
 class OutputFolder:

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from ensemble_cli.core.files import file_digest, is_plain_file, read_json, stamp, write_json
-from ensemble_cli.store import upgrades
-from ensemble_cli.store.history import RECORD
+from ensemble_cli.store import migrations
+from ensemble_cli.store.history import ARRAYS, RECORD, History
 
 MANIFEST = "outputs.json"
 SUBMISSIONS = "submissions"
 OUTPUT_NAMES = (
     *(f"{name}.csv" for name in ("submission", "metrics", "weights", "diversity", "correlations")),
     *(f"meta_{rows}.{kind}" for rows in ("train", "test") for kind in ("csv", "parquet")),
-    *("report.html", "resolved.yaml", "ensemble.npz", RECORD),
+    *("report.html", "resolved.yaml", ARRAYS, RECORD),
 )
 _SUBMISSION = re.compile(SUBMISSIONS + r"/[^/\\:\0]+\.csv")
 
@@ -33,7 +33,9 @@ class Manifest:
         match record:
             case {"files": dict(files), "identities": dict(identities)}:
                 stamps = {name: files[name] for name in files if _is_output(folder, name)}
-                digests = record.get("digests") or upgrades.output_digests(folder, stamps)
+                digests = record.get("digests") or migrations.digests(
+                    folder, stamps, History(folder).holds
+                )
                 return cls(folder, stamps, digests, identities)
         return None
 

@@ -6,17 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from ensemble_cli.core.predictions import Predictions
+from ensemble_cli.core.task import Array, Task
 from ensemble_cli.dataset.dataset import Dataset
 from ensemble_cli.dataset.folds import UNSCORED
-from ensemble_cli.task import Array, Task
 
 _PART_CELLS = 16_000_000
-
-
-def reserved_names(dataset: Dataset) -> list[str]:
-    """The columns before the models'. `fold` keeps its name if the target has it too."""
-    first, target = dataset.train.id_name or "row", dataset.target_name
-    return [first, "fold", f"{target}_" if target in (first, "fold") else target]
 
 
 def tables(dataset: Dataset, members: list[Predictions]) -> dict[str, Iterator[pa.Table]]:
@@ -28,7 +22,7 @@ def _train(dataset: Dataset, members: list[Predictions]) -> Iterator[pa.Table]:
     target, count = dataset.workload.target, len(dataset.train.ids)
     folds, y = dataset.workload.folds.labels[0, :count], target.y[:count]
     truth = _as_written(y) if target.task.is_regression else pa.array(target.task.classes).take(y)
-    leading = pa.table([dataset.train.ids, folds, truth], names=reserved_names(dataset))
+    leading = pa.table([dataset.train.ids, folds, truth], names=dataset.leading_names)
     values = {member.name: member.oof for member in members}
     return _parts(leading, values, target.task, folds != UNSCORED)
 

@@ -6,15 +6,15 @@ adapt:
   - when: {columns: [500, null], type: [lightgbm]}
     model: {params: {bin_construct_sample_cnt: 1500}}
   # How the metric steers them.
-  - when: {metric: [rmsle]}
+  - when: {loss: [squared_log]}
     model: {target_transform: log1p}
-  - when: {metric: [mae], type: [lightgbm]}
+  - when: {loss: [absolute], type: [lightgbm]}
     model: {params: {objective: l1}}
-  - when: {metric: [mae], type: [xgboost]}
+  - when: {loss: [absolute], type: [xgboost]}
     model: {params: {objective: "reg:absoluteerror"}}
-  - when: {metric: [mae], type: [catboost]}
+  - when: {loss: [absolute], type: [catboost]}
     model: {params: {loss_function: MAE}}
-  - when: {metric: [mae], type: [neural_net]}
+  - when: {loss: [absolute], type: [neural_net]}
     model: {params: {loss: absolute}}
-  - when: {metric: [mae], type: [random_forest, extra_trees]}
+  - when: {loss: [absolute], type: [random_forest, extra_trees]}
     model: {rule: median}

@@ -70,7 +70,7 @@ lgbm_crosses:
 # Fits a mean whose noise grows with it, without the bias of a fit on the log scale.
 lgbm_tweedie:
   portfolio: fast
-  when: {positive_skew: [1, 1], metric: [rmse, r2]}
+  when: {positive_skew: [1, 1], loss: [squared]}
   model:
     type: lightgbm
     features: &compared [aggregates, arithmetic]

@@ -1,12 +1,23 @@
 """The rule registry. Rules are listed from the simplest to the most flexible."""
 
+from typing import Any
+
+from ensemble_cli.core.task import ALL_TASKS, CLASSIFICATION, Task
 from ensemble_cli.rules import averaging, linear, voting
 from ensemble_cli.rules.base import Rule
 from ensemble_cli.rules.hill_climb import learn_hill_climb
-from ensemble_cli.task import ALL_TASKS, CLASSIFICATION
 
 _WEIGHTS = frozenset({"weights"})
 _BY_ERRORS, _BY_LOSSES = voting.weights_from_error_rates, averaging.weights_from_losses
+
+
+def _also_weighted(task: Task, members: int) -> dict[str, dict[str, Any]]:
+    return {"{}": {}, "weighted_{}": {"weights": "validation"}}
+
+
+def _also_smooth(task: Task, members: int) -> dict[str, dict[str, Any]]:
+    return {"{}": {}} | ({"smooth_{}": {"smooth": True}} if task.kind == "multiclass" else {})
+
 
 RULES: dict[str, Rule] = {
     "mean": Rule(
@@ -17,6 +28,11 @@ RULES: dict[str, Rule] = {
         _WEIGHTS,
         validation_weights=_BY_LOSSES,
         takes_scores=True,
+        defaults=_also_weighted,
+        priority=3,
+        hedged=True,
+        sparse=True,
+        by_column=True,
     ),
     "median": Rule(
         "The middle value",
@@ -34,6 +50,7 @@ RULES: dict[str, Rule] = {
         "average",
         _WEIGHTS,
         validation_weights=_BY_LOSSES,
+        needs_positive=True,
     ),
     "rank_mean": Rule(
         "The average rank; gives scores",
@@ -44,6 +61,7 @@ RULES: dict[str, Rule] = {
         validation_weights=_BY_LOSSES,
         takes_scores=True,
         fixed=averaging.rank_curves,
+        batch_cells=50_000_000,  # ranking is quick only for many rows at once
     ),
     "majority": Rule(
         "The class with most votes",
@@ -52,6 +70,7 @@ RULES: dict[str, Rule] = {
         "label",
         _WEIGHTS,
         validation_weights=_BY_ERRORS,
+        defaults=_also_weighted,
     ),
     "borda": Rule(
         "The class ranked highest overall",
@@ -60,6 +79,7 @@ RULES: dict[str, Rule] = {
         "label",
         _WEIGHTS,
         validation_weights=_BY_ERRORS,
+        defaults=lambda task, _: {"{}": {}} if task.kind == "multiclass" else {},
     ),
     "and": Rule("Positive if all vote so", voting.all_agree, ("binary",), "label"),
     "or": Rule("Positive if any votes so", voting.any_agrees, ("binary",), "label"),
@@ -70,6 +90,7 @@ RULES: dict[str, Rule] = {
         "label",
         _WEIGHTS | {"k"},
         validation_weights=_BY_ERRORS,
+        defaults=lambda _, members: {"{}": {"k": members // 2 + 1}},
     ),
     "linear": Rule(
         "Least-squares weights",
@@ -78,6 +99,9 @@ RULES: dict[str, Rule] = {
         "fitted",
         frozenset({"nonnegative", "alpha"}),
         linear.learn_linear,
+        priority=2,
+        hedged=True,
+        sparse=True,
     ),
     "log_pool": Rule(
         "Weighted log-probabilities",
@@ -86,6 +110,9 @@ RULES: dict[str, Rule] = {
         "fitted",
         frozenset({"nonnegative", "smooth"}),
         linear.learn_log_pool,
+        defaults=_also_smooth,
+        priority=1,
+        sparse=True,
     ),
     "hill_climb": Rule(
         "Greedy selection on the run's metric",
@@ -95,6 +122,10 @@ RULES: dict[str, Rule] = {
         frozenset({"steps"}),
         learn_hill_climb,
         takes_scores=True,
+        priority=0,
+        hedged=True,
+        sparse=True,
+        calls_metric=True,
     ),
     "stacking": Rule(
         "Any model, trained on the members' predictions",
@@ -103,5 +134,7 @@ RULES: dict[str, Rule] = {
         "fitted",
         frozenset({"meta", "inputs", "passthrough"}),
         takes_scores=True,
+        priority=4,
+        hedged=True,
     ),
 }

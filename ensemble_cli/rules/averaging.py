@@ -4,9 +4,9 @@ import numpy as np
 
 from ensemble_cli.core import combine
 from ensemble_cli.core.parallel import in_threads
+from ensemble_cli.core.task import Array
 from ensemble_cli.metrics import METRICS, Judged
 from ensemble_cli.rules.base import Stacked, State, TrainingRows
-from ensemble_cli.task import Array
 
 _MOST_KNOTS = 30_000
 

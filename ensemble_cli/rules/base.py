@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from ensemble_cli.config.schema import EnsembleSpec
 from ensemble_cli.core.combine import decide
+from ensemble_cli.core.task import Array, Target, Task, TaskKind
 from ensemble_cli.metrics import Metric
-from ensemble_cli.task import Array, Target, TaskKind
 
 # A fitted rule is plain arrays, with `weights` (one for each member) always among them.
 State = dict[str, Array]
@@ -68,6 +68,10 @@ class TrainingRows:
         return replace(self, rows=self.rows[some], target=self.target.take(some))
 
 
+def _once(task: Task, members: int) -> dict[str, dict[str, Any]]:
+    return {"{}": {}}
+
+
 @dataclass(frozen=True)
 class Rule:
     about: str
@@ -80,6 +84,15 @@ class Rule:
     validation_weights: Callable[[TrainingRows], Array] | None = None
     takes_scores: bool = False
     fixed: Callable[[list[Array]], State] = field(default=lambda members: {})
+    # Its default ensembles: settings by name, where `{}` stands for the rule's own.
+    defaults: Callable[[Task, int], dict[str, dict[str, Any]]] = _once
+    priority: int = 9  # where time is short, lower ones are built first
+    hedged: bool = False  # one of those that are averaged under time folds
+    sparse: bool = False  # a member with no weight plays no part, and need not be loaded
+    needs_positive: bool = False
+    calls_metric: bool = False  # on blends of its members as they are
+    by_column: bool = False  # each column of the result depends on that column alone
+    batch_cells: int = 1_000_000
 
     def learns(self, spec: EnsembleSpec) -> bool:
         return self.learn is not None or self.apply is None or spec.weights == "validation"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ensemble_cli.core.compiling import compiled
-from ensemble_cli.task import Array
+from ensemble_cli.core.task import Array
 
 # A bin is the top bits of a float32's distance to 0 or to 1, whichever is nearer. So bins are
 # finest at both ends, where the probabilities of rare classes crowd: 256 for each halving.

@@ -10,9 +10,9 @@ from itertools import product
 import numpy as np
 
 from ensemble_cli.core import combine
+from ensemble_cli.core.task import Array, Target
 from ensemble_cli.metrics import Judged, Metric
 from ensemble_cli.rules.base import State
-from ensemble_cli.task import Array, Target
 
 _CANDIDATES = 200
 _MOST_CELLS = 200_000
@@ -35,7 +35,7 @@ def tune(values: Array, target: Target, metric: Metric, are_scores: bool = False
     else:
         rows = slice(None, None, values.size // _MOST_CELLS + 1)
         cuts = _best_multiclass(values[rows], target.take(rows), metric)
-    if metric.name != "accuracy" or are_scores:
+    if metric.loss != "errors" or are_scores:
         return cuts
     # The most probable class is already the most accurate guess, unless it is shown not to be.
     return cuts if _clearly_better(decide(values, cuts), values, target) else {}
@@ -70,7 +70,7 @@ def _best_multiclass(values: Array, target: Target, metric: Metric) -> State:
 
     sizes = np.bincount(target.y, target.weights, width) + target.weights.mean()
     best = max(({"factors": sizes**-power} for power in (0, 0.25, 0.5, 0.75, 1)), key=score)
-    if metric.name == "quadratic_kappa":
+    if metric.ordinal:
         start = {"edges": np.arange(width - 1) + 0.5}
         steps = (0.2, -0.2, 0.2, -0.2, 0.1, -0.1, 0.05, -0.05, 0.02, -0.02)
         return max(best, _nudged(start, "edges", steps, np.add, score), key=score)

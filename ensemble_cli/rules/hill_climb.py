@@ -4,16 +4,19 @@ A climber scores "the blend so far plus this candidate", greater being better. T
 have a fast one; any other metric is called as it is.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
-from ensemble_cli.metrics import Judged, Metric
+from ensemble_cli.core.task import Array
+from ensemble_cli.metrics import Judged
 from ensemble_cli.metrics.definitions import true_class_share
 from ensemble_cli.rules import cuts
 from ensemble_cli.rules.base import State, TrainingRows
+from ensemble_cli.rules.binned_auc import binned_aucs
 from ensemble_cli.rules.linear import gram
-from ensemble_cli.task import Array
 
 _SHORTLIST = 8
 _STEPS_PER_FULL_SCAN = 12
@@ -29,16 +32,38 @@ class Climber(Protocol):
 
 
 def learn_hill_climb(training: TrainingRows) -> State:
+    return _climb(training, lambda candidates, picks: candidates)[1]
+
+
+def learn_within(costs: Array, allowed: float, training: TrainingRows) -> State:
+    """The members that it picks cost no more than is allowed."""
+
+    def affordable(most: float, _: Array, picks: list[int]) -> Array:
+        left = min(allowed - costs[list(set(picks))].sum(), most)
+        return np.union1d(np.flatnonzero(costs <= left), picks).astype(int)
+
+    # One dear member may crowd out several cheap ones that are better together.
+    caps = {costs[costs <= max(allowed / share, costs.min())].max() for share in (1, 2, 4)}
+    climbs = (_climb(training, partial(affordable, most)) for most in sorted(caps))
+    return max(climbs, key=lambda climb: climb[0])[1]
+
+
+def _climb(
+    training: TrainingRows, narrowed: Callable[[Array, list[int]], Array]
+) -> tuple[float, State]:
+    """Also gives the score that it reached."""
     climber, members = _climber(training), np.arange(len(training.members))
     # Among many members, most steps try only the front runners: those of the last full scan, and
     # those that would now cut the squared error most, which costs next to nothing to know.
     many = len(members) > 3 * _SHORTLIST and not isinstance(climber, _Squares)
     guide = _Squares(training.sampled(_GUIDE_CELLS)) if many else None
-    runners, picks, path = members, [], []
+    picks: list[int] = []
+    runners, path = members, []
     for size in range(1, training.spec.steps + 1):
         candidates = members
         if guide and size > 1 and size % _STEPS_PER_FULL_SCAN != 2:
             candidates = np.union1d(runners, _front(guide.scores(members, size)))
+        candidates = narrowed(candidates, picks)
         scores = np.nan_to_num(climber.scores(candidates, size), nan=-np.inf)
         runners = _front(scores) if candidates is members else runners
         picks.append(candidates[scores.argmax()])
@@ -46,29 +71,23 @@ def learn_hill_climb(training: TrainingRows) -> State:
         for follower in filter(None, (climber, guide)):
             follower.add(picks[-1])
     best = np.array(picks[: int(np.argmax(path)) + 1])
-    return {"weights": np.bincount(best, minlength=len(members)) / len(best), "picks": best}
+    return max(path), {
+        "weights": np.bincount(best, minlength=len(members)) / len(best),
+        "picks": best,
+    }
 
 
 def _front(scores: Array) -> Array:
     return np.argsort(-scores, kind="stable")[:_SHORTLIST]
 
 
-def warm_up(metric: Metric) -> None:
-    """Compiles the AUC search, or loads it from numba's cache."""
-    if metric.name == "auc":
-        from ensemble_cli.rules.binned_auc import binned_aucs
-
-        rows = np.ones(2, dtype=np.float32)
-        binned_aucs(rows[None], np.arange(1), rows, 2, np.arange(2, dtype=np.int32), rows)
-
-
 def _climber(training: TrainingRows) -> Climber:
-    name = training.metric.name
-    if name in ("rmse", "r2", "brier"):
+    loss = training.metric.loss
+    if loss == "squared":
         return _Squares(training)
-    if name == "logloss":
+    if loss == "log":
         return _LogLoss(training)
-    if name == "auc" and training.target.task.kind == "binary":
+    if loss == "pairs" and training.target.task.kind == "binary":
         return _BinnedAuc(training)
     return _AnyMetric(training)
 
@@ -129,8 +148,6 @@ class _BinnedAuc(_Summed):
         self.positive, self.weights = target.y.astype(np.int32), target.weights.astype(np.float32)
 
     def scores(self, candidates: Array, size: int) -> Array:
-        from ensemble_cli.rules.binned_auc import binned_aucs
-
         return binned_aucs(self.values, candidates, self.total, size, self.positive, self.weights)
 
 

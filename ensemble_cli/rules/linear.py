@@ -4,9 +4,9 @@ import numpy as np
 
 from ensemble_cli.core import combine
 from ensemble_cli.core.calibration import log_loss_and_gradient, minimise
+from ensemble_cli.core.task import Array
 from ensemble_cli.features.units import Units
 from ensemble_cli.rules.base import Stacked, State, TrainingRows
-from ensemble_cli.task import Array
 
 _BLOCK_CELLS = 1_000_000
 _FLOOR = 1e-6

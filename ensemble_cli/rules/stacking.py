@@ -1,10 +1,13 @@
 """The table that a meta-learner sees."""
 
+from typing import Any
+
 import pandas as pd
 
 from ensemble_cli.config.schema import EnsembleSpec, ModelSpec
 from ensemble_cli.core import combine
-from ensemble_cli.task import Array, Task
+from ensemble_cli.core.task import Array, Task
+from ensemble_cli.models import type_of
 
 
 def meta_spec(spec: EnsembleSpec, task: Task, columns: list[str]) -> ModelSpec:
@@ -18,9 +21,7 @@ def meta_spec(spec: EnsembleSpec, task: Task, columns: list[str]) -> ModelSpec:
 
 def is_flexible(spec: EnsembleSpec) -> bool:
     """Whether it can do more than weigh its members."""
-    is_linear = not spec.meta or (
-        spec.meta.type in ("ridge", "logistic") and not spec.meta.features
-    )
+    is_linear = not spec.meta or (type_of(spec.meta.type).is_linear and not spec.meta.features)
     return bool(spec.passthrough) or not is_linear
 
 
@@ -33,17 +34,17 @@ def passed_columns(spec: EnsembleSpec, columns: list[str]) -> list[str]:
 
 
 def meta_columns(
-    spec: EnsembleSpec, task: Task, members: dict[str, tuple[Array, float]]
+    inputs: list[Any], task: Task, members: dict[str, tuple[Array, float]]
 ) -> dict[str, Array]:
     """`members` holds each one's predictions and voting threshold."""
     columns: dict[str, Array] = {}
-    for kind in dict.fromkeys(spec.inputs):
+    for kind in dict.fromkeys(inputs):
         for name, (values, threshold) in members.items():
             if kind == "logits":
                 values = combine.logits(values)
             elif kind == "labels":
                 values = combine.certain(combine.decide(values, threshold), task.width)
-            stem = name if kind == spec.inputs[0] else f"{name}__{kind}"
+            stem = name if kind == inputs[0] else f"{name}__{kind}"
             columns |= dict(zip(task.columns_of(stem), values.T, strict=True))
     return columns
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ensemble_cli.core import combine
+from ensemble_cli.core.task import Array
 from ensemble_cli.rules.base import Stacked, State, TrainingRows
-from ensemble_cli.task import Array
 
 
 def all_agree(members: Stacked, state: State) -> Array:

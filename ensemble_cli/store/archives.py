@@ -1,17 +1,22 @@
-"""A fitted model as a zip: boosters in their native formats, and a pickle of the rest."""
+"""A fitted model as a zip: boosters in their native formats, the arrays, and `model.json`."""
 
 import errno
 import io
-import pickle
+import json
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
+from ensemble_cli.core.compiling import Late
+from ensemble_cli.core.errors import EnsembleError
+from ensemble_cli.core.tags import NativeFile
+from ensemble_cli.store import FORMAT, check_format, plain
 
-_PICKLE = "model.pkl.zst"
+pa = Late("pyarrow")  # `history` and a bad config need none of it
+_INDEX = "model.json"
+REFUSALS = plain.UntrustedError, plain.OtherPythonError, ImportError, AttributeError
 
 
 class DamagedModelError(Exception):
@@ -19,70 +24,68 @@ class DamagedModelError(Exception):
 
 
 @contextmanager
-def noticing_damage() -> Iterator[None]:
+def noticing_damage(*others: type[Exception]) -> Iterator[None]:
     """Damage can surface as almost any error, but a failing machine says nothing of the file."""
     try:
         yield
+    except (MemoryError, EnsembleError) + others:  # noqa: RUF005
+        raise
     except Exception as error:
-        # A damaged offset makes an invalid seek.
-        is_disk = isinstance(error, OSError) and error.errno != errno.EINVAL
-        if is_disk or isinstance(error, MemoryError):
+        if isinstance(error, OSError) and error.errno != errno.EINVAL:  # a seek to a damaged offset
             raise
         raise DamagedModelError(str(error)) from None
 
 
-def _check_contents(archive: zipfile.ZipFile) -> None:
-    """No checksum covers the list of files."""
-    methods = {file.compress_type for file in archive.filelist}
-    numbers = [name.partition(".")[0] for name in archive.namelist()[:-1]]
-    if (
-        archive.namelist()[-1] != _PICKLE
-        or numbers != [str(place) for place in range(len(numbers))]
-        or methods - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
-    ):
-        raise ValueError("its list of files is damaged")
-
-
-def verify(path: Path) -> None:
+def read_files(file: Path | bytes) -> dict[str, bytes]:
     """Checks every byte against the zip's checksums, and runs nothing."""
-    with noticing_damage(), zipfile.ZipFile(path) as archive:
-        _check_contents(archive)
-        if (name := archive.testzip()) is not None:
-            raise ValueError(f"{name} has a wrong checksum")
+    source = io.BytesIO(file) if isinstance(file, bytes) else file
+    with noticing_damage(), zipfile.ZipFile(source) as archive:
+        # No checksum covers the list of files.
+        *numbered, last = (name.partition(".")[0] for name in archive.namelist())
+        methods = {file.compress_type for file in archive.filelist}
+        if (
+            last != "model"
+            or numbered != [str(place) for place in range(len(numbered))]
+            or methods - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
+        ):
+            raise ValueError("its list of files is damaged")
+        return {name: archive.read(name) for name in archive.namelist()}
 
 
-def pack(model: object, native: Any) -> bytes:
-    """Instances of `native`, with a `suffix` and `content`, become files of their own."""
-    import pyarrow as pa  # late, since `history` and a bad config need none of it
-
-    buffer, pickled = io.BytesIO(), pa.BufferOutputStream()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-
-        class Packer(cloudpickle.Pickler):
-            def persistent_id(self, item: Any) -> str | None:
-                if not isinstance(item, native):
-                    return None
-                name = f"{len(archive.filelist)}.{item.suffix}"
-                archive.writestr(name, item.content)
-                return name
-
-        with pa.CompressedOutputStream(pickled, "zstd") as stream:
-            Packer(stream, protocol=4).dump(model)
-        archive.writestr(_PICKLE, pickled.getvalue().to_pybytes(), zipfile.ZIP_STORED)
-    return buffer.getvalue()
+def pack(model: object) -> bytes:
+    arrays, packed = pa.BufferOutputStream(), io.BytesIO()
+    with pa.CompressedOutputStream(arrays, "zstd") as stream:
+        writer = plain.Writer(stream)
+        index = {"format": FORMAT, "root": writer.document(model), "documents": writer.documents}
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for place, file in enumerate(writer.files):
+            archive.writestr(f"{place}.{file.suffix}", file.content)
+        name = f"{len(writer.files)}.arrays.zst"
+        archive.writestr(name, memoryview(arrays.getvalue()).cast("B"), zipfile.ZIP_STORED)
+        archive.writestr(_INDEX, json.dumps(index, separators=(",", ":")))
+    return packed.getvalue()
 
 
-def unpack(content: bytes, native: type) -> Any:
-    """This runs code from the archive, so only predicting does it."""
-    import pyarrow as pa
+def holds_code(packed: bytes) -> bool:
+    return any(name.endswith(".pickle") for name in zipfile.ZipFile(io.BytesIO(packed)).namelist())
 
-    with noticing_damage(), zipfile.ZipFile(io.BytesIO(content)) as archive:
-        _check_contents(archive)
-        files = {name: archive.read(name) for name in archive.namelist()}
-    pickled = pa.input_stream(pa.py_buffer(files[_PICKLE]), compression="zstd").read()
 
-    class Unpacker(pickle.Unpickler):
-        def persistent_load(self, name: str) -> object:
-            return native(name.partition(".")[2], files[name])
+def unpack(
+    files: dict[str, bytes], trusted: bool, where: object = "", shared: dict[str, Any] | None = None
+) -> Any:
+    """Code is run only if it is `trusted`. Calls with one `shared` load equal parts once."""
+    import ensemble_cli.models.model  # noqa: F401  (it defines the tags)
 
-    return Unpacker(io.BytesIO(pickled)).load()
+    with noticing_damage(*REFUSALS):
+        index = json.loads(files[_INDEX])
+        check_format(index["format"], where)
+        *natives, arrays, _ = (NativeFile(n.partition(".")[2], files[n]) for n in files)
+        loaded = {} if shared is None else shared
+        content = bytearray(decompressed(arrays.content))
+        return plain.Reader(index["documents"], content, natives, trusted, loaded).document(
+            index["root"]
+        )
+
+
+def decompressed(content: bytes) -> Any:
+    return pa.input_stream(pa.py_buffer(content), compression="zstd").read_buffer()

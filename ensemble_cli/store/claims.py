@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ensemble_cli.core.files import read_json, relative, write_json
+from ensemble_cli.store import migrations
 from ensemble_cli.store.history import History, identity_of, keys_of
 
 
@@ -39,11 +40,13 @@ def add_claim(store: Path, output: Path, record: dict[str, Any], from_dict: bool
 
 def read_claims(store: Path) -> list[Claim]:
     claims = []
-    for file in sorted([*store.glob("claims/*.json"), *store.glob("outputs/*.json")]):
-        match record := read_json(file):
-            case {"output": [str(near), str(far)], "keys": list(keys)}:
-                places = [(store / near).resolve(), Path(far)]
-                claims.append(Claim(file, places, set(keys), bool(record.get("from_dict"))))
-            case [str(near), str(far)]:
-                claims.append(Claim(file, [(store / near).resolve(), Path(far)], None))
+    records = {file: read_json(file) for file in store.glob("claims/*.json")}
+    for file, record in sorted((records | migrations.claims(store)).items()):
+        match record:
+            case {"output": [str(near), str(far)], "keys": list() | None as keys}:
+                places, own = (
+                    [(store / near).resolve(), Path(far)],
+                    None if keys is None else set(keys),
+                )
+                claims.append(Claim(file, places, own, bool(record.get("from_dict"))))
     return claims

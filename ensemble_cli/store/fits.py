@@ -26,8 +26,8 @@ from ensemble_cli.core.files import (
     read_json,
     write_json,
 )
+from ensemble_cli.core.task import Array
 from ensemble_cli.store import FORMAT, archives, check_format
-from ensemble_cli.task import Array
 
 _KEY = re.compile(r"[0-9a-f]{32}(-r\d+)?")
 _FIT_FILE = re.compile(rf"(?P<key>{_KEY.pattern})((\.[0-9a-f]{{32}})?\.npz|\.model\.zip)")
@@ -42,7 +42,7 @@ def cut_key(key: str, rounds: int | None) -> str:
 
 
 @dataclass(frozen=True)
-class Entry:
+class StoredArray:
     values: Array
     about: dict[str, Any]
 
@@ -60,20 +60,20 @@ class Store:
             raise InputError(f"{self.root} has a record with the invalid key {key!r:.50}.")
         return self.root / "fits" / key[:2] / f"{key}{suffix}"
 
-    def entry(self, key: str) -> Entry | None:
+    def entry(self, key: str) -> StoredArray | None:
         return self._read(key, ".npz")
 
     def test_values(self, key: str, test: str) -> Array | None:
         entry = self._read(key, f".{test}.npz")
         return entry.values if entry else None
 
-    def _read(self, key: str, suffix: str) -> Entry | None:
+    def _read(self, key: str, suffix: str) -> StoredArray | None:
         path = self._path(key, suffix)
         if not path.is_file():
             return None
         with suppress(archives.DamagedModelError), archives.noticing_damage():
             with path.open("rb") as stream, np.load(stream, allow_pickle=False) as file:
-                entry = Entry(file["values"], json.loads(file["about"].tobytes()))
+                entry = StoredArray(file["values"], json.loads(file["about"].tobytes()))
             if entry.about["file"] == path.name:
                 return entry
         self.damaged.add(key)
@@ -107,7 +107,7 @@ class Store:
             return False
         if (times := _times(path)) not in (self._verified.get(key), self._newly_verified.get(key)):
             try:
-                archives.verify(path)
+                archives.read_files(path)
             except archives.DamagedModelError:
                 self.damaged.add(key)
                 return False
@@ -152,11 +152,15 @@ class Store:
                 hint = "Put a real folder there; `store:` in the config moves a whole store."
                 raise InputError(f"{path} is a link, and blend writes through none. {hint}")
 
+    def mark_format(self) -> None:
+        """Before anything of this format is written, so that an older release keeps away."""
+        if read_json(self.root / "store.json") != {"format": FORMAT}:
+            write_json(self.root / "store.json", {"format": FORMAT})
+
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Keeps `clean` away, and at the end notes which models were found whole."""
-        if read_json(self.root / "store.json") is None:
-            write_json(self.root / "store.json", {"format": FORMAT})
+        self.mark_format()
         path = self.root / "running" / f"{uuid.uuid4().hex}.lock"
         lock = FileLock(path)
         with lock_at(self.root / _GATE):

@@ -11,11 +11,12 @@ from typing import Any
 
 from ensemble_cli.core.errors import InputError
 from ensemble_cli.core.files import digest, draft_in, file_digest, read_json, write_json
-from ensemble_cli.store import check_format
-from ensemble_cli.store.members import Member
+from ensemble_cli.store import check_format, migrations
+from ensemble_cli.store.models import StoredModel
 
 RECORD = "run.json"
 SUBMISSION = "submission.csv"
+ARRAYS = "ensemble.npz"
 
 
 def read_record(folder: Path) -> dict[str, Any] | None:
@@ -23,7 +24,11 @@ def read_record(folder: Path) -> dict[str, Any] | None:
     if not isinstance(record, dict):
         return None
     check_format(record.get("format"), folder)
-    return record if {"format", "members", "data", "config"} <= record.keys() else None
+    return (
+        migrations.record(record)
+        if {"format", "members", "data", "config"} <= record.keys()
+        else None
+    )
 
 
 def keys_of(record: dict[str, Any]) -> set[str]:
@@ -48,9 +53,19 @@ class Run:
     record: dict[str, Any]
 
     @cached_property
-    def members(self) -> dict[str, Member]:
-        """The models that have fits in the store, by name."""
-        return {record["name"]: Member.from_json(record) for record in self.record["members"]}
+    def models(self) -> dict[str, StoredModel]:
+        """Those that have fits in the store, by name."""
+        return {record["name"]: StoredModel.from_json(record) for record in self.record["members"]}
+
+    @property
+    def meta_learners(self) -> dict[str, StoredModel]:
+        stacks = (about for about in self.record["ensembles"] if about["meta"])
+        return {about["name"]: StoredModel.from_json(about["meta"]) for about in stacks}
+
+    def kind(self, from_dict: bool) -> tuple[str, frozenset[str]]:
+        """What `predict` tells runs of one folder apart by: the target, and a dict's models."""
+        config = self.record["config"]
+        return config["data"]["target"], frozenset(config.get("models", ()) if from_dict else ())
 
     @property
     def keys(self) -> set[str]:

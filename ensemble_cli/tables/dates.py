@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ensemble_cli.core.errors import InputError
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array
 from ensemble_cli.tables.date_spellings import Days, take_apart
 from ensemble_cli.tables.levels import as_number
 from ensemble_cli.tables.number_spellings import MISSING, is_missing
 from ensemble_cli.tables.table import Table, distinct, mask, matches
-from ensemble_cli.task import Array
 
 _COMPACT = re.compile(r"(19|20|99)\d{6}(\d\d){0,3}(\.0)?")
 _NO_END = r"\+?inf(inity)?|open|present|current|ongoing|now"
@@ -24,6 +25,7 @@ _FAR = np.array(["0100", "2250"], dtype="datetime64[us]")
 _YEAR = np.timedelta64(365, "D")
 
 
+@stored("date_style")
 @dataclass(frozen=True)
 class DateStyle:
     day_first: bool | None = None

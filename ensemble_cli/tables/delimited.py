@@ -16,11 +16,11 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from ensemble_cli.core.errors import InputError, counted
+from ensemble_cli.core.task import Array
 from ensemble_cli.tables import arff
 from ensemble_cli.tables.layout import Layout, find_layout, is_remark, split_rows
 from ensemble_cli.tables.remarks import is_note
 from ensemble_cli.tables.table import FileOptions, Table, checked_names, mask, matches
-from ensemble_cli.task import Array
 
 _HEAD_BYTES = 4 << 20
 _BLOCK_BYTES = 16 << 20

@@ -10,7 +10,3 @@ _NUMBER = re.compile(r"[-+]\d*\.?\d+")
 def defused(cell: object) -> object:
     risky = isinstance(cell, str) and _FORMULA.fullmatch(cell) and not _NUMBER.fullmatch(cell)
     return f"'{cell}" if risky else cell
-
-
-def restored(cell: str) -> str:
-    return cell[1:] if defused(cell[1:]) == cell else cell

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ensemble_cli.core.errors import InputError, counted, some
+from ensemble_cli.core.task import Array
 from ensemble_cli.tables.table import Table, amounts, extracted, mask
-from ensemble_cli.task import Array
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?id|index|row(.?(id|number|no))?|unnamed: 0)|.*[a-z](Id|ID)")
 

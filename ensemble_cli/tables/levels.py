@@ -4,13 +4,14 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ensemble_cli.core.task import Array
 from ensemble_cli.tables.table import distinct
-from ensemble_cli.task import Array
 
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 # Three zeros may be thousands, and `E11.0` is not the code `E11`.
@@ -115,28 +116,36 @@ def _grouped(forms: Iterable[str], key: Callable[[str], str]) -> dict[str, list[
     return alike
 
 
-def positions(labels: list[str], known: Sequence[str]) -> Array:
+def positions(labels: Sequence[str], known: Sequence[str]) -> Array:
     """Each label's index in `known`, also if it is plainly a respelling of one, or else -1."""
-    place = {label: index for index, label in enumerate(known)}
-    if not place.keys() >= set(labels):
-        place |= _respellings(set(labels) - place.keys(), known)
-    return np.array([place.get(label, -1) for label in labels], dtype=np.intp)
+    return Known(known).positions(labels)
 
 
-def _respellings(labels: set[str], known: Sequence[str]) -> dict[str, int]:
-    place = {label: index for index, label in enumerate(known)}
-    alike = _grouped(known, meaning if len(known) <= 100 * _FEW_LEVELS else str.casefold)
-    # Spreadsheets and pandas drop a code's leading zeros.
-    padded = _grouped(filter(str.isdecimal, known), lambda code: code.lstrip("0") or "0")
-    case_matters = any(len(same) > 1 and _are_codes(same) for same in alike.values())
+class Known:
+    """Labels among which others are looked up."""
 
-    def find(label: str) -> int:
+    def __init__(self, labels: Sequence[str]) -> None:
+        self.labels, self.place = labels, {label: index for index, label in enumerate(labels)}
+
+    def positions(self, labels: Sequence[str]) -> Array:
+        found = [self.place[x] if x in self.place else self._respelt(x) for x in labels]
+        return np.array(found, dtype=np.intp)
+
+    @cached_property
+    def _spellings(self) -> tuple[dict[str, list[str]], dict[str, list[str]], bool]:
+        known = self.labels
+        alike = _grouped(known, meaning if len(known) <= 100 * _FEW_LEVELS else str.casefold)
+        # Spreadsheets and pandas drop a code's leading zeros.
+        padded = _grouped(filter(str.isdecimal, known), lambda code: code.lstrip("0") or "0")
+        return alike, padded, any(len(same) > 1 and _are_codes(same) for same in alike.values())
+
+    def _respelt(self, label: str) -> int:
+        alike, padded, case_matters = self._spellings
         same = alike.get(meaning(label), [])
         if not same and len(codes := padded.get(_written(label), [])) == 1:
-            return place[codes[0]]
+            return self.place[codes[0]]
         for key in (_letters, _written):
             if found := [other for other in same if key(other) == key(label)]:
-                return place[found[0]]
-        return place[same[0]] if len(same) == 1 and (_is_word(label) or not case_matters) else -1
-
-    return {label: find(label) for label in labels}
+                return self.place[found[0]]
+        is_clear = len(same) == 1 and (_is_word(label) or not case_matters)
+        return self.place[same[0]] if is_clear else -1

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ensemble_cli.core.task import Array
 from ensemble_cli.tables.table import distinct, extracted, mask, matches
-from ensemble_cli.task import Array
 
 _MISSING_WORDS = (
     "na n/a n.a. nan none null nil nat missing <na> #n/a #na #value! #div/0! #null! \\n"

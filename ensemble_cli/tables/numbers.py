@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ensemble_cli.core.errors import InputError
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array
 from ensemble_cli.tables import spans
 from ensemble_cli.tables.number_spellings import (
     as_flags,
@@ -20,13 +22,13 @@ from ensemble_cli.tables.number_spellings import (
     without_unit,
 )
 from ensemble_cli.tables.table import Table, distinct, mask, matches
-from ensemble_cli.task import Array
 
 _LARGEST_SHARE = 5
 _POINT, _COMMA = 1, -1
 _MARKS = {".": _POINT, ",": _COMMA, None: 0}
 
 
+@stored("number_style")
 @dataclass(frozen=True)
 class NumberStyle:
     """How a training column writes its numbers, and how large they are."""

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ensemble_cli.core.task import Array
 from ensemble_cli.tables.number_spellings import MISSING
 from ensemble_cli.tables.numbers import NumberReader
 from ensemble_cli.tables.table import Table, mask
-from ensemble_cli.task import Array
 
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _HEADED = re.compile(r"#|(source|notes?)\s*:|\(\d+ rows", re.IGNORECASE)

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array
 from ensemble_cli.tables.table import Table, amounts, distinct, extracted, mask, matches
-from ensemble_cli.task import Array
 
 _DAY = 86_400
 # unit: (its spellings, its seconds)
@@ -42,6 +43,7 @@ _CLOCK = (
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
+@stored("span_style")
 @dataclass(frozen=True)
 class SpanStyle:
     clock: int | None  # the seconds that the 12 of `12:34` counts: hours or minutes

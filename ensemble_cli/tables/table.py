@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from ensemble_cli.core.errors import InputError, suggestion
 from ensemble_cli.core.files import digest
 from ensemble_cli.core.limits import MAX_COLUMNS, MAX_ROWS, MAX_TABLE_BYTES
-from ensemble_cli.task import Array
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array
 
 
 def loose(name: str) -> str:
@@ -21,6 +22,7 @@ def loose(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
+@stored("file_options")
 @dataclass(frozen=True)
 class FileOptions:
     """How to find a file's rows. `names` are the training file's, for a file that follows it."""

@@ -6,9 +6,9 @@ import pyarrow.compute as pc
 
 from ensemble_cli.core.errors import InputError
 from ensemble_cli.core.limits import MAX_COLUMNS
+from ensemble_cli.core.task import Array
 from ensemble_cli.tables.number_spellings import is_missing
 from ensemble_cli.tables.table import Table, is_list, mask, matches
-from ensemble_cli.task import Array
 
 _NUMBER = r"([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan)"
 _WRITTEN = rf"\[\s*{_NUMBER}([\s,]+{_NUMBER})*\s*\]"

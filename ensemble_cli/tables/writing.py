@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ensemble_cli.core.errors import InputError, RunError
-from ensemble_cli.core.files import atomic
+from ensemble_cli.core.files import atomic, is_inside
 from ensemble_cli.core.parallel import streamed
 from ensemble_cli.tables.formulas import defused
 from ensemble_cli.tables.sources import PARQUET, locate
@@ -88,11 +88,17 @@ def _as_cells(column: pa.Array, separator: str) -> pa.Array:
     return pc.if_else(special, quoted, cells)
 
 
-def write_result(path: Path, parts: Iterable[pa.Table], inputs: Iterable[Path | None]) -> None:
-    """A table at a path that the user chose."""
+def refuse_as_output(path: Path, inputs: Iterable[Path | None], kept: Iterable[Path] = ()) -> None:
+    """For a path that the user chose. `kept` are folders whose files must stay as they are."""
     files = (locate(source)[0] for source in inputs if source)
     if path.exists() and any(file.exists() and path.samefile(file) for file in files):
         raise InputError(f"{path} is also an input, and would be lost. Name another file with -o.")
+    if path.is_dir() or (path.exists() and any(is_inside(path, folder) for folder in kept)):
+        raise InputError(f"{path} is a folder, or a run's own record. Name another file with -o.")
+
+
+def write_result(path: Path, parts: Iterable[pa.Table], inputs: Iterable[Path | None]) -> None:
+    refuse_as_output(path, inputs)
     try:
         write_table(path, parts)
     except OSError as error:

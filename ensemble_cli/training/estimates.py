@@ -4,7 +4,7 @@ import statistics
 from collections import defaultdict
 
 from ensemble_cli.models import specs, type_of
-from ensemble_cli.training.plan import Plan, Slot
+from ensemble_cli.training.plan import Fit, Plan
 
 
 class Estimates:
@@ -30,11 +30,12 @@ class Estimates:
     def measured(self, plan: Plan) -> float | None:
         return self.seconds(plan) if self._ratios[self._keys(plan)[0]] else None
 
-    def learn(self, plan: Plan, slot: Slot) -> None:
-        if slot.about and not slot.last_round and slot.need != "fit":
+    def learn(self, fit: Fit) -> None:
+        plan = fit.plan
+        if fit.about and not fit.last_round and fit.need != "fit":
             for key in self._keys(plan):
-                self._ratios[key].append(slot.about["seconds"] / self.rough(plan))
+                self._ratios[key].append(fit.about["seconds"] / self.rough(plan))
                 del self._ratios[key][:-50]
 
     def _keys(self, plan: Plan) -> tuple[object, ...]:
-        return (plan.name, plan.ingredients["its settings"]), type_of(plan.spec.type), None
+        return (plan.name, plan.ingredients["settings"]), id(type_of(plan.spec.type)), None

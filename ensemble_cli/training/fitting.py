@@ -15,12 +15,14 @@ from threadpoolctl import threadpool_limits
 
 from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.core.errors import SettingError
+from ensemble_cli.core.errors import located
 from ensemble_cli.core.files import atomic
+from ensemble_cli.core.task import Array, Task, sample_of
 from ensemble_cli.dataset.dataset import Workload
+from ensemble_cli.dataset.frame import Frame, Prepared
 from ensemble_cli.features.steps import Steps
 from ensemble_cli.models import specs, type_of
-from ensemble_cli.models.base import Context, NativeFile, Pace
+from ensemble_cli.models.base import Context, Pace
 from ensemble_cli.models.model import (
     Model,
     check_with_library,
@@ -29,11 +31,10 @@ from ensemble_cli.models.model import (
     with_frames,
 )
 from ensemble_cli.models.single import Labelled
-from ensemble_cli.store import archives
-from ensemble_cli.task import Array, Task, sample_of
+from ensemble_cli.store import archives, plain
 from ensemble_cli.training.job import Job, JobError, Result
 
-Prepared = tuple[Steps, pd.DataFrame, pd.DataFrame | None, pd.DataFrame | None]
+Features = tuple[Steps, Frame, Frame | None, Frame | None]
 
 
 def run_job(workload: Workload, job: Job, scratch: Path) -> Result:
@@ -61,8 +62,10 @@ def _describe(error: BaseException, folder: Path) -> str:
 
 def _predict(workload: Workload, job: Job) -> Result:
     assert job.model and workload.test is not None
-    model = archives.unpack(job.model, NativeFile)
-    return Result(test=_finite(model.predict(workload.test, job.threads)))
+    is_declared = bool(specs.own_code(job.spec)) or specs.has_objects(job.spec)
+    with archives.noticing_damage():  # one that cannot be loaded is trained again
+        model = archives.unpack(archives.read_files(job.model), trusted=is_declared)
+    return Result(test=_finite(model.predict(Prepared(_frame(workload.test, job)), job.threads)))
 
 
 def _fit(workload: Workload, job: Job, scratch: Path, started: float) -> Result:
@@ -75,12 +78,18 @@ def _fit(workload: Workload, job: Job, scratch: Path, started: float) -> Result:
     steps, train, held, test = _shared(
         scratch, job, lambda: _prepare(workload, job, new, train_rows, held_rows)
     )
-    held_out = None if held_rows is None else Labelled(held, workload.target.take(held_rows))
+    held_out = (
+        None
+        if held is None or held_rows is None
+        else Labelled(held, workload.target.take(held_rows))
+    )
     estimator, predicted = fit_estimator(spec, Labelled(train, target), held_out, context)
     predicted = np.empty((0, target.task.width)) if predicted is None else _finite(predicted)
-    on_test = None if test is None else _finite(estimator.predict(test, job.threads))
+    on_test = None if test is None else _finite(estimator.predict(Prepared(test), job.threads))
     about = {"rounds": estimator.rounds, **estimator.details(bool(workload.unscaled))}
     model = _packed(Model(steps, estimator), job) if job.keep_model else None
+    if model and archives.holds_code(model):
+        about["python"] = plain.PYTHON
     about["seconds"] = time.monotonic() - began
     return Result(predicted, on_test, model, context.pace.cut_at, about)
 
@@ -110,17 +119,23 @@ def _training_rows(workload: Workload, job: Job) -> Array:
 
 def _prepare(
     workload: Workload, job: Job, steps: Steps, train_rows: Array, held_rows: Array | None
-) -> Prepared:
-    features = workload.features[specs.columns_used(job.spec, job.columns)]
-    target = workload.target.take(train_rows)
-    train = steps.fit_transform(features.take(train_rows).reset_index(drop=True), target)
-    held = None if held_rows is None else features.take(held_rows).reset_index(drop=True)
-    test = workload.test if job.predict_test else None
-    held, test = (None if frame is None else steps.transform(frame) for frame in (held, test))
+) -> Features:
+    features = _frame(workload.features, job)
+    train = steps.fit_transform(features.take(train_rows), workload.target.take(train_rows))
+    held = None if held_rows is None else features.take(held_rows)
+    test = _frame(workload.test, job) if job.predict_test and workload.test is not None else None
+    held, test = (
+        None if own is None else steps.transform(Prepared(own)).value for own in (held, test)
+    )
     return steps, train, held, test
 
 
-def _shared(scratch: Path, job: Job, prepare: Any) -> Prepared:
+def _frame(table: pd.DataFrame, job: Job) -> Frame:
+    names = specs.columns_used(job.spec, job.columns)
+    return Frame.of({name: table[name] for name in names}, len(table))
+
+
+def _shared(scratch: Path, job: Job, prepare: Any) -> Features:
     """Generated features are computed by the first job that needs them, and read by the rest."""
     if job.feature_key is None:
         return prepare()
@@ -128,7 +143,10 @@ def _shared(scratch: Path, job: Job, prepare: Any) -> Prepared:
     with FileLock(f"{path}.lock"):
         if not path.exists():
             prepared = prepare()
-            if shutil.disk_usage(scratch).free > 20 * prepared[1].memory_usage().sum() + 2**30:
+            if (
+                shutil.disk_usage(scratch).free
+                > 160 * len(prepared[1]) * len(prepared[1].columns) + 2**30
+            ):
                 with atomic(path) as file:
                     cloudpickle.dump(prepared, file, protocol=5)
             return prepared
@@ -144,7 +162,7 @@ def _finite(values: Array) -> Array:
 def _packed(model: Model, job: Job) -> bytes:
     """The user's own classes go in whole, so that later edits cannot change a stored model."""
     whole = usercode.self_contained(model, specs.own_modules(job.spec), job.folder)
-    return archives.pack(whole, NativeFile)
+    return archives.pack(whole)
 
 
 def import_libraries(models: list[ModelSpec]) -> None:
@@ -156,16 +174,15 @@ def import_libraries(models: list[ModelSpec]) -> None:
 def check_models(models: dict[tuple[str, ...], ModelSpec], task: Task, context: Context) -> None:
     """`models` is keyed by each one's place in the config."""
     for place, spec in models.items():
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                check_with_library(spec, task, context)
-        except SettingError as error:
-            raise error.under(*place) from None
+        with located(*place), warnings.catch_warnings(action="ignore"):
+            check_with_library(spec, task, context)
 
 
-def find_gpus(types: list[str]) -> tuple[int, list[str]]:
-    """How many GPUs there are, and which of these model types are built to use them."""
+def count_gpus() -> int:
     from catboost.utils import get_gpu_device_count
 
-    count = get_gpu_device_count()
-    return count, [name for name in types if count and type_of(name).load().has_gpu()]
+    return int(get_gpu_device_count())
+
+
+def has_gpu(spec: ModelSpec) -> bool:
+    return type_of(spec.type).has_gpu(spec)

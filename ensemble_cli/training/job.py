@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.core.task import Array
 from ensemble_cli.models import specs
-from ensemble_cli.task import Array
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ _NO_EFFECT_ON_A_FIT = {"seeds", "refit", "threshold", "max_rounds", "columns"}
 def ingredients(
     spec: ModelSpec, columns: list[str], seed: int, workload: Workload, folder: Path
 ) -> dict[str, str]:
-    """Each is named as the log names it when it has changed."""
+    """Their names are part of the store's format."""
     libraries = {"numpy", *(type_of(layer.type).library for layer in specs.layers(spec))}
     libraries |= {"scikit-learn", "pandas"} if specs.recipes(spec) else set()
     versions = {name: usercode.library_version(name) for name in libraries}
@@ -30,13 +30,13 @@ def ingredients(
     modules = [usercode.fingerprint(path, folder) for path in specs.own_modules(spec)]
     read = [(name, workload.column_fingerprints[name]) for name in columns]
     return {
-        "its settings": digest(_what_shapes_a_fit(spec), workload.unscaled),
-        "its code": digest(objects, modules),
-        "the columns that it reads": digest(read),
-        "the target or the weights": workload.target_fingerprint,
-        "a library's version": digest(TRAINING_VERSION, versions),
-        "the folds": digest(workload.folds.fingerprints),
-        "the seed": digest(seed),
+        "settings": digest(_what_shapes_a_fit(spec), workload.unscaled),
+        "code": digest(objects, modules),
+        "columns": digest(read),
+        "target": workload.target_fingerprint,
+        "libraries": digest(TRAINING_VERSION, versions),
+        "folds": digest(workload.folds.fingerprints),
+        "seed": digest(seed),
     }
 
 
@@ -44,7 +44,7 @@ def of_fit(
     ingredients: dict[str, str], folds: Folds, split: int | None, seed: int, rounds: int | None
 ) -> str:
     """With only its own fold and seed, so that adding repeats or seeds leaves it valid."""
-    shared = {k: v for k, v in ingredients.items() if k not in ("the folds", "the seed")}
+    shared = {k: v for k, v in ingredients.items() if k not in ("folds", "seed")}
     rows = digest(folds.times, folds.groups) if split is None else folds.fingerprints[split]
     return digest(shared, rows, seed, rounds)
 
@@ -63,18 +63,10 @@ def _what_shapes_a_fit(spec: ModelSpec) -> dict[str, Any]:
     return settings | {
         "type": named(spec.type),
         "features": [named(feature) for feature in spec.features],
-        "params": {k: v if _is_plain(v) else _pickled(v) for k, v in spec.params.items()},
+        "params": {k: v if specs.is_plain(v) else _pickled(v) for k, v in spec.params.items()},
         "device": spec.device or "cpu",
         "base": spec.base and [_what_shapes_a_fit(spec.base), spec.base.columns],
     }
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return all(map(_is_plain, value))
-    if isinstance(value, dict):
-        return all(isinstance(key, str) and _is_plain(item) for key, item in value.items())
-    return value is None or isinstance(value, str | int | float)
 
 
 def _pickled(value: Any) -> str:

@@ -1,5 +1,6 @@
 """The fits that one model consists of, and which of them the store lacks."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,9 +11,10 @@ from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.files import digest
 from ensemble_cli.dataset.dataset import Workload
 from ensemble_cli.models import specs
-from ensemble_cli.models.costs import Size
+from ensemble_cli.models.base import Size
 from ensemble_cli.store.fits import Store, cut_key
-from ensemble_cli.store.members import Member, Part
+from ensemble_cli.store.models import StoredFit, StoredModel
+from ensemble_cli.store.plain import PYTHON
 from ensemble_cli.training import keys
 from ensemble_cli.training.footprint import footprint
 from ensemble_cli.training.job import Job, Result
@@ -33,8 +35,11 @@ class Setting:
     refit: bool = False  # for models that do not say
 
 
-@dataclass
-class Slot:
+@dataclass(eq=False)
+class Fit:
+    """One keyed job: a model on one split with one seed."""
+
+    plan: "Plan"
     seed: int
     split: int | None
     share: float
@@ -43,6 +48,9 @@ class Slot:
     rounds: int | None = None
     need: Literal["folds", "fit", "test", None] = "folds"
     about: dict[str, Any] = field(default_factory=dict)
+    allowance: float = math.inf  # in seconds
+    started: float = 0.0
+    alone: bool = False  # its worker died once
 
     @property
     def key(self) -> str:
@@ -53,14 +61,14 @@ class Plan:
     def __init__(self, name: str, spec: ModelSpec, setting: Setting) -> None:
         self.name, self.declared, self.setting = name, spec, setting
         self.spec, self.seed = specs.settled(spec, setting.seed)
-        self.wants_gpu = specs.innermost(self.spec).device == "cuda"
+        self.wants_gpu = specs.wants_gpu(self.spec)
         self.threads = specs.fixed_threads(self.spec, setting.workload.target.task)
         self.columns = spec.columns or list(setting.workload.features.columns)
         self.ingredients = keys.ingredients(
             self.spec, self.columns, self.seed, setting.workload, setting.folder
         )
         self.test = keys.of_test(setting.workload, self.columns)
-        self.slots = self._slots()
+        self.fits = self._fits()
         self.refresh()
 
     @property
@@ -72,38 +80,38 @@ class Plan:
         by_time = self.setting.workload.folds.times is not None
         return (by_time or self.setting.refit) if self.spec.refit is None else self.spec.refit
 
-    def _slots(self) -> list[Slot]:
+    def _fits(self) -> list[Fit]:
         splits, seeds = self.setting.workload.folds.splits, self.spec.seeds
         whole = float(self.refit)
         shares: dict[int | None, float] = dict.fromkeys(splits, (1 - whole) / len(splits) / seeds)
         shares |= {None: whole / seeds} if whole else {}
         caps = iter(self.spec.max_rounds or ())
         return [
-            Slot(self.seed + extra, split, share, next(caps, None))
+            Fit(self, self.seed + extra, split, share, next(caps, None))
             for extra in range(seeds)
             for split, share in shares.items()
         ]
 
     def refresh(self) -> None:
         """Looks up every fit whose key has become known."""
-        for slot in self.slots:
-            if slot.need == "folds" and self._settle_key(slot):
-                self.look_up(slot)
+        for fit in self.fits:
+            if fit.need == "folds" and self._settle_key(fit):
+                self.look_up(fit)
 
-    def _settle_key(self, slot: Slot) -> bool:
+    def _settle_key(self, fit: Fit) -> bool:
         folds = self.setting.workload.folds
-        if slot.split is None and specs.stops_early(self.spec):
-            peers = [s for s in self.slots if s.seed == slot.seed and s.split is not None]
+        if fit.split is None and specs.stops_early(self.spec):
+            peers = [s for s in self.fits if s.seed == fit.seed and s.split is not None]
             if any(peer.need in ("folds", "fit") for peer in peers):
                 return False
-            slot.rounds = self._refit_rounds(peers)
+            fit.rounds = self._refit_rounds(peers)
         ingredients = self.ingredients
-        if moved := specs.moved_seeds(self.spec, slot.seed - self.seed):
-            ingredients = ingredients | {"its other seeds": digest(moved)}
-        slot.base_key = keys.of_fit(ingredients, folds, slot.split, slot.seed, slot.rounds)
+        if moved := specs.moved_seeds(self.spec, fit.seed - self.seed):
+            ingredients = ingredients | {"other_seeds": digest(moved)}
+        fit.base_key = keys.of_fit(ingredients, folds, fit.split, fit.seed, fit.rounds)
         return True
 
-    def _refit_rounds(self, peers: list[Slot]) -> int:
+    def _refit_rounds(self, peers: list[Fit]) -> int:
         folds, counts = self.setting.workload.folds, [peer.about["rounds"] or 1 for peer in peers]
         if folds.times is None:
             return round(_REFIT_ROUNDS * sum(counts) / len(counts))
@@ -111,37 +119,38 @@ class Plan:
         growth = len(folds.times) / len(folds.training(peers[-1].split))
         return round(_REFIT_ROUNDS * min(growth, 2) * max(counts))
 
-    def look_up(self, slot: Slot) -> None:
-        store, slot.need = self.setting.store, "fit"
-        if (entry := store.entry(slot.key)) is None:
+    def look_up(self, fit: Fit) -> None:
+        store, fit.need = self.setting.store, "fit"
+        if (entry := store.entry(fit.key)) is None:
             return
-        slot.about = entry.about
-        has_model = bool(slot.share) and store.has_model(slot.key)
-        if self.setting.keep_models and slot.share and not has_model:
+        fit.about = entry.about
+        is_loadable = bool(fit.share) and entry.about.get("python", PYTHON) == PYTHON
+        has_model = is_loadable and store.has_model(fit.key)
+        if self.setting.keep_models and fit.share and not has_model:
             return
-        if not (self.test and slot.share) or store.test_values(slot.key, self.test) is not None:
-            slot.need = None
+        if not (self.test and fit.share) or store.test_values(fit.key, self.test) is not None:
+            fit.need = None
         elif has_model and self.setting.may_load_models:
-            slot.need = "test"
+            fit.need = "test"
 
     def use_stopped_fits(self, at_least_seconds: float = 0) -> None:
         """Where a time limit has no room to do better, takes what an earlier one left."""
-        for slot in self.slots:
-            if slot.need == "fit" and slot.last_round is None:
-                slot.last_round = self.setting.store.longest_cut(slot.base_key)
-                if slot.last_round:
-                    self.look_up(slot)
-                    if slot.need == "fit" or slot.about["seconds"] < at_least_seconds:
-                        slot.last_round, slot.need = None, "fit"
+        for fit in self.fits:
+            if fit.need == "fit" and fit.last_round is None:
+                fit.last_round = self.setting.store.longest_cut(fit.base_key)
+                if fit.last_round:
+                    self.look_up(fit)
+                    if fit.need == "fit" or fit.about["seconds"] < at_least_seconds:
+                        fit.last_round, fit.need = None, "fit"
             self.refresh()
 
     @property
-    def pending(self) -> list[Slot]:
-        return [slot for slot in self.slots if slot.need]
+    def pending(self) -> list[Fit]:
+        return [fit for fit in self.fits if fit.need]
 
     @property
     def needs_training(self) -> bool:
-        return any(slot.need != "test" for slot in self.pending)
+        return any(fit.need != "test" for fit in self.pending)
 
     @cached_property
     def size(self) -> Size:
@@ -167,63 +176,68 @@ class Plan:
         kinds = self.setting.workload.features.dtypes[self.columns]
         return footprint(self.spec, self.size, kinds, self.fitted_rows, self.predicted_rows)
 
-    def feature_key(self, slot: Slot) -> str | None:
+    def feature_key(self, fit: Fit) -> str | None:
         if not self.recipes or not all(isinstance(step, str) for step in self.recipes):
             return None
-        wanted = (slot.split, self.spec.max_rows, bool(slot.share))
+        wanted = (fit.split, self.spec.max_rows, bool(fit.share))
         return digest(self.spec.features, specs.columns_used(self.spec, self.columns), wanted)
 
-    def job(self, slot: Slot, share_features: bool) -> Job:
+    def job(self, fit: Fit, share_features: bool) -> Job:
         setting = self.setting
         return Job(
-            specs.reseeded(self.spec, slot.seed - self.seed),
+            specs.reseeded(self.spec, fit.seed - self.seed),
             self.columns,
-            slot.split,
-            slot.seed,
+            fit.split,
+            fit.seed,
             setting.folder,
-            slot.rounds,
-            slot.last_round,
-            predict_test=bool(slot.share),
+            fit.rounds,
+            fit.last_round,
+            predict_test=bool(fit.share),
             keep_model=setting.keep_models,
-            model=setting.store.model_path(slot.key).read_bytes() if slot.need == "test" else None,
-            feature_key=self.feature_key(slot) if share_features else None,
+            model=setting.store.model_path(fit.key).read_bytes() if fit.need == "test" else None,
+            feature_key=self.feature_key(fit) if share_features else None,
         )
 
-    def record(self, slot: Slot, result: Result) -> None:
+    def record(self, fit: Fit, result: Result) -> None:
         """The held-out predictions are written last: they mark the entry as whole."""
         store = self.setting.store
-        slot.last_round = result.cut_at or slot.last_round
+        fit.last_round = result.cut_at or fit.last_round
         if result.model is not None:
-            store.put_model(slot.key, result.model)
+            store.put_model(fit.key, result.model)
         if result.test is not None and self.test:
-            store.put_test(slot.key, self.test, result.test)
+            store.put_test(fit.key, self.test, result.test)
         if result.held_out is not None:
-            store.put(slot.key, result.held_out, result.about)
-            slot.about = result.about
-        slot.need = None
+            store.put(fit.key, result.held_out, result.about)
+            fit.about = result.about
+        fit.need = None
         self.refresh()
 
-    def member(self) -> Member:
-        caps = [slot.last_round for slot in self.slots]
+    def changes_since(self, before: StoredModel) -> list[str]:
+        return [
+            name for name, now in self.ingredients.items() if before.ingredients.get(name) != now
+        ]
+
+    def stored(self) -> StoredModel:
+        caps = [fit.last_round for fit in self.fits]
         update = {"max_rounds": caps if any(caps) else None, "refit": self.refit}
-        return Member(
+        return StoredModel(
             self.name,
             self.declared.model_copy(update=update).changed(),
-            [Part(slot.key, slot.split, slot.share) for slot in self.slots],
+            [StoredFit(fit.key, fit.split, fit.share) for fit in self.fits],
             self.columns,
             self.ingredients,
             self.test,
-            sum(slot.about["seconds"] for slot in self.slots),
+            sum(fit.about["seconds"] for fit in self.fits),
             any(caps),
             self._details(),
         )
 
     def _details(self) -> dict[str, Any]:
         importance: Counter[str] = Counter()
-        for slot in self.slots:
-            importance.update(slot.about.get("importance", {}))
+        for fit in self.fits:
+            importance.update(fit.about.get("importance", {}))
         return {
-            "rounds": [slot.rounds or slot.about["rounds"] for slot in self.slots],
-            "importance": {k: v / len(self.slots) for k, v in importance.most_common(30)},
-            "coefficients": self.slots[-1].about.get("coefficients"),
+            "rounds": [fit.rounds or fit.about["rounds"] for fit in self.fits],
+            "importance": {k: v / len(self.fits) for k, v in importance.most_common(30)},
+            "coefficients": self.fits[-1].about.get("coefficients"),
         }

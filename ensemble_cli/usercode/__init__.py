@@ -13,6 +13,7 @@ import cloudpickle
 
 from ensemble_cli.core.errors import SettingError, suggestion
 from ensemble_cli.core.files import digest
+from ensemble_cli.core.tags import NativeFile
 from ensemble_cli.usercode import places
 from ensemble_cli.usercode.frozen import FrozenCode, ModelWithCode
 from ensemble_cli.usercode.sources import Code, Source
@@ -146,7 +147,7 @@ def self_contained(model: Any, paths: list[str], folder: Path) -> Any:
         used = (s for s in code.sources if s not in code.guessed or s.name in sys.modules)
         late += used if code.imports_late else ()
     sources = {
-        source.name: (str(source.file), source.file.read_bytes())
+        source.name: (str(source.file), NativeFile("py", source.file.read_bytes()))
         for source in reversed(late)
         if _is_what_imports(source)
     }

@@ -11,16 +11,18 @@ from types import ModuleType
 from typing import Any
 
 from ensemble_cli.core.files import digest
+from ensemble_cli.core.tags import NativeFile, stored
 
 _lock = threading.RLock()  # `sys.modules` is everyone's, and two models may need two versions
 _imported: dict[str, dict[str, ModuleType]] = {}
 
 
+@stored("code", is_code=True)
 @dataclass
 class FrozenCode:
     """An import finder and loader. `sources` has each module's path and content."""
 
-    sources: dict[str, tuple[str, bytes]]
+    sources: dict[str, tuple[str, NativeFile]]
 
     def _provides(self, name: str) -> bool:
         return name in self.sources or self._is_package(name)
@@ -42,8 +44,8 @@ class FrozenCode:
 
     def exec_module(self, module: ModuleType) -> None:
         if module.__name__ in self.sources:
-            module.__file__, content = self.sources[module.__name__]
-            exec(compile(content, module.__file__, "exec"), vars(module))
+            module.__file__, file = self.sources[module.__name__]
+            exec(compile(file.content, module.__file__, "exec"), vars(module))
 
     @contextmanager
     def importable(self) -> Iterator[None]:
@@ -62,10 +64,15 @@ class FrozenCode:
         return {name: sys.modules.pop(name) for name in list(sys.modules) if self._provides(name)}
 
 
+@stored("model_with_code")
 @dataclass
 class ModelWithCode:
     model: Any
     code: FrozenCode
+
+    @property
+    def stages(self) -> list[int]:
+        return []
 
     def predict(self, *arguments: Any) -> Any:
         with self.code.importable():

@@ -12,8 +12,8 @@ from sklearn.model_selection import StratifiedKFold
 from ensemble_cli.config.project import Options, load_project
 from ensemble_cli.core.errors import SettingError
 from ensemble_cli.core.events import Listener
+from ensemble_cli.core.task import ALL_TASKS
 from ensemble_cli.dataset.loading import load_dataset
-from ensemble_cli.task import ALL_TASKS
 
 MEMORY = {"m": {"type": "lightgbm", "params": {"n_estimators": 60, "min_child_samples": 3}}}
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from dataset.test_chosen_folds import MEMORY, assert_honest, loaded, visits, weak
 
-from ensemble_cli.workflow import predict
+from ensemble_cli.commands import predict
 
 AMOUNTS = np.random.default_rng(9).uniform(5, 50, 800)
 SOME = np.random.default_rng(8).random(800) < 0.4
@@ -105,7 +105,7 @@ def test_run_predict_and_the_report_name_drift(work, change, said):
 
 
 def test_batches_of_a_sorted_file_are_judged_together(work, monkeypatch):
-    monkeypatch.setattr(predict, "_BATCH_ROWS", 150)
+    monkeypatch.setattr(predict, "_PART_ROWS", 150)
     work.data(linked(2000, 0), 1000).run(models=MEMORY)
     work.test.sort_values("a").to_csv("sorted.csv", index=False)
     assert "new rows" not in work.cli("predict", "sorted.csv").err

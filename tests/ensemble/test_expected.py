@@ -12,11 +12,11 @@ from sklearn.tree import DecisionTreeRegressor
 
 import ensemble_cli
 from ensemble_cli.core.predictions import Predictions
+from ensemble_cli.core.task import Target, Task
 from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.ensemble.comparison import Comparison
 from ensemble_cli.ensemble.expectation import expected_score
 from ensemble_cli.metrics import METRICS, Judged
-from ensemble_cli.task import Target, Task
 
 BINARY, REGRESSION = Task("binary", ("0", "1")), Task("regression")
 RAW_RIDGE = {"type": "ridge", "features": "raw"}

@@ -8,10 +8,10 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss, mean_squared_error, roc_auc_score
 
 from ensemble_cli.core.predictions import Predictions
+from ensemble_cli.core.task import Target, Task
 from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.ensemble.comparison import Comparison
 from ensemble_cli.metrics import METRICS
-from ensemble_cli.task import Target, Task
 
 RAW_RIDGE = {"ridge": {"type": "ridge", "features": "raw"}}
 

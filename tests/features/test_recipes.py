@@ -1,6 +1,5 @@
 """Feature recipes: one contract for all, then each against a slow, plain calculation."""
 
-import pickle
 import subprocess
 import sys
 
@@ -8,12 +7,37 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ensemble_cli.features.recipes import RECIPES, visible
-from ensemble_cli.task import Target, Task
+from ensemble_cli.core.task import Target, Task
+from ensemble_cli.dataset.frame import Frame
+from ensemble_cli.features import recipes
+from ensemble_cli.features.recipes import RECIPES
+from ensemble_cli.store import archives
 
 REGRESSION = Task("regression")
 TASKS = [REGRESSION, Task("binary", ("n", "y")), Task("multiclass", tuple("abcdefghijkl"))]
 every_recipe = pytest.mark.parametrize("name", RECIPES)
+
+
+class OnPandas:
+    """A recipe that takes and gives DataFrames."""
+
+    def __init__(self, name):
+        self.recipe = RECIPES[name]()
+
+    def fit_transform(self, frame, target):
+        return self.recipe.fit_transform(Frame.of(frame), target).to_pandas()
+
+    def transform(self, frame):
+        return self.recipe.transform(Frame.of(frame)).to_pandas()
+
+    def reloaded(self):
+        files = archives.read_files(archives.pack(self.recipe))
+        self.recipe = archives.unpack(files, trusted=False)
+        return self
+
+
+def visible(frame):
+    return recipes.visible(Frame.of(frame)).to_pandas()
 
 
 def table(rows=300, task=REGRESSION):
@@ -36,11 +60,11 @@ def table(rows=300, task=REGRESSION):
 
 
 def added(name, frame, target):
-    return RECIPES[name]().fit_transform(frame, target).iloc[:, frame.shape[1] :]
+    return OnPandas(name).fit_transform(frame, target).iloc[:, frame.shape[1] :]
 
 
 def added_to_new_rows(name, frame, target, new):
-    recipe = RECIPES[name]()
+    recipe = OnPandas(name)
     recipe.fit_transform(frame, target)
     return recipe.transform(new).iloc[:, frame.shape[1] :]
 
@@ -51,9 +75,9 @@ def added_to_new_rows(name, frame, target, new):
 def test_new_rows_get_the_same_columns_whatever_their_batch(name, task, rows):
     frame, target = table(rows + 20, task)
     train, new = frame[:rows], frame[rows:].reset_index(drop=True)
-    recipe = RECIPES[name]()
+    recipe = OnPandas(name)
     fitted = recipe.fit_transform(train, target.take(slice(rows)))
-    together = pickle.loads(pickle.dumps(recipe)).transform(new)
+    together = recipe.reloaded().transform(new)
     pd.testing.assert_frame_equal(fitted[list(frame)], train)
     assert fitted.dtypes.to_dict() == together.dtypes.to_dict()
     assert fitted.columns.is_unique
@@ -66,7 +90,7 @@ def test_new_rows_get_the_same_columns_whatever_their_batch(name, task, rows):
 @every_recipe
 def test_a_recipe_alone_adds_visible_columns_and_repeats_itself(name):
     frame, target = table(600)
-    first, second = (RECIPES[name]().fit_transform(frame, target) for _ in range(2))
+    first, second = (OnPandas(name).fit_transform(frame, target) for _ in range(2))
     assert visible(first).shape[1] > frame.shape[1]
     pd.testing.assert_frame_equal(first, second, check_exact=True)
 
@@ -75,7 +99,7 @@ def test_a_recipe_alone_adds_visible_columns_and_repeats_itself(name):
 @pytest.mark.parametrize("column", ["x", "blank", "colour", "note"])
 def test_one_column_and_a_constant_target_are_enough(name, column):
     frame = table(30)[0][[column]]
-    recipe = RECIPES[name]()
+    recipe = OnPandas(name)
     fitted = recipe.fit_transform(frame, Target(REGRESSION, np.ones(30), groups=np.zeros(30, int)))
     assert list(recipe.transform(frame)) == list(fitted)
 
@@ -84,7 +108,7 @@ def test_every_recipe_can_follow_every_other_and_itself():
     frame, target = table()
     train = new = frame
     for name in [*RECIPES, *RECIPES]:
-        recipe = RECIPES[name]()
+        recipe = OnPandas(name)
         train, new = recipe.fit_transform(train, target), recipe.transform(new)
     assert train.columns.is_unique
     assert list(train) == list(new)
@@ -141,9 +165,9 @@ def test_crosses_find_an_interaction_and_are_hidden_once_encoded():
     codes = np.random.default_rng(0).integers(0, 4, (800, 12))
     frame = pd.DataFrame(codes.astype(float)).add_prefix("c")
     target = Target(REGRESSION, (codes[:, 5] + codes[:, 9]) % 2.0)
-    crossed = RECIPES["crosses"]().fit_transform(frame, target)
+    crossed = OnPandas("crosses").fit_transform(frame, target)
     assert "'c5', 'c9'" in crossed.columns[12]
-    encoded = visible(RECIPES["target_encoding"]().fit_transform(crossed, target))
+    encoded = visible(OnPandas("target_encoding").fit_transform(crossed, target))
     assert (encoded.dtypes == "float64").all()
     assert encoded.corrwith(pd.Series(target.y)).max() > 0.99
 

@@ -8,9 +8,9 @@ from sklearn import metrics as sk
 from sklearn.model_selection import KFold, RepeatedStratifiedKFold
 
 from ensemble_cli.config.schema import FoldSpec
+from ensemble_cli.core.task import Target, Task
 from ensemble_cli.dataset.folds import make_folds
 from ensemble_cli.metrics import METRICS, Judged, built_in
-from ensemble_cli.task import Target, Task
 
 ON_VALUES = {
     "auc": lambda y, p, **w: sk.roc_auc_score(y if p.ndim == 1 else np.eye(3)[y], p, **w),

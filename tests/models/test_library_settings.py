@@ -17,12 +17,13 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import ensemble_cli
 from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.core.task import Target, Task
 from ensemble_cli.dataset.dataset import Workload
 from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.models import checks, specs
 from ensemble_cli.models.base import Context
 from ensemble_cli.models.model import check_with_library
-from ensemble_cli.task import Target, Task
+from ensemble_cli.models.params import SEED_NAMES
 from ensemble_cli.training.fitting import run_job
 from ensemble_cli.training.job import Job
 
@@ -135,7 +136,7 @@ def ours(workload, split=0, rounds=None, **settings):
 
 def wrapper(name, workload, params):
     classifier, regressor, quiet = WRAPPERS[name]
-    seed = {} if params.keys() & specs.SEED_NAMES else {"random_state": 42}
+    seed = {} if params.keys() & SEED_NAMES else {"random_state": 42}
     return (regressor if workload.target.task.is_regression else classifier)(
         **params | seed | quiet
     )

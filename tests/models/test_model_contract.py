@@ -10,15 +10,16 @@ from helpers import table
 
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.errors import SettingError
+from ensemble_cli.core.task import Target, Task
 from ensemble_cli.dataset.dataset import Workload
 from ensemble_cli.dataset.folds import Folds
+from ensemble_cli.dataset.frame import Frame, Prepared
 from ensemble_cli.metrics import METRICS, Judged
 from ensemble_cli.models import MODEL_TYPES, specs
-from ensemble_cli.models.base import Context, NativeFile
+from ensemble_cli.models.base import Context
 from ensemble_cli.models.model import check_with_library
 from ensemble_cli.models.stopping import Stopper
 from ensemble_cli.store import archives
-from ensemble_cli.task import Target, Task
 from ensemble_cli.training.fitting import run_job
 from ensemble_cli.training.job import Job
 
@@ -36,7 +37,7 @@ QUICK = {
 
 
 def spec_of(name):
-    if MODEL_TYPES[name].module == "bagging":
+    if MODEL_TYPES[name].wraps:
         return ModelSpec(type=name, base=spec_of("lightgbm"), params={"n_estimators": 6})
     patience = 4 if name in BOOSTERS else None
     return ModelSpec(type=name, params=QUICK.get(name, {}), early_stopping=patience)
@@ -59,6 +60,14 @@ def fit(spec, workload, **options):
     return run_job(workload, Job(spec, list(workload.features), 0, 1, Path(), **options), Path())
 
 
+def unpacked(result):
+    return archives.unpack(archives.read_files(result.model), trusted=False)
+
+
+def predicted(model, frame):
+    return model.predict(Prepared(Frame.of(frame)), 1)
+
+
 def relabelled(workload, y):
     return replace(workload, target=replace(workload.target, y=y))
 
@@ -74,9 +83,9 @@ def test_learns_predicts_validly_and_survives_the_store(name, task):
         assert 0 <= result.test.min() <= result.test.max() <= 1
     if task == "multiclass":
         np.testing.assert_allclose(result.test.sum(axis=1), 1)
-    model = archives.unpack(result.model, NativeFile)
-    np.testing.assert_array_equal(model.predict(workload.test, 1), result.test)
-    np.testing.assert_allclose(model.predict(workload.test[4:5], 1), result.test[4:5], atol=1e-9)
+    model = unpacked(result)
+    np.testing.assert_array_equal(predicted(model, workload.test), result.test)
+    np.testing.assert_allclose(predicted(model, workload.test[4:5]), result.test[4:5], atol=1e-9)
 
 
 @pytest.mark.parametrize(("name", "task"), CASES)
@@ -98,9 +107,9 @@ def test_a_class_that_training_lacks_keeps_its_column(name):
     workload = workload_of("multiclass")
     y = np.where(workload.target.y == 1, 0, workload.target.y)
     y[0] = 1
-    predicted = fit(spec_of(name), relabelled(workload, y)).held_out
-    assert not predicted[:, 1].any()
-    assert predicted[y[::3] == 2, 2].mean() > predicted[y[::3] == 0, 2].mean()
+    made = fit(spec_of(name), relabelled(workload, y)).held_out
+    assert not made[:, 1].any()
+    assert made[y[::3] == 2, 2].mean() > made[y[::3] == 0, 2].mean()
 
 
 @pytest.mark.parametrize("name", MODEL_TYPES)
@@ -171,5 +180,5 @@ def test_majority_gives_shares_of_votes(name):
 
 def test_subspace_sizes_follow_their_range():
     spec = ModelSpec(type="random_subspace", base="ridge", params={"max_features": [1, 3]})
-    model = archives.unpack(fit(spec, workload_of("regression")).model, NativeFile)
+    model = unpacked(fit(spec, workload_of("regression")))
     assert {len(part.steps.steps[0].columns) for part in model.estimator.parts} == {1, 2, 3}

@@ -4,11 +4,11 @@ from collections import deque
 import numpy as np
 import pytest
 
+from ensemble_cli.core.task import Target, Task
 from ensemble_cli.models.net import Settings, train
 from ensemble_cli.models.net.inputs import Encoder
 from ensemble_cli.models.net.layers import Architecture
 from ensemble_cli.models.net.objective import Objective
-from ensemble_cli.task import Target, Task
 
 REGRESSION = Task("regression")
 BINARY = Task("binary", ("no", "yes"))

@@ -11,6 +11,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import LinearRegression, Ridge
 
 from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.models import MODEL_TYPES
 from ensemble_cli.models.bounds import CellBounds
 
@@ -67,11 +68,13 @@ def test_a_trend_is_carried_on_as_the_library_does(later, extrapolation):
 
 def test_an_open_ended_date_is_bounded():
     def frame(*days):
-        return pd.DataFrame({"day": np.array(days, "M8[s]")})
+        return Frame.of(pd.DataFrame({"day": np.array(days, "M8[s]")}))
 
     bounded = CellBounds(frame("2020-01-01", "2021-01-01", "NaT"), 5)
     expected = frame("2021-01-01", "2022-01-01", "NaT")
-    pd.testing.assert_frame_equal(bounded(frame("9999-12-31", "2022-01-01", "NaT")), expected)
+    np.testing.assert_array_equal(
+        bounded(frame("9999-12-31", "2022-01-01", "NaT"))["day"], expected["day"]
+    )
 
 
 def test_an_odd_training_cell_spares_the_scores_and_the_stack(work):

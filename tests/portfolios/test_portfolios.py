@@ -10,14 +10,15 @@ import yaml
 from helpers import TASKS, THREE, table
 
 from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.core.task import Target, Task
 from ensemble_cli.features.recipes import levels
+from ensemble_cli.metrics import METRICS
 from ensemble_cli.models import checks, specs
 from ensemble_cli.models.base import Context
 from ensemble_cli.models.model import check_with_library
 from ensemble_cli.portfolios import TIERS, portfolio
-from ensemble_cli.task import Target, Task
 from ensemble_cli.training import fitting
-from ensemble_cli.workflow import timing
+from ensemble_cli.training.budget import Budget
 
 LONG = {"m": {"type": "lightgbm", "params": {"n_estimators": 40}}}
 
@@ -30,7 +31,13 @@ LONG = {"m": {"type": "lightgbm", "params": {"n_estimators": 40}}}
 def test_every_member_is_valid_for_every_kind_of_table(task, classes, metric):
     target = Target(Task(task, tuple(map(str, range(classes)))), np.ones(3))
     for rows, columns, flag in product((100, 5000, 50_000, 5_000_000), (5, 2000), (0, 1)):
-        facts = {"task": task, "metric": metric, "rows": rows, "classes": classes, "texts": flag}
+        facts = {
+            "task": task,
+            "loss": METRICS[metric].loss,
+            "rows": rows,
+            "classes": classes,
+            "texts": flag,
+        }
         facts |= dict.fromkeys(("columns", "numbers", "categories"), columns)
         facts["positive_skew"] = flag * (task == "regression")
         fast, default, best = (portfolio(tier, facts) for tier in TIERS)
@@ -114,7 +121,7 @@ def test_spare_time_goes_to_seeds(work):
 
 def test_ensembles_that_were_late_are_built_by_the_next_run(work, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(timing, "rule_seconds", lambda *_: 1e9)
+        patch.setattr(Budget, "blending_end", lambda *_: 0)
         assert "no time was left to blend" in work.data().run(models=THREE, time_limit=600).err
     work.run()
     assert "hill_climb" in work.metrics.index
@@ -136,7 +143,7 @@ def test_a_model_that_learns_nothing_from_its_sample_is_replaced(work, monkeypat
 
 @pytest.mark.parametrize("model", ["logistic", "lightgbm"])
 def test_a_limit_that_is_over_before_training_still_gives_the_model(work, monkeypatch, model):
-    monkeypatch.setattr("ensemble_cli.training.timed._PATIENCE_SECONDS", 1e9)
+    monkeypatch.setattr("ensemble_cli.training.sources._PATIENCE_SECONDS", 1e9)
     reply = work.data().run(models={"m": model}, time_limit=1e-6)
     assert "Went over the time limit" in reply.err and work.record["submitted"] == "m"
     assert work.record["scores"]["m"] > 0.7

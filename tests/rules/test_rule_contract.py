@@ -20,12 +20,12 @@ from sklearn.metrics import (
 
 from ensemble_cli.config.schema import EnsembleSpec
 from ensemble_cli.core.combine import per_class
-from ensemble_cli.ensemble.fitted import apply_rule
+from ensemble_cli.core.task import Target, Task
+from ensemble_cli.ensemble.fitted_rule import apply_rule
 from ensemble_cli.metrics import METRICS
 from ensemble_cli.rules import RULES, cuts
 from ensemble_cli.rules.base import TrainingRows
-from ensemble_cli.store import upgrades
-from ensemble_cli.task import Target, Task
+from ensemble_cli.store import migrations
 
 CASES = [(name, task) for name, rule in RULES.items() for task in rule.tasks]
 UNTRAINED = [name for name, rule in RULES.items() if rule.apply and not rule.learn]
@@ -139,10 +139,10 @@ def test_ranks_do_not_depend_on_the_test_file(work):
 def test_ranks_that_the_first_release_stored_keep_their_steps():
     stored = {"ordered": np.array([[[0.1, 0.3, 0.3, 0.9]]]), "weights": np.ones(1)}
     values = np.array([0, 0.1, 0.2, 0.3, 0.3 + 1e-9, 0.8, 0.9, 1])[:, None]
-    ranks = apply_rule("rank_mean", upgrades.rule_state(stored), [values], np.full(1, 0.5))
+    ranks = apply_rule("rank_mean", migrations.rule_state(stored), [values], np.full(1, 0.5))
     np.testing.assert_allclose(ranks[:, 0] * 8, [0, 1, 2, 4, 4, 6, 7, 8])
     close = np.array([0, 0.3, 0.1 + 0.2, 0.1 + 0.2, 0.3 + 1e-9])
-    state = upgrades.rule_state(stored | {"ordered": close[None, None]})
+    state = migrations.rule_state(stored | {"ordered": close[None, None]})
     ranks = apply_rule("rank_mean", state, [close[:, None]], np.full(1, 0.5))
     np.testing.assert_allclose(ranks[:, 0] * 5, rankdata(close) - 0.5)
 

@@ -285,7 +285,7 @@ def test_all_damaged_models_are_rebuilt_in_one_run(ready, monkeypatch, silent):
     assert ready.fits == 4
     ready.cli("predict", "test.csv")
     assert Path("predictions.csv").read_text() == before
-    monkeypatch.setattr(archives, "verify", lambda path: pytest.fail("read a model"))
+    monkeypatch.setattr(archives, "read_files", lambda path: pytest.fail("read a model"))
     assert "Nothing has changed" in ready.run().err
 
 

@@ -9,7 +9,7 @@ import pytest
 from helpers import THREE
 from sklearn.metrics import roc_auc_score
 
-from ensemble_cli.training import timed
+from ensemble_cli.training import sources
 from ensemble_cli.training.pools.process import Worker
 
 pytestmark = pytest.mark.processes
@@ -125,7 +125,7 @@ def test_two_runs_share_a_store_and_jobs_change_nothing(work):
 
 
 def test_a_real_model_stands_in_for_one_that_cannot_stop(faulty, monkeypatch):
-    monkeypatch.setattr(timed, "_PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(sources, "_PATIENCE_SECONDS", 0.5)
     (faulty.folder / "fault").write_text("hang")
     reply = faulty.run("--time-limit", 1, "--only", "f", "--jobs", 1)
     assert "Skipped f" in reply.err and faulty.record["submitted"] == "fallback"

@@ -9,9 +9,9 @@ from models.test_model_contract import fit, workload_of
 from training.test_pools import pool  # noqa: F401
 
 from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.core.task import Task
 from ensemble_cli.models import catboost, specs
 from ensemble_cli.models.base import Context
-from ensemble_cli.task import Task
 from ensemble_cli.training import fitting
 from ensemble_cli.training.job import Job
 from ensemble_cli.training.pools.base import Demand
@@ -20,7 +20,8 @@ from ensemble_cli.training.pools.base import Demand
 @pytest.fixture
 def pretend(monkeypatch):
     """A GPU is found. The in-process pool hands none out, so the fits run on the CPU."""
-    monkeypatch.setattr(fitting, "find_gpus", lambda types: (1, types))
+    monkeypatch.setattr(fitting, "count_gpus", lambda: 1)
+    monkeypatch.setattr(fitting, "has_gpu", lambda spec: True)
 
 
 @pytest.fixture
@@ -45,9 +46,11 @@ def gpu_job():
 
 
 def test_blend_finds_built_in_members_that_went_to_a_gpu_without_rsm(work, pretend, monkeypatch):
-    fit = catboost.fit
+    fit = catboost.CatBoost.fit
     quick = ModelSpec(type="catboost", params={"iterations": 2})
-    monkeypatch.setattr(catboost, "fit", lambda given: fit(replace(given, spec=quick)))
+    monkeypatch.setattr(
+        catboost.CatBoost, "fit", lambda own, given: fit(own, replace(given, spec=quick))
+    )
     work.data(rows=2100).config(portfolio="default", folds=2)
     work.cli("oof", "--device", "cuda", "--only", "catboost_crosses,logistic")
     work.cli("blend")

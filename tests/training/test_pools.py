@@ -21,15 +21,15 @@ import ensemble_cli
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.errors import RunError
 from ensemble_cli.core.events import Listener
+from ensemble_cli.core.task import Task
+from ensemble_cli.ensemble import blending
 from ensemble_cli.models import catboost, lightgbm, specs
 from ensemble_cli.models.base import Context
 from ensemble_cli.models.single import Constant
-from ensemble_cli.task import Task
-from ensemble_cli.training import fitting, scheduler
+from ensemble_cli.training import fitting, scheduler, trainer
 from ensemble_cli.training.job import Job
 from ensemble_cli.training.pools import cluster, local
 from ensemble_cli.training.pools.base import Demand
-from ensemble_cli.workflow import blend, workers
 
 MODELS = THREE | {
     "own": "faulty.Faulty",
@@ -293,15 +293,17 @@ def test_asking_for_an_absent_gpu_is_an_error(work):
 
 def test_the_device_is_part_of_the_key(work, monkeypatch):
     work.data().run(models={"x": "xgboost", "r": "ridge"})
-    monkeypatch.setattr(fitting, "find_gpus", lambda types: (1, types))
+    monkeypatch.setattr(fitting, "count_gpus", lambda: 1)
+    monkeypatch.setattr(fitting, "has_gpu", lambda spec: True)
     work.run("--device", "cuda")  # the in-process pool gives no GPU, so this fits on the CPU
     assert work.fits == 5 and work.jobs[0].wants_gpu
 
 
 def test_built_in_members_send_no_rsm_to_a_gpu(work, monkeypatch):
-    monkeypatch.setattr(fitting, "find_gpus", lambda types: (1, types))
+    monkeypatch.setattr(fitting, "count_gpus", lambda: 1)
+    monkeypatch.setattr(fitting, "has_gpu", lambda spec: True)
     work.data(rows=2100).config(portfolio="default", folds=2)
-    monkeypatch.setattr(catboost, "fit", lambda fit: Constant(np.full(1, 0.5)))
+    monkeypatch.setattr(catboost.CatBoost, "fit", lambda *_: Constant(np.full(1, 0.5)))
     work.run("--device", "cuda", "--only", "catboost_crosses")
     assert work.jobs[0].wants_gpu and "rsm" not in work.jobs[0].spec.params
 
@@ -339,13 +341,13 @@ def test_a_gpu_scores_like_the_cpu(work):
 
 
 def test_idle_cores_beside_a_one_thread_catboost_are_pointed_out(work, monkeypatch):
-    monkeypatch.setattr(workers, "usable_cores", lambda: 64)
+    monkeypatch.setattr(trainer, "usable_cores", lambda: 64)
     models = {"c": {"type": "catboost", "params": {"iterations": 2}}}
     assert "`thread_count: 12`" in work.data(rows=13_000).run(models=models).err
 
 
 def test_the_default_stack_of_many_classes_learns_from_a_sample(work, monkeypatch):
-    monkeypatch.setattr(blend, "_DEFAULT_STACK_PRODUCTS", 1200 * 3 * 3**2)
+    monkeypatch.setattr(blending, "_DEFAULT_STACK_PRODUCTS", 1200 * 3 * 3**2)
     work.data(task="multiclass", rows=2000).run(models=THREE)
     assert {job.spec.max_rows for job in work.jobs if job.columns[0][0] == "<"} == {1200}
     work.cli("run", work.output / "resolved.yaml", "--output", "again")

@@ -6,8 +6,8 @@ Half of the rows make the tables and the other half score them, so chance scores
 
 import numpy as np
 
+from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.survey.evidence import ranks
-from ensemble_cli.task import Array
 
 BINS = 15
 _COARSE = 4  # bins of each column in a pair

@@ -9,13 +9,13 @@ import numpy as np
 
 from ensemble_cli.config.document import as_yaml
 from ensemble_cli.config.schema import FoldSpec
+from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.folds import Folds, make_folds
 from ensemble_cli.dataset.survey.clocks import plain_clocks
 from ensemble_cli.dataset.survey.evidence import Evidence, excess
 from ensemble_cli.dataset.survey.groups import Grouping, find_grouping
 from ensemble_cli.dataset.survey.keys import MANY_GROUPS, Overlap
 from ensemble_cli.dataset.survey.times import Future, Stretches, find_future, find_stretches
-from ensemble_cli.task import Array
 
 _FEWEST_ROWS = 30
 _TOLERANCE = 0.25  # of the rows that could be known

@@ -8,9 +8,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.survey import names
 from ensemble_cli.dataset.survey.evidence import Evidence, Likeness, Pair, are_whole, excess
-from ensemble_cli.task import Array
 
 STRAYS = 0.002  # a mistyped year is not the end of the file
 MOSTLY = 0.8

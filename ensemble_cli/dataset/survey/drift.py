@@ -10,10 +10,11 @@ import pandas as pd
 
 from ensemble_cli.core.errors import some
 from ensemble_cli.core.parallel import in_threads
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array, sample_of
 from ensemble_cli.dataset.survey.adversary import BINS, told_apart
 from ensemble_cli.dataset.survey.evidence import as_numbers, excess
 from ensemble_cli.tables.levels import positions
-from ensemble_cli.task import Array, sample_of
 
 # Ordinary values have the bins below these.
 _OTHER, _OUTSIDE, _BLANK = BINS - 3, BINS - 2, BINS - 1
@@ -24,6 +25,7 @@ _CELLS = 1_000_000
 _CERTAIN = 5  # standard errors
 
 
+@stored("drift_scale")
 @dataclass(frozen=True)
 class Scale:
     """One column's bins: between `edges`, or for the first of its `levels`, commonest first."""
@@ -61,6 +63,7 @@ class Scale:
         return np.where(np.isnan(values), _BLANK, bins)
 
 
+@stored("drift_profile")
 @dataclass(frozen=True)
 class Profile:
     """What is kept of the training rows: no value but the columns' levels and quantiles."""
@@ -115,12 +118,9 @@ class DriftWatch:
         self.profile = profile and profile.only(columns)
         self.sample, self.rows = np.empty((0, 0), np.uint8), 0
 
-    def see(self, frames: Iterable[pd.DataFrame]) -> None:
-        """Together, the frames have the columns of one batch."""
+    def see(self, batch: pd.DataFrame) -> None:
         if not (self.profile and self.profile.scales):
             return
-        distinct = {id(frame): frame for frame in frames}.values()
-        batch = pd.DataFrame({n: c for frame in distinct for n, c in frame.items()}, copy=False)
         new, total = self.profile.binned(batch), self.rows + len(batch)
         if self.rows:
             rate = min(len(self.sample) / self.rows, len(new) / len(batch), _NEW_ROWS / total)

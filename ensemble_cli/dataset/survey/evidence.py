@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ensemble_cli.core.parallel import in_threads
+from ensemble_cli.core.task import Array, Target, sample_of
 from ensemble_cli.tables.levels import positions
 from ensemble_cli.tables.number_spellings import MISSING
-from ensemble_cli.task import Array, Target, sample_of
 
 FEW_TEST_ROWS = 20
 _TEST_ROWS = 20_000

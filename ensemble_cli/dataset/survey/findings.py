@@ -9,6 +9,7 @@ import pandas as pd
 from ensemble_cli.config.schema import DataSpec
 from ensemble_cli.core.errors import InputError
 from ensemble_cli.core.events import Listener
+from ensemble_cli.core.task import Target
 from ensemble_cli.dataset.columns import ColumnReader
 from ensemble_cli.dataset.dataset import Features
 from ensemble_cli.dataset.survey import names
@@ -18,7 +19,6 @@ from ensemble_cli.dataset.survey.evidence import Evidence, Pair, paired
 from ensemble_cli.dataset.survey.giveaways import ONE_WAY, leaks, telling_words
 from ensemble_cli.tables.ids import prefixes
 from ensemble_cli.tables.table import Table
-from ensemble_cli.task import Target
 
 _MOST_UNUSED = 20
 

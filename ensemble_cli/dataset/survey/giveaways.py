@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ensemble_cli.core.parallel import in_threads
+from ensemble_cli.core.task import Array, sample_of
 from ensemble_cli.dataset.survey.evidence import FEW_TEST_ROWS, Evidence, Pair, excess
 from ensemble_cli.dataset.survey.names import suggests_time
-from ensemble_cli.task import Array, sample_of
 
 ONE_WAY = "its test values all point to one outcome"
 _ALL_BUT = 0.97

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble_cli.core.parallel import in_threads
+from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.survey import names
 from ensemble_cli.dataset.survey.evidence import (
     FEW_TEST_ROWS,
@@ -26,7 +27,6 @@ from ensemble_cli.dataset.survey.keys import (
     resemblance,
 )
 from ensemble_cli.dataset.survey.near_copies import near_copies
-from ensemble_cli.task import Array
 
 _CERTAIN = 6  # standard errors; new rows come in clumps, which the error does not count
 _MOST_EXAMINED = 6

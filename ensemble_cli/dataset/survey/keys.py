@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.survey import names
 from ensemble_cli.dataset.survey.evidence import (
     Evidence,
@@ -16,7 +17,6 @@ from ensemble_cli.dataset.survey.evidence import (
     ranks,
     row_keys,
 )
-from ensemble_cli.task import Array
 
 MANY_GROUPS = 30
 _LEAST_WHOLE = 0.2

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ensemble_cli.core.task import Array, sample_of
 from ensemble_cli.dataset.survey.evidence import FEW_TEST_ROWS, Evidence, Pair, excess
-from ensemble_cli.task import Array, sample_of
 
 _COLUMNS = range(3, 21)  # with fewer, rows are close by chance
 _ASKED = 200  # rows of each file whose neighbours are sought

@@ -1,7 +1,5 @@
 """Feature recipes: each is fitted inside a fold and adds columns to the frame before it."""
 
-from collections.abc import Callable
-
 from ensemble_cli.features.recipes.base import Recipe, visible
 from ensemble_cli.features.recipes.levels import Categories, Counts, Crosses, TargetEncoding
 from ensemble_cli.features.recipes.numbers import Aggregates, Arithmetic
@@ -10,7 +8,7 @@ from ensemble_cli.features.recipes.text import Text
 
 __all__ = ["RECIPES", "Recipe", "visible"]
 
-RECIPES: dict[str, Callable[[], Recipe]] = {
+RECIPES: dict[str, type[Recipe]] = {
     "target_encoding": TargetEncoding,
     "counts": Counts,
     "crosses": Crosses,

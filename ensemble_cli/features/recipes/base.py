@@ -1,13 +1,15 @@
 """What recipes share: their two methods, the naming of new columns, and kinds of column."""
 
 from abc import ABC, abstractmethod
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ensemble_cli.core.task import Array, Target
+from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.features.units import in_ordinary_units
-from ensemble_cli.task import Array, Target
 
 Columns = dict[str, Any]
 
@@ -21,55 +23,55 @@ MAX_SIGNALS = 8
 
 class Recipe(ABC):
     encodes_crosses = False
+    most_categories = 0  # that it adds
 
     @abstractmethod
-    def learn(self, frame: pd.DataFrame, target: Target) -> Columns:
+    def learn(self, frame: Frame, target: Target) -> Columns:
         """Fit, and return the new columns of the training rows."""
 
     @abstractmethod
-    def generate(self, frame: pd.DataFrame) -> Columns:
+    def generate(self, frame: Frame) -> Columns:
         """The same columns for rows that were not in the fit."""
 
-    def fit_transform(self, frame: pd.DataFrame, target: Target) -> pd.DataFrame:
+    def fit_transform(self, frame: Frame, target: Target) -> Frame:
         return self._extend(frame, self.learn(frame, in_ordinary_units(target)))
 
-    def transform(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def transform(self, frame: Frame) -> Frame:
         return self._extend(frame, self.generate(frame))
 
-    def _extend(self, frame: pd.DataFrame, columns: Columns) -> pd.DataFrame:
-        if self.encodes_crosses:
-            frame = frame.rename(columns={c: HIDDEN + c for c in frame if c.startswith(CROSS)})
-        named: Columns = {}
-        for label, values in columns.items():
-            name = GENERATED + label
-            while name in frame or name in named or HIDDEN + name in frame:
-                name += "'"
-            named[name] = values
-        return pd.concat([frame, pd.DataFrame(named, index=frame.index)], axis=1)
+    def _extend(self, frame: Frame, columns: Columns) -> Frame:
+        names = _names(tuple(frame.columns), tuple(columns), self.encodes_crosses)
+        values = [*frame.columns.values(), *columns.values()]
+        return Frame(dict(zip(names, values, strict=True)), len(frame))
 
 
-def visible(frame: pd.DataFrame) -> pd.DataFrame:
+@lru_cache(maxsize=1024)
+def _names(given: tuple[str, ...], labels: tuple[str, ...], hides_crosses: bool) -> list[str]:
+    names = dict.fromkeys(HIDDEN + n if hides_crosses and n.startswith(CROSS) else n for n in given)
+    for label in labels:
+        name = GENERATED + label
+        while name in names or HIDDEN + name in names:
+            name += "'"
+        names[name] = None
+    return list(names)
+
+
+def visible(frame: Frame) -> Frame:
     """Without the crosses that a later recipe encoded: raw, their many levels only overfit."""
-    hidden = frame.columns.astype("str").str.startswith(HIDDEN)
-    return frame.loc[:, ~hidden] if hidden.any() else frame
+    return frame.select([name for name in frame.columns if not name.startswith(HIDDEN)])
 
 
 def plain(name: str) -> str:
     return name.removeprefix(HIDDEN).replace(GENERATED, "")
 
 
-def category_columns(frame: pd.DataFrame) -> list[str]:
-    return [name for name, kind in frame.dtypes.items() if isinstance(kind, pd.CategoricalDtype)]
-
-
-def number_columns(frame: pd.DataFrame) -> list[str]:
+def number_columns(frame: Frame) -> list[str]:
     """The user's own numbers: features made of generated numbers are mostly noise."""
-    return [n for n, kind in frame.dtypes.items() if kind == "float64" and n[:1] != GENERATED]
+    return [name for name in frame.names("f") if name[:1] != GENERATED]
 
 
-def values_of(column: pd.Series) -> Array:
-    is_category = isinstance(column.dtype, pd.CategoricalDtype)
-    return column.array.codes if is_category else column.to_numpy()
+def distinct_count(values: Array) -> int:
+    return int(np.count_nonzero(~np.isnan(pd.unique(values))))
 
 
 def affordable(rows: int, most: int, cells: int = 30_000_000) -> int:

@@ -3,13 +3,14 @@
 from itertools import combinations, product
 
 import numpy as np
-import pandas as pd
 
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array, Target
+from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.features.recipes import base
-from ensemble_cli.features.recipes.base import Columns, Recipe, affordable, values_of
+from ensemble_cli.features.recipes.base import Columns, Recipe, affordable
 from ensemble_cli.features.recipes.levels import Levels, level_columns
 from ensemble_cli.features.recipes.screening import Screen, quantile_bins
-from ensemble_cli.task import Array, Target
 
 OPERATIONS = {"/": np.divide, "-": np.subtract, "*": np.multiply, "+": np.add}
 LARGEST = float(np.finfo(np.float32).max)
@@ -22,17 +23,22 @@ def calculate(first: Array, sign: str, second: Array) -> Array:
     return np.where(np.abs(result) < LARGEST, result, np.nan)
 
 
+@stored("arithmetic", shared=True)
 class Arithmetic(Recipe):
     """The ratios, differences, products and sums that best explain what single columns do not."""
 
     MOST = 16
 
-    def learn(self, frame: pd.DataFrame, target: Target) -> Columns:
+    def learn(self, frame: Frame, target: Target) -> Columns:
         screen = Screen(frame, target, rows=8_000)
-        names = [name for name in base.number_columns(frame) if screen.frame[name].nunique() > 2]
+        names = [
+            name
+            for name in base.number_columns(frame)
+            if base.distinct_count(screen.frame[name]) > 2
+        ]
         names = screen.strongest(names, 14)
-        screen.explain_columns(names + screen.strongest(base.category_columns(frame), 14))
-        values = {name: values_of(screen.frame[name]) for name in names}
+        screen.explain_columns(names + screen.strongest(frame.names("i"), 14))
+        values = {name: screen.frame[name] for name in names}
         candidates = {
             (a, sign, b): quantile_bins(calculate(values[a], sign, values[b]))
             for (a, b), sign in product(combinations(names, 2), OPERATIONS)
@@ -48,39 +54,40 @@ class Arithmetic(Recipe):
             self.formulas.append(best)
         return self.generate(frame)
 
-    def generate(self, frame: pd.DataFrame) -> Columns:
+    def generate(self, frame: Frame) -> Columns:
         return {
-            f"{a!r} {sign} {b!r}": calculate(values_of(frame[a]), sign, values_of(frame[b]))
+            f"{a!r} {sign} {b!r}": calculate(frame[a], sign, frame[b])
             for a, sign, b in self.formulas
         }
 
 
+@stored("aggregates", shared=True)
 class Aggregates(Recipe):
     """A number's mean within a level, and the row's distance from that mean."""
 
-    def learn(self, frame: pd.DataFrame, target: Target) -> Columns:
+    def learn(self, frame: Frame, target: Target) -> Columns:
         screen = Screen(frame, target)
         numbers = screen.strongest(base.number_columns(frame), 5)
-        keys = screen.strongest(base.category_columns(frame), 4) or level_columns(frame, target, 4)
+        keys = screen.strongest(frame.names("i"), 4) or level_columns(frame, target, 4)
         pairs = [(key, number) for number, key in product(numbers, keys) if key != number]
-        self.levels = {key: Levels(values_of(frame[key])) for key in keys}
+        self.levels = {key: Levels(frame[key]) for key in keys}
         self.means = {
             (key, number): self._means(frame, key, number, target.weights)
             for key, number in pairs[: affordable(len(frame), 40) // 2]
         }
         return self.generate(frame)
 
-    def _means(self, frame: pd.DataFrame, key: str, number: str, weights: Array) -> Array:
-        levels, values = self.levels[key], values_of(frame[number])
-        codes, known = levels.codes(values_of(frame[key])), np.isfinite(values)
+    def _means(self, frame: Frame, key: str, number: str, weights: Array) -> Array:
+        levels, values = self.levels[key], frame[number]
+        codes, known = levels.codes(frame[key]), np.isfinite(values)
         sums = levels.totals(codes[known], (values * weights)[known])
         return calculate(sums, "/", levels.totals(codes[known], weights[known]))
 
-    def generate(self, frame: pd.DataFrame) -> Columns:
-        codes = {key: levels.codes(values_of(frame[key])) for key, levels in self.levels.items()}
+    def generate(self, frame: Frame) -> Columns:
+        codes = {key: levels.codes(frame[key]) for key, levels in self.levels.items()}
         columns = {}
         for (key, number), means in self.means.items():
             label, mean = f"mean({number!r} by {base.plain(key)!r})", means[codes[key]]
             columns[label] = mean
-            columns[f"above {label}"] = calculate(values_of(frame[number]), "-", mean)
+            columns[f"above {label}"] = calculate(frame[number], "-", mean)
         return columns

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from ensemble_cli.features.recipes.base import sample_rows, signals, unit_weights, values_of
-from ensemble_cli.task import Array, Target
+from ensemble_cli.core.task import Array, Target
+from ensemble_cli.dataset.frame import Frame
+from ensemble_cli.features.recipes.base import sample_rows, signals, unit_weights
 
 
 def exact_levels(values: Array) -> Array:
@@ -28,9 +29,9 @@ class Screen:
 
     SMOOTHING = 10.0
 
-    def __init__(self, frame: pd.DataFrame, target: Target, rows: int = 20_000) -> None:
+    def __init__(self, frame: Frame, target: Target, rows: int = 20_000) -> None:
         sample = sample_rows(target, rows)
-        self.frame, target = frame.iloc[sample], target.take(sample)
+        self.frame, target = frame.take(sample), target.take(sample)
         self.weights = unit_weights(target)
         wanted = signals(target)
         centred = wanted - np.average(wanted, axis=0, weights=self.weights)
@@ -38,10 +39,10 @@ class Screen:
         self.residuals = np.ascontiguousarray(centred.T) / (spread or 1.0)
 
     def levels(self, name: str) -> Array:
-        return exact_levels(values_of(self.frame[name]))
+        return exact_levels(self.frame[name])
 
     def bins(self, name: str, count: int = 16) -> Array:
-        values = values_of(self.frame[name])
+        values = self.frame[name]
         return quantile_bins(values, count) if values.dtype.kind == "f" else exact_levels(values)
 
     def gain(self, levels: Array) -> float:

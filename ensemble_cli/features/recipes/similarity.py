@@ -1,24 +1,29 @@
 """Recipes that borrow the targets of similar rows, which trees can only see axis by axis."""
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ensemble_cli.core.parallel import cached_apart
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array, Target
+from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.features.recipes import base
-from ensemble_cli.features.recipes.base import Columns, Recipe, values_of
+from ensemble_cli.features.recipes.base import Columns, Recipe
 from ensemble_cli.features.recipes.screening import Screen, pair_levels
-from ensemble_cli.task import Array, Target
 
 
+@stored("space")
 class Space:
     """Rows as points: numbers half by size and half by rank, common levels as flags."""
 
-    def __init__(self, sample: pd.DataFrame, names: list[str]) -> None:
+    def __init__(self, sample: Frame, names: list[str]) -> None:
         self.knots: dict[str, tuple[Array, Array]] = {}
         self.levels: dict[str, Array] = {}
         for name in names:
-            values = values_of(sample[name])
+            values = sample[name]
             if values.dtype.kind != "f":
                 self.levels[name] = pd.Series(values).value_counts().index[:12].to_numpy()
             elif len(known := values[np.isfinite(values)]):
@@ -28,10 +33,10 @@ class Space:
                 places = sizes + _standard(ranks, np.interp(quantiles, knots, ranks))
                 self.knots[name] = knots, places / 2
 
-    def points(self, frame: pd.DataFrame) -> Array:
-        axes = [np.interp(values_of(frame[name]), *knots) for name, knots in self.knots.items()]
+    def points(self, frame: Frame) -> Array:
+        axes = [np.interp(frame[name], *knots) for name, knots in self.knots.items()]
         for name, levels in self.levels.items():
-            axes.extend(values_of(frame[name]) == levels[:, None])
+            axes.extend(frame[name] == levels[:, None])
         return np.nan_to_num(np.column_stack(axes or [np.zeros(len(frame))]).astype(np.float64))
 
 
@@ -44,14 +49,15 @@ def _units(target: Target) -> Array:
     return np.arange(len(target)) if target.groups is None else target.groups
 
 
+@stored("neighbours", shared=True)
 class Neighbours(Recipe):
     """The mean target of the nearest rows on a map: two numbers that matter most as a pair."""
 
     SIZES = (3, 10, 40)
 
-    def learn(self, frame: pd.DataFrame, target: Target) -> Columns:
+    def learn(self, frame: Frame, target: Target) -> Columns:
         rows = base.sample_rows(target, 100_000)
-        sample, known = frame.iloc[rows], target.take(rows)
+        sample, known = frame.take(rows), target.take(rows)
         self.signals, self.weights = base.signals(known), known.weights
         self.spaces = {pair: Space(sample, list(pair)) for pair in self._maps(frame, target)}
         # A search tree cannot split rows that share one spot, and would scan them all.
@@ -59,12 +65,16 @@ class Neighbours(Recipe):
         self.points = {pair: space.points(sample) + jitter for pair, space in self.spaces.items()}
         return self._columns(frame, _units(target), _units(target)[rows])
 
-    def generate(self, frame: pd.DataFrame) -> Columns:
-        return self._columns(frame, np.zeros(len(frame)), np.ones(len(self.weights)))
+    def generate(self, frame: Frame) -> Columns:
+        return self._columns(frame, np.zeros(len(frame)), None)
 
-    def _maps(self, frame: pd.DataFrame, target: Target) -> list[tuple[str, str]]:
+    def _maps(self, frame: Frame, target: Target) -> list[tuple[str, str]]:
         screen = Screen(frame, target)
-        names = [name for name in base.number_columns(frame) if screen.frame[name].nunique() > 20]
+        names = [
+            name
+            for name in base.number_columns(frame)
+            if base.distinct_count(screen.frame[name]) > 20
+        ]
         bins = {name: screen.bins(name, 32) for name in screen.strongest(names, 16)}
         screen.explain_columns(list(bins))
         gains = {
@@ -72,18 +82,27 @@ class Neighbours(Recipe):
         }
         return sorted(gains, key=lambda pair: -gains[pair])[:1]
 
-    def _columns(self, frame: pd.DataFrame, units: Array, known_units: Array) -> Columns:
+    @cached_apart
+    def _trees(self) -> dict[tuple[str, str], Any]:
         from scipy.spatial import KDTree
 
+        return {pair: KDTree(points) for pair, points in self.points.items()}
+
+    def _columns(self, frame: Frame, units: Array, known_units: Array | None) -> Columns:
         columns: Columns = {}
         for pair, space in self.spaces.items():
-            tree, points = KDTree(self.points[pair]), space.points(frame)
+            tree, points = self._trees[pair], space.points(frame)
             ranks = list(range(1, min(max(self.SIZES) + 1, tree.n) + 1))
             blocks = []
             for rows in np.array_split(np.arange(len(frame)), len(frame) // 20_000 + 1):
-                spots, spot_of_row = np.unique(points[rows], axis=0, return_inverse=True)
+                spot_of_row, spots = pd.factorize(points[rows].view(complex)[:, 0])
+                spots = spots.view(float).reshape(-1, 2)
                 distances, nearest = (found[spot_of_row] for found in tree.query(spots, ranks))
-                allowed = known_units[nearest] != units[rows, None]
+                allowed = (
+                    nearest >= 0
+                    if known_units is None
+                    else known_units[nearest] != units[rows, None]
+                )
                 blocks.append(self._summarise(distances, nearest, allowed))
             columns |= {f"near{i}{pair}": v for i, v in enumerate(np.vstack(blocks).T)}
         return columns
@@ -98,6 +117,7 @@ class Neighbours(Recipe):
         return np.column_stack(summaries)
 
 
+@stored("kernel", shared=True)
 class Kernel(Recipe):
     """Predictions of a Gaussian process, whose axis lengths are learnt on a smaller sample.
 
@@ -109,11 +129,11 @@ class Kernel(Recipe):
     # A sample holds few of a table's twin rows, so it overstates the noise in labels.
     LABEL_NOISE = 0.01
 
-    def learn(self, frame: pd.DataFrame, target: Target) -> Columns:
-        names = base.number_columns(frame) + base.category_columns(frame)
+    def learn(self, frame: Frame, target: Target) -> Columns:
+        names = base.number_columns(frame) + frame.names("i")
         names = [name for name in names if base.CROSS not in name]
         rows = base.sample_rows(target, self.ROWS)
-        sample, known = frame.iloc[rows], target.take(rows)
+        sample, known = frame.take(rows), target.take(rows)
         self.space = Space(sample, Screen(frame, target).strongest(names, 60))
         self.smooth = target.task.is_regression
         points, signals = self.space.points(sample), base.signals(known)
@@ -127,23 +147,21 @@ class Kernel(Recipe):
             return self._named(self._without_own_part(frame, target, rows, inverse))
         outside = np.setdiff1d(np.arange(len(frame)), rows)
         values = np.empty((len(frame), signals.shape[1]))
-        values[outside] = self._predict(frame.iloc[outside], self.coefficients)
+        values[outside] = self._predict(frame.take(outside), self.coefficients)
         values[rows] = signals - self.coefficients / inverse.diagonal()[:, None]
         return self._named(values)
 
-    def generate(self, frame: pd.DataFrame) -> Columns:
+    def generate(self, frame: Frame) -> Columns:
         return self._named(self._predict(frame, self.coefficients))
 
-    def _without_own_part(
-        self, frame: pd.DataFrame, target: Target, rows: Array, inverse: Array
-    ) -> Array:
+    def _without_own_part(self, frame: Frame, target: Target, rows: Array, inverse: Array) -> Array:
         parts = target.random_parts(base.INNER_PARTS)
         values = np.empty((len(frame), self.coefficients.shape[1]))
         for part in np.unique(parts):
             own = parts[rows] == part
             errors = np.linalg.solve(inverse[np.ix_(own, own)], self.coefficients[own])
             coefficients = self.coefficients - inverse[:, own] @ errors
-            values[parts == part] = self._predict(frame[parts == part], coefficients)
+            values[parts == part] = self._predict(frame.take(parts == part), coefficients)
         return values
 
     def _tune(self, points: Array, signals: Array) -> tuple[Array, float]:
@@ -182,7 +200,7 @@ class Kernel(Recipe):
         loss = rows * np.log(misfit) + 2 * np.log(factor.diagonal()).sum() + spread @ spread
         return loss / rows, np.append(by_axis + 2 * spread, noise * by_kernel.trace()) / rows
 
-    def _predict(self, frame: pd.DataFrame, coefficients: Array) -> Array:
+    def _predict(self, frame: Frame, coefficients: Array) -> Array:
         blocks = np.array_split(self.space.points(frame) * self.stretch, len(frame) // 256 + 1)
         return np.vstack([self._similarities(block) @ coefficients for block in blocks])
 

@@ -5,18 +5,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array, Target
+from ensemble_cli.dataset.frame import Category, Frame
 from ensemble_cli.features.recipes import base
 from ensemble_cli.features.recipes.base import Columns, Recipe
-from ensemble_cli.task import Array, Target
 
 MAX_CHARACTERS, MAX_TERMS, MAX_ROWS, TOPICS = 2_000, 20_000, 50_000, 12
 # Codes and names, such as "B/286/P", often carry a category at either end.
 EDGES = {"first": r"^\W*(\w+)", "last": r"(\w+)\W*$"}
 
 
+@stored("text", shared=True)
 class Text(Recipe):
-    def learn(self, frame: pd.DataFrame, target: Target) -> Columns:
-        names = [name for name, kind in frame.dtypes.items() if isinstance(kind, pd.StringDtype)]
+    def learn(self, frame: Frame, target: Target) -> Columns:
+        names = frame.names("O")
         self.readers = {name: Reader() for name in names[: base.affordable(25 * len(frame), 8)]}
         return {
             f"{label}({name})": values
@@ -24,7 +27,7 @@ class Text(Recipe):
             for label, values in reader.learn(_clean(frame[name]), target).items()
         }
 
-    def generate(self, frame: pd.DataFrame) -> Columns:
+    def generate(self, frame: Frame) -> Columns:
         return {
             f"{label}({name})": values
             for name, reader in self.readers.items()
@@ -32,10 +35,11 @@ class Text(Recipe):
         }
 
 
-def _clean(texts: pd.Series) -> pd.Series:
-    return texts.fillna("").astype("str").str.slice(0, MAX_CHARACTERS)
+def _clean(texts: Any) -> pd.Series:
+    return pd.Series(texts).fillna("").astype("str").str.slice(0, MAX_CHARACTERS)
 
 
+@stored("text_column")
 class Reader:
     """One text column. Topics and target scores are both linear in the TF-IDF terms."""
 
@@ -76,8 +80,8 @@ class Reader:
         columns = {"number": _extract(texts, "([0-9]{1,15})").astype(np.float64).to_numpy()}
         for edge, words in self.edges.items():
             if len(words):
-                codes = words.get_indexer(_extract(texts, EDGES[edge]))
-                columns[edge] = pd.Categorical.from_codes(codes, words)
+                codes = pd.Index(words).get_indexer(_extract(texts, EDGES[edge]))
+                columns[edge] = Category(codes, words)
         return columns
 
 
@@ -85,9 +89,9 @@ def _extract(texts: pd.Series, pattern: str) -> pd.Series:
     return texts.str.extract(pattern, expand=False)
 
 
-def _common(words: pd.Series) -> pd.Index:
+def _common(words: pd.Series) -> list[str]:
     counts = words.value_counts()
-    return counts.index[counts >= 10][:30]
+    return list(counts.index[counts >= 10][:30])
 
 
 def _ridge_slopes(terms: Any, signals: Array, weights: Array) -> Array:

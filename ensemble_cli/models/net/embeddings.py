@@ -9,9 +9,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array
 from ensemble_cli.models.net.inputs import Lookup
 from ensemble_cli.models.net.settings import Settings
-from ensemble_cli.task import Array
 
 Weights = dict[str, Array]
 Backward = Callable[[Array], Weights]
@@ -22,6 +23,7 @@ RARE_CATEGORY, RARE_VALUE = 3.0, 9.0
 CATEGORY_DECAY, VALUE_DECAY = 1.3, 3.0
 
 
+@stored("net_curves")
 class Curves:
     """Functions of a column's rank: each a sum of ramps, for steps, and of sines, for detail."""
 
@@ -60,6 +62,7 @@ class Curves:
         return (weights["curves"] @ basis).reshape(self.width, rows), backward
 
 
+@stored("net_levels")
 class Levels:
     """A vector per level. Columns differ in width, so all lie in one flat table."""
 

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ensemble_cli.core.parallel import cached_apart
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array, Target
 from ensemble_cli.models.net.settings import Settings
-from ensemble_cli.task import Array, Target
 
 SAMPLE_ROWS = 100_000
 MOST_LEVELS = 200_000  # over all columns, because every step updates the whole table
@@ -26,6 +28,7 @@ class Batch(NamedTuple):
         return Batch(*(part.take(rows, axis=0) for part in self))
 
 
+@stored("net_scale")
 @dataclass(frozen=True)
 class Scale:
     """How one numeric column is brought to a common range. Missing values become the median."""
@@ -35,18 +38,15 @@ class Scale:
     spread: float
     knots: Array
 
-    def value(self, numbers: Array) -> Array:
-        scaled = (self._known(numbers) - self.median) / self.spread
-        return scaled / np.hypot(1, scaled / 3)  # a smooth clip to (-3, 3)
+    @cached_apart
+    def _ranks(self) -> Array:
+        return np.linspace(0, 1, len(self.knots))
 
-    def rank(self, numbers: Array) -> Array:
-        return np.interp(self._known(numbers), self.knots, np.linspace(0, 1, len(self.knots)))
-
-    def _known(self, numbers: Array) -> Array:
-        values = numbers[:, self.column].astype(np.float64)
-        return np.where(np.isnan(values), self.median, values.clip(-1e100, 1e100))
+    def rank(self, known: Array) -> Array:
+        return np.interp(known, self.knots, self._ranks)
 
 
+@stored("net_lookup")
 @dataclass(frozen=True)
 class Lookup:
     """The values of one column that have a vector of their own. Level 0 is every other value."""
@@ -59,10 +59,11 @@ class Lookup:
 
     def level(self, numbers: Array, codes: Array) -> Array:
         values = _keys(numbers[:, self.column]) if self.is_number else codes[:, self.column]
-        nearest = np.searchsorted(self.known, values).clip(max=len(self.known) - 1)
-        return np.where(self.known[nearest] == values, nearest + 1, 0)
+        nearest = self.known[:-1].searchsorted(values)
+        return (nearest + 1) * (self.known[nearest] == values)
 
 
+@stored("net_inputs", shared=True)
 class Encoder:
     """All that is learnt about the columns before training. Constant columns are left out."""
 
@@ -83,14 +84,23 @@ class Encoder:
         ]
         self.lookups = [lookup for lookup in lookups if len(lookup.known) and lookup.width]
 
+    @cached_apart
+    def _scaling(self) -> tuple[Array, Array, Array]:
+        table = np.array([(s.column, s.median, s.spread) for s in self.scales]).reshape(-1, 3)
+        return table[:, 0].astype(int), table[:, 1], table[:, 2]
+
     def encode(self, numbers: Array, codes: Array) -> Batch:
-        values = np.empty((len(numbers), len(self.scales)), np.float32)
+        columns, medians, spreads = self._scaling
+        known = numbers[:, columns].astype(np.float64, copy=False)
+        known = np.where(np.isnan(known), medians, known.clip(-1e100, 1e100))
+        scaled = (known - medians) / spreads
+        scaled /= np.hypot(1, scaled / 3)  # a smooth clip to (-3, 3)
+        values = scaled.astype(np.float32, order="C")
         ranks = np.empty((len(numbers), len(self.curved)), np.float32)
         levels = np.empty((len(numbers), len(self.lookups)), np.int32)
-        for index, scale in enumerate(self.scales):
-            values[:, index] = scale.value(numbers)
+        places = columns.searchsorted([scale.column for scale in self.curved]).tolist()
         for index, scale in enumerate(self.curved):
-            ranks[:, index] = scale.rank(numbers)
+            ranks[:, index] = scale.rank(known[:, places[index]])
         for index, lookup in enumerate(self.lookups):
             levels[:, index] = lookup.level(numbers, codes)
         return Batch(values, ranks, levels)

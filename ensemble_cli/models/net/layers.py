@@ -6,12 +6,14 @@ import numpy as np
 from numpy.random import Generator
 
 from ensemble_cli.core.compiling import compiled
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array
 from ensemble_cli.models.net.embeddings import Backward, Curves, Levels, Weights
 from ensemble_cli.models.net.inputs import Batch, Encoder
 from ensemble_cli.models.net.settings import Settings
-from ensemble_cli.task import Array
 
 
+@stored("net_layers", shared=True)
 class Architecture:
     """Embeddings, a learnt scale for each of their outputs, then dense layers and a linear path."""
 

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from ensemble_cli.task import Array, Target
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array, Target
 
 
+@stored("net_objective")
 class Objective:
     """Outputs are (width, rows), and zero stands for the best constant prediction."""
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ensemble_cli.core.compiling import compiled
-from ensemble_cli.task import Array
+from ensemble_cli.core.task import Array
 
 MOMENTUM, MEMORY = 0.9, 0.98
 LARGEST_ROTATED = 400  # past this, a rotation costs more than it saves

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ensemble_cli.core.tags import stored
 
+
+@stored("net_settings")
 @dataclass(frozen=True)
 class Settings:
     """`dropout` and the decays are upper limits: they apply in full only to pure noise.

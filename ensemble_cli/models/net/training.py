@@ -6,20 +6,22 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array, Target
 from ensemble_cli.models.net.embeddings import Weights
 from ensemble_cli.models.net.inputs import Batch, Encoder
 from ensemble_cli.models.net.layers import Architecture
 from ensemble_cli.models.net.objective import Objective
 from ensemble_cli.models.net.optimiser import Adam, RotatedAdam
 from ensemble_cli.models.net.settings import Settings
-from ensemble_cli.task import Array, Target
 
-ENCODED_ROWS, PREDICTED_ROWS = 16_384, 256
+ENCODED_ROWS, PREDICTED_ROWS, FEW_ROWS = 16_384, 256, 16
 WORK_PER_SNAPSHOT = 2e9  # rows times weights: about a quarter of a second
 WARM_UP = 0.05
 AVERAGED = 0.1  # the running average of the weights spans about this share of the steps so far
 
 
+@stored("network")
 @dataclass(frozen=True)
 class Network:
     """The members' weights at one moment of training."""
@@ -40,7 +42,8 @@ class Network:
 
     def _predict_batch(self, rows: Batch, batch: slice) -> Array:
         # Always a full batch, since BLAS rounds differently for different shapes.
-        padded = rows.take(np.minimum(batch.start + np.arange(PREDICTED_ROWS), batch.stop - 1))
+        size = PREDICTED_ROWS if len(rows.values) > FEW_ROWS else FEW_ROWS
+        padded = rows.take(np.minimum(batch.start + np.arange(size), batch.stop - 1))
         outputs = (self.architecture.forward(weights, padded)[0] for weights in self.members)
         mean = np.mean([self.objective.prediction(output) for output in outputs], axis=0)
         return mean[: batch.stop - batch.start]
@@ -143,7 +146,8 @@ def train(
     encoder = Encoder(numbers, codes, target, settings)
     objective = Objective(target, settings.loss)
     architecture = Architecture(encoder, target.task.width, settings)
-    rows, goals = encoder.encode(numbers, codes), objective.goals(target)
+    parts = [encoder.encode(numbers[at], codes[at]) for at in _slices(len(numbers), ENCODED_ROWS)]
+    rows, goals = Batch(*map(np.concatenate, zip(*parts, strict=True))), objective.goals(target)
     importance = (target.weights / target.weights.mean()).astype(np.float32)
     problem = Problem(architecture, objective, settings, rows, goals, importance)
     members = [Member(problem, rng) for rng in np.random.default_rng(seed).spawn(settings.members)]

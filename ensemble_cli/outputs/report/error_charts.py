@@ -3,12 +3,12 @@
 import numpy as np
 
 from ensemble_cli.core.combine import decide
+from ensemble_cli.core.task import Array
 from ensemble_cli.metrics import Judged
 from ensemble_cli.metrics.ranking import Ranking
 from ensemble_cli.outputs.report import drawing as d
 from ensemble_cli.outputs.report.drawing import ACCENT, FAINT, INK, MUTED, SECOND, Chart
 from ensemble_cli.outputs.report.findings import Findings
-from ensemble_cli.task import Array
 
 _POINTS = 200
 _NAMED_CLASSES = 20

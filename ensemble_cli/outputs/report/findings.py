@@ -6,8 +6,10 @@ from functools import cached_property
 import pandas as pd
 
 from ensemble_cli.core.predictions import Expected, Predictions
+from ensemble_cli.core.task import Array, Target, sample_of
+from ensemble_cli.ensemble.record import versions
+from ensemble_cli.ensemble.result import Blended, RunResult
 from ensemble_cli.metrics import Metric
-from ensemble_cli.task import Array, Target, sample_of
 
 _SAMPLE_CELLS = 100_000
 
@@ -35,6 +37,35 @@ class Findings:
     notes: list[str]
     config: str
     versions: dict[str, str]
+
+    @classmethod
+    def of(cls, title: str, result: RunResult, blended: Blended, config: str) -> "Findings":
+        dataset, verdict, diversity = result.dataset, result.verdict, blended.diversity
+        assert verdict and diversity
+        scores, rules = blended.comparison.scores, blended.ensembles.rules.values()
+        climbs = ([r.inputs[at] for at in r.state["picks"]] for r in rules if "picks" in r.state)
+        importances = (stored.details.get("importance") for stored in result.models.stored.values())
+        return cls(
+            title=title,
+            target_name=dataset.target_name,
+            target=dataset.workload.scored,
+            metric=result.metric,
+            metrics=result.metrics,
+            weights=result.weights,
+            submitted=scores[verdict.submitted].predictions,
+            reason=verdict.reason,
+            expected=verdict.expected,
+            folds=dataset.folds.line,
+            models=result.models.predictions,
+            fold_scores={name: own.by_fold for name, own in scores.items()},
+            **vars(diversity),
+            climb=[scores[name].predictions for name in next(climbs, [])],
+            importances=list(filter(None, importances)),
+            columns=dataset.columns_by_kind(),
+            notes=result.notes,
+            config=config,
+            versions=versions(),
+        )
 
     @cached_property
     def ranked(self) -> pd.DataFrame:

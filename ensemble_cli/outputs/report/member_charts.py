@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from ensemble_cli.core.task import Array
 from ensemble_cli.metrics import Judged
 from ensemble_cli.outputs.report import drawing as d
 from ensemble_cli.outputs.report.drawing import ACCENT, INK, MUTED, SECOND, Chart
 from ensemble_cli.outputs.report.findings import Findings
-from ensemble_cli.task import Array
 
 _ROWS = 14
 _NAMED_CELLS = 24

@@ -8,7 +8,7 @@ import jinja2
 from matplotlib import rc_context, rcParamsDefault
 
 from ensemble_cli.core.events import duration, printable
-from ensemble_cli.outputs.numbers import as_gain, as_score
+from ensemble_cli.core.numbers import as_gain, as_score
 from ensemble_cli.outputs.report import error_charts as errors
 from ensemble_cli.outputs.report import member_charts as members
 from ensemble_cli.outputs.report.drawing import STYLE

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from functools import cached_property
+from typing import Any, Protocol
 
 from ensemble_cli.config.schema import ModelSpec
-
-if TYPE_CHECKING:
-    from ensemble_cli.dataset.dataset import Workload
-    from ensemble_cli.training.job import Job, Result
+from ensemble_cli.dataset.dataset import Workload
+from ensemble_cli.training import fitting
+from ensemble_cli.training.job import Job, Result
 
 
 class WorkerLostError(Exception):
@@ -31,7 +31,9 @@ class Demand:
 
 
 class Pool(Protocol):
-    gpus: int
+    @cached_property
+    def gpus(self) -> int:
+        return int(self.call(fitting.count_gpus))
 
     @property
     def slots(self) -> int:
@@ -45,12 +47,12 @@ class Pool(Protocol):
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Runs one call on a worker, and waits for it."""
 
-    def start(self, workload: "Workload", job: "Job", demand: Demand) -> "Future[Result] | None":
+    def start(self, workload: Workload, job: Job, demand: Demand) -> Future[Result] | None:
         """None when the job does not fit beside those that are running."""
 
-    def pace(self, future: "Future[Result]") -> float:
+    def pace(self, future: Future[Result]) -> float:
         """The share of the time since the last call in which the job was free to run."""
 
-    def abandon(self, future: "Future[Result]") -> None: ...
+    def abandon(self, future: Future[Result]) -> None: ...
 
     def close(self) -> None: ...

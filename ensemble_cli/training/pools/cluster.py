@@ -22,7 +22,7 @@ from ensemble_cli.models import specs
 from ensemble_cli.training.fitting import run_job
 from ensemble_cli.training.job import Job, Result
 from ensemble_cli.training.keys import LIBRARIES
-from ensemble_cli.training.pools.base import Demand, WorkerLostError
+from ensemble_cli.training.pools.base import Demand, Pool, WorkerLostError
 
 _CONNECT_SECONDS = 5
 _NO_WORKER_SECONDS = 900  # a SLURM queue or a cloud may take this long to grant one
@@ -99,10 +99,10 @@ def _connect(scheduler: Any) -> Any:
         raise InputError(f"No Dask scheduler answers at {scheduler}. {hint}") from None
 
 
-class ClusterPool:
+class ClusterPool(Pool):
     def __init__(self, scheduler: Any, folder: Path, listener: Listener) -> None:
         self.listener = listener
-        self.client, self.folder, self.gpus = _connect(scheduler), folder, 0
+        self.client, self.folder = _connect(scheduler), folder
         self.owns_client = isinstance(scheduler, str)
         self.token = f"ensemble-{uuid.uuid4().hex}"
         self.sources: dict[str, bytes] = {}

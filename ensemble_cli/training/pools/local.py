@@ -6,28 +6,40 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.memory import usable_memory
-from ensemble_cli.training.pools.base import Demand
+from ensemble_cli.dataset.dataset import Workload
+from ensemble_cli.models import specs
+from ensemble_cli.training.fitting import import_libraries, run_job
+from ensemble_cli.training.job import Job, Result
+from ensemble_cli.training.pools.base import Demand, Pool
 from ensemble_cli.training.pools.process import Worker
-from ensemble_cli.training.pools.sharing import share
-from ensemble_cli.training.pools.worker import import_for, import_own, run_shared_job
-
-if TYPE_CHECKING:  # workers start before pandas is imported
-    from ensemble_cli.dataset.dataset import Workload
-    from ensemble_cli.training.job import Job, Result
+from ensemble_cli.training.pools.sharing import mapped, share
 
 _WORKER_BYTES = 300e6  # its libraries, before any data
 _SCALING = 0.85  # threads speed a fit up by about their number to this power
+_mapped = lru_cache(maxsize=1)(mapped)
 
 
-class LocalPool:
+def _import_own(model: ModelSpec, folder: Path) -> None:
+    for path in filter(usercode.is_import_path, specs.own_code(model)):
+        usercode.load(path, folder)
+
+
+def _run_shared_job(workload: Path, job: Job) -> Result:
+    return run_job(_mapped(workload), job, workload)
+
+
+class LocalPool(Pool):
+    slots = 1
+
     def __init__(self, cores: int) -> None:
-        self.slots, self.gpus = cores, 0
+        self.slots = cores
         self.workers: list[Worker] = []
         self.shared: tuple[Workload, Path] | None = None
 
@@ -59,15 +71,18 @@ class LocalPool:
         while len(self.workers) < wanted:
             self.workers.append(Worker(self.scratch))
         for worker in self.workers:
-            worker.submit(import_for, models)
+            worker.submit(import_libraries, models)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self._idle().submit(function, *arguments).result()
 
-    def start(self, workload: "Workload", job: "Job", demand: Demand) -> "Future[Result] | None":
+    def start(self, workload: Workload, job: Job, demand: Demand) -> Future[Result] | None:
         busy = self._busy()
         cores = self.slots - sum(worker.threads for worker in busy)
-        gpus = sorted(set(range(self.gpus)) - {worker.gpu for worker in busy})
+        gpus = sorted(
+            set(range(self.gpus if job.wants_gpu or demand.for_gpus else 0))
+            - {worker.gpu for worker in busy}
+        )
         memory = self.memory if demand.alone else demand.memory + _WORKER_BYTES
         spare = self.memory - sum(worker.memory for worker in busy)
         if (
@@ -86,8 +101,8 @@ class LocalPool:
         chosen.threads, chosen.memory, chosen.gpu = threads, memory, job.gpu
         chosen.due = demand.seconds and time.monotonic() + demand.seconds / threads**_SCALING
         if job.seconds is not None:  # a job's time must not go on imports
-            chosen.submit(import_own, job.spec, job.folder)
-        chosen.future = chosen.submit(run_shared_job, self._share(workload), job)
+            chosen.submit(_import_own, job.spec, job.folder)
+        chosen.future = chosen.submit(_run_shared_job, self._share(workload), job)
         return chosen.future
 
     def _ends_sooner_by_waiting(self, demand: Demand, cores: int, busy: list[Worker]) -> bool:
@@ -100,7 +115,7 @@ class LocalPool:
         # A job that is overdue is taken to need as long again as it is late.
         return abs(max(dues) - time.monotonic()) + demand.seconds / later < demand.seconds / now
 
-    def _share(self, workload: "Workload") -> Path:
+    def _share(self, workload: Workload) -> Path:
         if self.shared is None or self.shared[0] is not workload:
             if self.shared:
                 shutil.rmtree(self.shared[1], ignore_errors=True)
@@ -109,11 +124,11 @@ class LocalPool:
             self.shared = workload, path
         return self.shared[1]
 
-    def pace(self, future: "Future[Result]") -> float:
+    def pace(self, future: Future[Result]) -> float:
         own = (worker.pace() for worker in self.workers if worker.future is future)
         return next(own, 1.0)
 
-    def abandon(self, future: "Future[Result]") -> None:
+    def abandon(self, future: Future[Result]) -> None:
         for running in [worker for worker in self.workers if worker.future is future]:
             self._remove(running)
 

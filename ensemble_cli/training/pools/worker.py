@@ -7,40 +7,11 @@ import shutil
 import signal
 import sys
 import threading
-from functools import lru_cache
-from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import cloudpickle
 
 from ensemble_cli.core.memory import tune_own_process
-from ensemble_cli.training.pools.sharing import mapped
-
-if TYPE_CHECKING:  # the parent names these functions before it has imported pandas
-    from ensemble_cli.config.schema import ModelSpec
-    from ensemble_cli.training.job import Job, Result
-
-_mapped = lru_cache(maxsize=1)(mapped)
-
-
-def import_for(models: list["ModelSpec"]) -> None:
-    from ensemble_cli.training.fitting import import_libraries
-
-    import_libraries(models)
-
-
-def import_own(model: "ModelSpec", folder: Path) -> None:
-    from ensemble_cli import usercode
-    from ensemble_cli.models import specs
-
-    for path in filter(usercode.is_import_path, specs.own_code(model)):
-        usercode.load(path, folder)
-
-
-def run_shared_job(workload: Path, job: "Job") -> "Result":
-    from ensemble_cli.training.fitting import run_job
-
-    return run_job(_mapped(workload), job, workload)
 
 
 def _listen(requests: IO[bytes], calls: "queue.Queue[bytes]", scratch: str) -> None:

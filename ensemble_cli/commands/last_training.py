@@ -1,0 +1,210 @@
+"""The options of the last `oof` or `run`, and the models that it finished, which `blend` takes.
+
+They come from the store, which may be someone else's or a copy. So they can name no code, and
+no place outside the project.
+"""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from ensemble_cli.commands.trust import needing_trust
+from ensemble_cli.config.project import ConfigSource, Options, Project, load_project
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.core.errors import InputError, counted, some
+from ensemble_cli.core.events import Listener
+from ensemble_cli.core.files import digest, is_inside, read_json, relative, write_json
+from ensemble_cli.dataset.dataset import Dataset
+from ensemble_cli.ensemble.graph import Graph
+from ensemble_cli.ensemble.members import Members, Missing
+from ensemble_cli.ensemble.training import ModelTraining
+from ensemble_cli.store.claims import place_of, read_claims
+from ensemble_cli.store.history import History, Run
+from ensemble_cli.store.models import StoredModel
+from ensemble_cli.training import devices
+from ensemble_cli.training.plan import Plan
+
+_DECIDED_BY_THE_RUN = ("seeds", "max_rounds", "max_rows", "refit")
+
+
+class _Taken(BaseModel, defer_build=True):
+    folds: int | None = None
+    seed: int | None = None
+    time_limit: float | None = None
+    output: str | None = None
+    set: list[str] = []
+    only: list[str] = []
+    device: str | None = None
+
+
+class _Last(BaseModel, defer_build=True):
+    options: _Taken
+    models: dict[str, dict[str, Any]] = {}
+    place: list[str] = []  # of --output
+    keys: list[str] = []
+
+
+def _path(project: Project) -> Path:
+    place = str(Path(relative(project.folder, project.store)))
+    return project.store / "last" / f"{digest(place, project.name, project.config.output)}.json"
+
+
+def _read(path: Path) -> _Last | None:
+    try:
+        return _Last.model_validate(read_json(path))
+    except ValidationError:
+        return None
+
+
+def remember(
+    project: Project, graph: Graph, plans: list[Plan], members: dict[str, StoredModel]
+) -> None:
+    """Called before training in case it is killed, and again after it."""
+    options = {key: getattr(project.options, key) for key in _Taken.model_fields}
+    options["output"] = options["output"] and str(project.output)
+    models = {
+        name: {
+            "asked": digest(node.spec.changed()),
+            "made": members.get(name) and members[name].spec,
+        }
+        for name, node in graph.trained.items()
+    }
+    keys = {fit.key for member in members.values() for fit in member.fits}
+    keys |= {f.key for plan in plans if plan.name not in members for f in plan.fits if f.base_key}
+    place = place_of(project.output, project.store) if options["output"] else []
+    record = {"options": options, "models": models, "place": place, "keys": sorted(keys)}
+    write_json(_path(project), record)
+
+
+def keys_to_blend(store: Path) -> list[set[str]]:
+    """For each config, the fits of its last training, even if that never reached the history."""
+    return [set(last.keys) for path in store.glob("last/*.json") if (last := _read(path))]
+
+
+def with_its_options(project: Project, source: ConfigSource, listener: Listener) -> Project:
+    if (last := _read(_path(project))) is None:
+        if _path(project).exists():
+            listener.note("The last training's options are damaged, so only the config counts.")
+        return project
+    options, earlier = project.options, _still_fitting(last.options.set, project, source, listener)
+    taken = last.options.model_dump(exclude_defaults=True, exclude={"set"})
+    taken = {key: value for key, value in taken.items() if getattr(options, key) in (None, [])}
+    if "output" in taken:
+        taken["output"] = _own_output(last, project)
+    if not (taken or earlier):
+        return project
+    merged = load_project(source, replace(options, **taken, set=[*earlier, *options.set]))
+    is_redirected = merged.options.output != taken.get("output", options.output)
+    if is_redirected or needing_trust(merged) - needing_trust(project):
+        problem = "The last training's --set names code or paths, which blend takes only from you."
+        raise InputError(f"{problem} If it is yours, pass it again: {_shown({'set': earlier})}")
+    listener.say(f"Using the options of the last training: {_shown(taken | {'set': earlier})}")
+    return merged
+
+
+def _still_fitting(
+    settings: list[str], project: Project, source: ConfigSource, listener: Listener
+) -> list[str]:
+    def fit(some: list[str]) -> bool:
+        try:
+            load_project(source, replace(project.options, set=[*some, *project.options.set]))
+        except InputError:
+            return False
+        return True
+
+    if not settings or fit(settings):
+        return settings
+    kept: list[str] = []
+    for setting in settings:
+        if fit([*kept, setting]):
+            kept.append(setting)
+        else:
+            listener.note(f"--set {setting} no longer fits the config, and is left out.")
+    return kept
+
+
+def _shown(options: dict[str, Any]) -> str:
+    listed = {key: value if isinstance(value, list) else [value] for key, value in options.items()}
+    pairs = ((f"--{key.replace('_', '-')}", str(v)) for key, vs in listed.items() for v in vs)
+    return shlex.join(word for pair in pairs for word in pair)
+
+
+def where_last_written(source: ConfigSource, options: Options) -> Project:
+    """For `predict`, which needs only the last run's output folder."""
+    project = load_project(source, options)
+    if options.output or not (last := _read(_path(project))) or not last.options.output:
+        return project
+    return replace(project, options=replace(options, output=_own_output(last, project)))
+
+
+def _own_output(last: _Last, project: Project) -> str:
+    """The last --output, as this project has it now that it may have been copied or moved."""
+    written = Path(last.options.output or "")
+    places = [project.store / place for place in last.place] or next(
+        (c.places for c in read_claims(project.store) if c.places[1] == written.resolve()),
+        [written],
+    )
+    for place in places:
+        if is_inside(place, project.folder) or _was_written_by(project, place):
+            return str(place.resolve())
+    problem = f"The last training wrote to {written}, which is outside this project."
+    raise InputError(f"{problem} Pass --output {shlex.quote(str(written))}, or another folder.")
+
+
+def _was_written_by(project: Project, output: Path) -> bool:
+    """The folder's own history says so, which no store can forge."""
+    if is_inside(output, project.store) or (run := History(output).latest()) is None:
+        return False
+    try:
+        return load_project(run.folder / "resolved.yaml").folder == project.folder.resolve()
+    except InputError:
+        return False
+
+
+def look_up(
+    project: Project,
+    dataset: Dataset,
+    training: ModelTraining,
+    members: Members,
+    latest: Run | None,
+) -> Members:
+    """Adds the graph's models as the last training left them. It trains and loads none."""
+    last, nodes = record.models if (record := _read(_path(project))) else {}, training.graph.trained
+    lacking = []
+    for name, node in nodes.items():
+        was_asked = name in last and last[name].get("asked") == digest(node.spec.changed())
+        made = last[name].get("made") if was_asked else {}
+        spec = _as_made(node.spec, made or {})
+        plan = training.trainer.plan(name, spec, keep_models=False, may_load_models=False)
+        if stored := _of_other_libraries(plan, dataset, latest) if plan.pending else plan.stored():
+            members = members.plus(training.member(node, stored))
+        elif made is None:
+            members = members.plus(Missing(node, "skipped", "not finished by the last training"))
+        else:
+            lacking.append(name)
+    if any(not member.node.declared for member in members.done.values()):
+        lacking = [name for name in lacking if nodes[name].declared]  # the rest were never reached
+    if absent := lacking or (not members.done and list(members.missing)):
+        what = f"{counted(len(absent), 'model')} ({some(absent)})"
+        raise InputError(f"The store lacks {what} for this config. Run `ensemble oof` first.")
+    return members
+
+
+def _of_other_libraries(plan: Plan, dataset: Dataset, latest: Run | None) -> StoredModel | None:
+    """The last run's model, if only an upgrade tells it from this one."""
+    if not (latest and (before := latest.models.get(plan.name))) or before.is_recalled:
+        return None
+    is_same = latest.record["data"] == dataset.fingerprints and len(before.fits) == len(plan.fits)
+    changes = set(plan.changes_since(before)) - {"folds"}  # the fingerprints cover those
+    is_whole = all(plan.setting.store.has_entry(fit.key) for fit in before.fits)
+    return before if is_same and is_whole and changes == {"libraries"} else None
+
+
+def _as_made(spec: ModelSpec, made: dict[str, Any]) -> ModelSpec:
+    spec = spec.model_copy(update={key: made[key] for key in _DECIDED_BY_THE_RUN if key in made})
+    while "base" in made:
+        made = made["base"]
+    return devices.on_device(spec, made["device"]) if "device" in made else spec

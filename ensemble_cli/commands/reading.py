@@ -1,0 +1,51 @@
+"""Reads a project's data and metric, and says how they were read."""
+
+from ensemble_cli.config.project import Project
+from ensemble_cli.core.errors import SettingError, counted, some
+from ensemble_cli.core.events import Listener
+from ensemble_cli.core.task import ALL_TASKS
+from ensemble_cli.dataset.dataset import Dataset
+from ensemble_cli.dataset.loading import load_dataset
+from ensemble_cli.metrics import Metric, built_in, find_metric
+from ensemble_cli.models import UNTRAINED_TYPES
+
+
+def read(project: Project, listener: Listener) -> tuple[Dataset, Metric]:
+    config, known = project.config, built_in(project.config.metric)
+    tasks = known.tasks if known else ALL_TASKS
+    if known and config.task and config.task not in tasks:
+        problem = f"is {known.name}, which cannot score a {config.task} task. Change one of them."
+        raise SettingError(("metric",), problem)
+    tasks = (config.task,) if config.task else tasks
+    dataset = load_dataset(project, tasks, _reads_features(project), listener)
+    return dataset, find_metric(config.metric, dataset.workload.target, project.folder)
+
+
+def _reads_features(project: Project) -> bool:
+    config = project.config
+    trains = any(str(model.type) not in UNTRAINED_TYPES for model in config.models.values())
+    passes = any(ensemble.passthrough for ensemble in (config.ensembles or {}).values())
+    return trains or passes or not config.models or config.portfolio not in (None, "none")
+
+
+def describe(project: Project, dataset: Dataset, metric: Metric, listener: Listener) -> None:
+    task, train, test, say = dataset.task, dataset.train, dataset.test, listener.say
+    sizes = f"{train.name}: {counted(len(train.ids), 'row')}"
+    sizes += (
+        f" and {extra:,} extra" if (extra := len(dataset.workload.target) - len(train.ids)) else ""
+    )
+    say(f"{sizes}; {test.name}: {counted(len(test.ids), 'row')}" if test else sizes)
+    classes = f"positive: {task.classes[-1]}" if task.kind == "binary" else some(task.classes, 6)
+    detail, folds = (
+        f" ({classes})" if classes else "",
+        counted(dataset.workload.folds.count, "fold"),
+    )
+    say(f"Target {dataset.target_name}: {task.kind}{detail}, by {metric.name}, on {folds}")
+    if dataset.folds.why:
+        say(dataset.folds.line)
+    if project.config.metric and built_in(project.config.metric) is None:
+        better = "higher" if metric.greater_is_better else "lower"
+        say(f"  It is given {metric.needs} predictions, and {better} is better.")
+    for kind, names in dataset.columns_by_kind().items():
+        lines = [f"  {kind} ({len(names)}): {some(names, count)}" for count in range(12, 0, -1)]
+        say(next((line for line in lines if len(line) <= 80), lines[-1]))

@@ -1,0 +1,168 @@
+"""`run`, `oof` and `blend`, in order: read, plan, train, blend, write."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+from ensemble_cli.commands import last_training, reading
+from ensemble_cli.config.project import ConfigSource, Options, Project, load_project
+from ensemble_cli.core.errors import RunError, counted, disk_problem
+from ensemble_cli.core.events import Listener, Stopwatch
+from ensemble_cli.core.files import write_json
+from ensemble_cli.core.parallel import within_cores
+from ensemble_cli.ensemble import record, stages
+from ensemble_cli.ensemble.fitted import FittedEnsemble
+from ensemble_cli.ensemble.members import Members
+from ensemble_cli.ensemble.nesting import nest
+from ensemble_cli.ensemble.planning import plan_graph
+from ensemble_cli.ensemble.restoring import restore
+from ensemble_cli.ensemble.result import Command, RunResult
+from ensemble_cli.ensemble.training import ModelTraining
+from ensemble_cli.outputs import publish
+from ensemble_cli.outputs.folder import OutputFolder
+from ensemble_cli.rules import RULES
+from ensemble_cli.store.claims import add_claim
+from ensemble_cli.store.history import RECORD, SUBMISSION, History, Run, read_record
+from ensemble_cli.training.announcing import announcement
+
+
+def execute(
+    command: Command, source: ConfigSource, options: Options, listener: Listener, started: float
+) -> RunResult:
+    clock, project = Stopwatch(started), load_project(source, options)
+    if command == "blend":
+        project = last_training.with_its_options(project, source, listener)
+    with project.pointing_at_lines(), within_cores(options.jobs), explaining_disk_errors():
+        return _perform(command, project, listener, clock)
+
+
+def fit_only(
+    source: ConfigSource, options: Options, listener: Listener
+) -> tuple[RunResult, FittedEnsemble]:
+    """`run` for an estimator: it writes the outputs only if the config names a folder for them."""
+    started, project = time.monotonic(), load_project(source, options)
+    if project.config.output:
+        result = execute("run", source, options, listener, started)
+        return result, restore(History(result.output).run(result.number), project)
+    with project.pointing_at_lines(), within_cores(options.jobs), explaining_disk_errors():
+        dataset, metric = reading.read(project, listener)
+        trainer = stages.trainer_for(project, dataset, metric, listener, started)
+        with trainer.setting.store.in_use(), closing(trainer):
+            graph, models = plan_graph(project, dataset, metric, listener)
+            training = ModelTraining(graph, trainer, metric)
+            *_, models = models, *training.run(stages.checked_plans(project, training), models)
+            if models.failed or not models.done:
+                raise RunError(
+                    "\n".join(f"Model {name} {why}" for name, why in models.left_out.items())
+                )
+            models = stages.remarked(graph, models, dataset, listener)
+            result, blended = stages.blend(
+                project, dataset, training, models, nest(graph, models, trainer, True)
+            )
+            if failed := blended.ensembles.failed:
+                raise RunError("\n".join(failed.values()))
+            run = Run(0, project.output, record.run_record(project, result, blended))
+            return result, restore(
+                run, project, record.arrays(result.headline[0], dataset, blended)
+            )
+
+
+@contextmanager
+def explaining_disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        hint = "Finished folds are kept; fix that and run again."
+        raise RunError(f"{disk_problem(error)} {hint}") from None
+
+
+def _perform(command: Command, project: Project, listener: Listener, clock: Stopwatch) -> RunResult:
+    may_train, output = command != "blend", OutputFolder(project.output)
+    dataset, metric = reading.read(project, listener)
+    trainer = stages.trainer_for(project, dataset, metric, listener, clock.started)
+    store = trainer.setting.store
+    for path in project.inputs:
+        output.refuse_as_input(path)
+    reading.describe(project, dataset, metric, listener)
+    latest = output.history.latest()  # refuses a newer format before anything is changed
+    if not may_train:
+        store.refuse_links()
+    clock.mark("reading")
+    with output.held(listener), store.in_use(), closing(trainer):
+        graph, models = plan_graph(
+            project, dataset, metric, listener, may_train, output.refuse_as_input
+        )
+        output.refuse_others_submissions([*(project.config.ensembles or RULES), *graph.models])
+        training = ModelTraining(graph, trainer, metric)
+        if may_train:
+            models = _train(project, training, models, latest, output)
+        else:
+            models = last_training.look_up(project, dataset, training, models, latest)
+        models = stages.remarked(graph, models, dataset, listener)
+        nested = {} if models.failed else nest(graph, models, trainer, may_train)
+        clock.mark("training")
+        if not models.done:
+            raise RunError(_failures(models, output.history))
+        command = "oof" if models.failed else command
+        identities = record.identities(project, dataset, models, sorted(nested), command != "oof")
+        kept = output.current("all", identities.get("all", ""))
+        earlier = Run(0, output.path, own) if kept and (own := read_record(output.path)) else None
+        if earlier and record.can_still_predict(earlier, store, project.config.keep_models):
+            listener.say("Nothing has changed, so the outputs stand as they are.")
+            result = record.standing(earlier, dataset, metric, models, store)
+            written, failed = earlier.record | record.stamp(command, clock), {}
+        else:
+            output.clear(keep=(kept := output.current("meta", identities["meta"])))
+            result, blended = stages.blend(
+                project, dataset, training, models, nested, command != "oof"
+            )
+            clock.mark("blending")
+            listener.progress("writing", 1, None)
+            publish.write_all(project, result, blended, output.draft, with_meta=not kept)
+            store.put(str(dataset.fingerprints["folds"]), dataset.fold_labels, {})
+            clock.mark("writing")
+            written = record.run_record(project, result, blended) | record.stamp(command, clock)
+            identities = identities if blended.is_complete else {"meta": identities["meta"]}
+            failed = blended.ensembles.failed
+        write_json(output.draft(RECORD), written)
+        add_claim(project.store, project.output, written, from_dict=project.file is None)
+        number = output.publish(kept, identities)
+    if failed:
+        raise RunError("\n".join([*failed.values(), f"The other results are in {output.path}."]))
+    if models.failed:
+        raise RunError(_failures(models, output.history))
+    notes = list(dict.fromkeys([*result.notes, *listener.notes]))
+    return replace(result, notes=notes, number=number, output=output.path)
+
+
+def _train(
+    project: Project,
+    training: ModelTraining,
+    models: Members,
+    latest: Run | None,
+    output: OutputFolder,
+) -> Members:
+    plans = stages.checked_plans(project, training)
+    last_training.remember(project, training.graph, plans, {})
+    if any(plan.pending for plan in plans):
+        for line in announcement(training.trainer, plans, latest.models if latest else {}):
+            training.trainer.listener.say(line)
+        output.clear()
+    try:
+        for grown in training.run(plans, models):
+            models = grown
+    finally:
+        last_training.remember(project, training.graph, plans, models.stored)
+    return models
+
+
+def _failures(models: Members, history: History) -> str:
+    lines = [f"Model {name} {why}" for name, why in (models.failed or models.left_out).items()]
+    if models.done:
+        kept = counted(len(models.done), "model")
+        lines.append(f"The other {kept} finished and are kept; `ensemble blend` blends them.")
+    earlier = (run.folder / SUBMISSION for run in history.runs(newest_first=True))
+    if last := next((file for file in earlier if file.is_file()), None):
+        lines.append(f"The last submission is {last}.")
+    return "\n".join(lines)

@@ -1,0 +1,26 @@
+"""Whether the user has agreed to run the code that a stored model may hold."""
+
+from ensemble_cli.config.project import Project
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.core.task import Task
+from ensemble_cli.models import specs
+from ensemble_cli.rules.stacking import meta_spec
+from ensemble_cli.store.models import StoredModel
+from ensemble_cli.usercode import is_import_path
+
+
+def trusts(project: Project, model: StoredModel) -> bool:
+    """By --trust, or because their config names the same classes, or gives this model objects."""
+    config = project.config
+    stacks = (config.ensembles or {}).items()
+    declared = config.models | {n: meta_spec(s, Task("regression"), []) for n, s in stacks}
+    if project.options.trust or (
+        model.name in declared and specs.has_objects(declared[model.name])
+    ):
+        return True
+    named = {path for spec in declared.values() for path in _paths(spec)}
+    return set() < _paths(ModelSpec.model_validate(model.spec)) <= named
+
+
+def _paths(spec: ModelSpec) -> set[str]:
+    return set(filter(is_import_path, specs.own_code(spec)))

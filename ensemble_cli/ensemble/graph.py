@@ -1,0 +1,70 @@
+"""What a run is to make: models, imported predictions and rules, each with its inputs."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from ensemble_cli.config.schema import EnsembleSpec, ModelSpec
+from ensemble_cli.core.errors import InputError, suggestion
+from ensemble_cli.core.predictions import Output
+from ensemble_cli.models import UNTRAINED_TYPES
+from ensemble_cli.rules import RULES
+from ensemble_cli.rules.base import Rule
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node:
+    name: str
+    output: Output
+    inputs: tuple[str, ...] = ()
+    declared: bool = True  # by the config, and not built in
+    other_folds: bool = False
+    negative: bool = False  # it may predict 0 or less
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelNode(Node):
+    spec: ModelSpec
+    entry: str  # its key under `models`, which may give several
+
+    @property
+    def is_trained(self) -> bool:
+        return str(self.spec.type) not in UNTRAINED_TYPES
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleNode(Node):
+    spec: EnsembleSpec
+    is_hedge: bool = False
+
+    @property
+    def rule(self) -> Rule:
+        return RULES[self.spec.rule]
+
+
+@dataclass(frozen=True)
+class Graph:
+    models: dict[str, ModelNode]
+    rules: list[RuleNode] | None  # each after its inputs; None for the default ones
+    single_precision: bool = False  # for very large blends
+
+    @property
+    def trained(self) -> dict[str, ModelNode]:
+        return {name: node for name, node in self.models.items() if node.is_trained}
+
+    def only(self, patterns: Iterable[str]) -> "Graph":
+        """With the models behind the names that `--only` gives."""
+        behind = {name: [name] for name in self.models}
+        for node in self.models.values():
+            behind.setdefault(node.entry, []).append(node.name)
+        for rule in self.rules or ():
+            behind[rule.name] = [model for name in rule.inputs for model in behind[name]]
+        chosen: set[str] = set()
+        for part in (part for p in patterns for part in ([p] if p in behind else p.split(","))):
+            if not (names := [name for name in behind if name == part or fnmatchcase(name, part)]):
+                hint = suggestion(part, behind)
+                raise InputError(f"--only {part} matches no model or ensemble. {hint}")
+            chosen.update(model for name in names for model in behind[name])
+        return replace(
+            self, models={n: m for n, m in self.models.items() if n in chosen or not chosen}
+        )

@@ -1,0 +1,188 @@
+"""run.json and ensemble.npz: what was run, and all that is needed to use it again."""
+
+import platform
+from dataclasses import asdict, replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ensemble_cli import usercode
+from ensemble_cli.config.project import Project
+from ensemble_cli.config.schema import is_frame
+from ensemble_cli.core.events import Stopwatch
+from ensemble_cli.core.files import digest
+from ensemble_cli.core.predictions import Expected
+from ensemble_cli.dataset.dataset import Dataset
+from ensemble_cli.dataset.submissions import Format
+from ensemble_cli.ensemble.choice import Verdict
+from ensemble_cli.ensemble.fitted import needed
+from ensemble_cli.ensemble.graph import RuleNode
+from ensemble_cli.ensemble.members import Member, Members
+from ensemble_cli.ensemble.restoring import arrays_of, outline, rules_of
+from ensemble_cli.ensemble.result import Blended, RunResult, weights_table
+from ensemble_cli.metrics import Metric
+from ensemble_cli.models import specs
+from ensemble_cli.rules import RULES
+from ensemble_cli.store import FORMAT
+from ensemble_cli.store.fits import Store
+from ensemble_cli.store.history import Run
+from ensemble_cli.tables.table import text_digest
+from ensemble_cli.training.keys import LIBRARIES
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: usercode.library_version(name) for name in ("ensemble-cli", *LIBRARIES)}
+    return {"python": platform.python_version(), **libraries}
+
+
+def plain(value: Any) -> Any:
+    """Settings as JSON and YAML can hold them; an object is shown as its text."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if is_frame(value):
+        return "<DataFrame>"
+    return value if value is None or type(value) in (str, int, float, bool) else str(value)
+
+
+def identities(
+    project: Project, dataset: Dataset, models: Members, nested: list[str], blended: bool
+) -> dict[str, str]:
+    """Digests of everything that the outputs depend on, so that a rerun can leave them be."""
+    config = project.config
+    members = [(m.name, m.identity, m.threshold) for m in models.predictions]
+    names = (dataset.target_name, dataset.train.id_name, dataset.test and dataset.test.id_name)
+    meta = digest(members, dataset.fingerprints, names, dataset.train.file_rows, config.meta_format)
+    rows = dataset.submission_rows
+    order = rows and (
+        [text_digest(ids) for ids in (rows.ids, *rows.more_ids.values())],
+        None if isinstance(rows.order, slice) else digest(rows.order),
+    )
+    stacks = [e for e in (config.ensembles or {}).values() if not RULES[e.rule].apply]
+    own: list[Any] = [config.metric, *(s for e in stacks if e.meta for s in specs.own_code(e.meta))]
+    own += [item for e in stacks if isinstance(e.passthrough, list) for item in e.passthrough]
+    if any(source is not None and not isinstance(source, str) for source in own):
+        return {"meta": meta}  # a function or an object may have changed unseen
+    code = [usercode.fingerprint(s, project.folder) for s in own if usercode.is_import_path(s)]
+    settings = (
+        plain(config.changed()),
+        asdict(dataset.form),
+        models.left_out,
+        dataset.folds.line,
+        dataset.folds.caveat,
+    )
+    reading = dataset.schema.to_json(), nested, FORMAT
+    return {"meta": meta, "all": digest(meta, blended, settings, reading, order, code, versions())}
+
+
+def stamp(command: str, clock: Stopwatch) -> dict[str, Any]:
+    finished = datetime.now().astimezone().isoformat(timespec="seconds")
+    return {"command": command, "finished": finished, "seconds": clock.seconds}
+
+
+def findings(result: RunResult) -> dict[str, Any]:
+    """What both the record and `--json` say."""
+    folds, unblended = result.dataset.folds, {"submitted": None, "reason": "", "expected": None}
+    return {
+        "metric": result.metric.name,
+        **(asdict(result.verdict) if result.verdict else unblended),
+        "folds": {"setting": folds.text, "why": folds.why, "caveat": folds.caveat},
+        "skipped": result.models.left_out,
+        "notes": result.notes,
+    }
+
+
+def run_record(project: Project, result: RunResult, blended: Blended) -> dict[str, Any]:
+    dataset, metric, models, rows = (
+        result.dataset,
+        result.metric,
+        result.models,
+        rows_of(result.metrics),
+    )
+    return {
+        "format": FORMAT,
+        **findings(result),
+        "task": asdict(dataset.task),
+        "greater_is_better": metric.greater_is_better,
+        "scores": {row["name"]: row["score"] for row in rows},
+        "versions": versions(),
+        "data": dataset.fingerprints,
+        "config": plain(project.config.changed()),
+        **dataset.schema.to_json(),
+        "test_id": (dataset.test or dataset.train).id_name,
+        "submission": {k: v for k, v in asdict(Format.of(dataset, metric)).items() if k != "task"},
+        "metrics": rows,
+        "members": [plain(stored.to_json()) for stored in models.stored.values()],
+        "nested": blended.nested,
+        "thresholds": {made.name: made.threshold for made in models.predictions},
+        "ensembles": [plain(_about(member)) for member in blended.ensembles.done.values()],
+    }
+
+
+def rows_of(metrics: pd.DataFrame) -> list[dict[str, Any]]:
+    return [
+        {k: v if v == v else None for k, v in row.items()} for row in metrics.to_dict("records")
+    ]
+
+
+def _about(member: Member) -> dict[str, Any]:
+    node, rule = member.node, member.rule
+    assert rule and isinstance(node, RuleNode)
+    return {
+        "name": rule.name,
+        "spec": {key: value for key, value in node.spec.changed().items() if key != "meta"},
+        "members": rule.inputs,
+        "output": rule.output,
+        "thresholds": rule.thresholds.tolist(),
+        "weights": None if rule.is_stack else rule.state["weights"].tolist(),
+        "cuts": {key: value.tolist() for key, value in rule.cuts.items()},
+        "calibration": {key: value.tolist() for key, value in rule.calibration.items()},
+        "meta": member.stored and member.stored.to_json(),
+    }
+
+
+def arrays(submitted: str, dataset: Dataset, blended: Blended) -> dict[str, Any]:
+    """The state of each rule that the submission needs, keyed by its place in the record."""
+    rules = blended.ensembles.rules
+    places, used = {name: at for at, name in enumerate(rules)}, needed(submitted, rules.values())[0]
+    states = {f"{places[rule.name]}.{k}": v for rule in used for k, v in rule.state.items()}
+    return states | dataset.profile.to_arrays()
+
+
+def can_still_predict(earlier: Run, store: Store, keep_models: bool) -> bool:
+    """Whether the store still has what only blending writes: the folds and the meta-learners."""
+    fits = [fit for meta in earlier.meta_learners.values() for fit in meta.predicting]
+    has_models = not keep_models or all(store.has_model(fit.key) for fit in fits)
+    has_values = all(
+        m.test_values(store) is not None for m in earlier.meta_learners.values() if m.test
+    )
+    return has_models and has_values and bool(store.entry(earlier.record["data"]["folds"]))
+
+
+def standing(
+    run: Run, dataset: Dataset, metric: Metric, models: Members, store: Store
+) -> RunResult:
+    """The result of a run that would only repeat this one."""
+    record, metas = run.record, run.meta_learners
+    rows = [{k: np.nan if v is None else v for k, v in row.items()} for row in record["metrics"]]
+    result = RunResult(dataset, metric, models, pd.DataFrame(rows), notes=record["notes"])
+    if not (name := record["submitted"]):
+        return result
+    verdict = Verdict(name, record["reason"], record["expected"] and Expected(**record["expected"]))
+    weighted = {about["name"] for about in record["ensembles"] if about["spec"].get("weights")}
+    result = replace(
+        result, verdict=verdict, weights=weights_table(rules_of(record, {}), metas, weighted)
+    )
+    if dataset.submission_rows is None:
+        return result
+    bare = outline(run, arrays_of(run))
+    on_test: dict[str, Any] = {made.name: made.test for made in models.predictions}
+    values, labels, _ = bare.combine(on_test, lambda stack: metas[stack.name].test_values(store))
+    output = bare.rules[-1].output if bare.rules else models.done[name].predictions.output
+    return replace(
+        result,
+        submission=bare.shape.submitting(output).table(dataset.submission_rows, values, labels),
+    )

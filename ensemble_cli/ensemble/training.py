@@ -1,0 +1,156 @@
+"""Turns the graph's models into members, by training what the store lacks."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.core.combine import decide
+from ensemble_cli.core.errors import some
+from ensemble_cli.core.events import duration
+from ensemble_cli.core.predictions import Predictions, model_output
+from ensemble_cli.core.task import Array
+from ensemble_cli.ensemble.graph import Graph, ModelNode
+from ensemble_cli.ensemble.members import Member, Members, Missing, compact
+from ensemble_cli.ensemble.seeds import next_seeds
+from ensemble_cli.metrics import Metric
+from ensemble_cli.store.models import StoredModel
+from ensemble_cli.training.plan import Plan
+from ensemble_cli.training.scheduler import Outcome
+from ensemble_cli.training.trainer import Trainer
+
+_MOST_STORED_SHOWN = 30
+
+
+@dataclass(frozen=True)
+class ModelTraining:
+    graph: Graph
+    trainer: Trainer
+    metric: Metric
+
+    def run(self, plans: list[Plan], members: Members) -> Iterator[Members]:
+        """Adds to `members`, and yields them each time that they grow."""
+        own = [plan for plan in plans if self.graph.models[plan.name].declared]
+        # The user's own models come first, cheapest first; the portfolio has its own order.
+        plans = sorted(own, key=self.trainer.estimates.rough) + [p for p in plans if p not in own]
+        trains = any(plan.pending for plan in plans)
+        for outcome in self.trainer.train(plans):
+            yield (
+                members := members.plus(self._member(outcome, self.graph.models[outcome.plan.name]))
+            )
+        if (budget := self.trainer.budget) is None:
+            return
+        seeded = {plan.name: plan for plan in plans if plan not in own}
+        while more := next_seeds(seeded, members, self.trainer, self.metric):
+            for outcome in self.trainer.train(more, len(members.done)):
+                name = outcome.plan.name
+                del seeded[name]
+                if outcome.status == "done" and not outcome.plan.stored().cut_short:
+                    seeded[name] = outcome.plan
+                    yield (members := members.plus(self._member(outcome, self.graph.models[name])))
+        members = self._without_starved(members)
+        if not (members.done or members.failed):
+            members, trains = members.plus(*self._fallback()), True
+        if trains and members.stored and time.monotonic() > budget.deadline:
+            self.trainer.listener.note("Went over the time limit, so that one model could finish.")
+        yield members
+
+    def _member(self, outcome: Outcome, node: ModelNode) -> Member | Missing:
+        if outcome.status != "done":
+            return Missing(node, outcome.status, outcome.why)
+        plan = outcome.plan
+        member = self.member(node, plan.stored())
+        if (is_new := any(fit.started for fit in plan.fits)) or len(
+            self.graph.models
+        ) <= _MOST_STORED_SHOWN:
+            score = self.metric.score(member.predictions, plan.setting.workload.scored)
+            how = duration(member.predictions.seconds) if is_new else "stored"
+            how += f", {plan.spec.seeds} seeds" * (plan.spec.seeds > 1)
+            how += ", cut short" * any(fit.last_round for fit in plan.fits)
+            self.trainer.listener.say(f"  {node.name:<24} {self.metric.name} {score:.6g}  ({how})")
+        return member
+
+    def member(self, node: ModelNode, stored: StoredModel) -> Member:
+        store, workload = self.trainer.setting.store, self.trainer.setting.workload
+        oof, test = stored.values(store, workload.folds, workload.target.task.width)
+        if self._loses_rare_classes(oof := oof[workload.folds.scored]):
+            # Not a refit, so that a change of metric still trains nothing.
+            stored = stored.with_one_fit()
+            test = stored.test_values(store)
+        predictions = Predictions(
+            node.name,
+            compact(oof, self.graph.single_precision),
+            None if test is None else compact(test, self.graph.single_precision),
+            node.output,
+            "trained",
+            stored.identity,
+            seconds=stored.seconds,
+            threshold=stored.spec.get("threshold", 0.5),
+        )
+        return Member(node, predictions, stored)
+
+    def _loses_rare_classes(self, oof: Array) -> bool:
+        """The mean of models that give only 0 or 1 is a vote. If each finds under half of the
+        rarer classes' rows, the vote finds fewer still, which only accuracy does not punish."""
+        metric, y = self.metric, self.trainer.setting.workload.scored.y
+        if metric.needs != "label" or metric.loss == "errors" or np.mean(oof % 1 == 0) < 0.95:
+            return False
+        is_rare = y != np.bincount(y).argmax()
+        return bool(np.mean(decide(oof)[is_rare] == y[is_rare]) < 0.5)
+
+    def _without_starved(self, members: Members) -> Members:
+        """On too small a sample, a model with large leaves makes no split, and gives a constant."""
+        folds = self.trainer.setting.workload.folds
+        one_fold, why = (
+            folds.labels[0, folds.scored] == 0,
+            "it learnt nothing from the rows that there was time for",
+        )
+        starved = {
+            name: Missing(member.node, "skipped", why)
+            for name, member in members.done.items()
+            if _sampled_rows(member) and not np.ptp(member.predictions.oof[one_fold], axis=0).any()
+        }
+        done = {name: member for name, member in members.done.items() if name not in starved}
+        return replace(members, done=done).plus(*starved.values())
+
+    def _fallback(self) -> list[Member | Missing]:
+        """A quick model that stops itself, so that even the shortest limit gives a submission."""
+        name, spec = "fallback", ModelSpec(type="lightgbm", refit=False)
+        while name in (*self.graph.models, *(rule.name for rule in self.graph.rules or ())):
+            name += "_"
+        self.trainer.listener.note(
+            f"No model finished in time, so {name}, a small LightGBM, stands in. "
+            "Raise the time limit."
+        )
+        output = model_output(self.trainer.setting.workload.target.task)
+        node = ModelNode(name=name, output=output, spec=spec, entry=name)
+        outcomes = self.trainer.train([self.trainer.plan(name, spec)])
+        return [self._member(outcome, node) for outcome in outcomes]
+
+
+def _sampled_rows(member: Member) -> int | None:
+    """The size of the sample that a time limit left it."""
+    node, stored = member.node, member.stored
+    if not (isinstance(node, ModelNode) and node.is_trained and stored):
+        return None
+    return rows if (rows := stored.spec.get("max_rows")) != node.spec.max_rows else None
+
+
+def remarks(members: Members, keeps_rows_apart: bool) -> Iterator[str]:
+    """On those that are missing, weakened or made on other folds."""
+    skipped = {name: why for name, why in members.left_out.items() if name not in members.failed}
+    for why in dict.fromkeys(skipped.values()):
+        yield f"Skipped {some((name for name in skipped if skipped[name] == why), 12)}: {why}."
+    if cut := [
+        name for name, own in members.stored.items() if own.cut_short and not own.is_recalled
+    ]:
+        yield f"Cut short by the time limit: {some(cut, 12)}."
+    for name, member in members.done.items():
+        if rows := _sampled_rows(member):
+            yield f"For lack of time, {name} learnt from a sample of {rows:,} rows."
+    if odd := [made.name for made in members.predictions if made.other_folds]:
+        yield f"Made on other folds, so kept out of rules that learn: {some(odd)}."
+        if keeps_rows_apart:
+            yield "Those folds may mix groups or times, so these members are not compared either."

@@ -1,0 +1,165 @@
+"""scikit-learn estimators, whose parameters are a config's top-level keys."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from ensemble_cli.commands.run import fit_only
+from ensemble_cli.config.project import Options
+from ensemble_cli.config.schema import is_frame
+from ensemble_cli.core.errors import InputError
+from ensemble_cli.core.events import Listener, PlainListener
+from ensemble_cli.core.task import Array
+from ensemble_cli.tables import typed
+from ensemble_cli.tables.levels import meaning
+from ensemble_cli.tables.number_spellings import MISSING
+
+
+class InvalidInputError(InputError, ValueError):
+    """scikit-learn and its users expect a ValueError."""
+
+
+@contextmanager
+def _as_value_errors() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InvalidInputError(str(error)) from None
+
+
+class _Ensemble(BaseEstimator):
+    def __init__(
+        self,
+        *,
+        models: dict[str, Any] | None = None,
+        ensembles: dict[str, Any] | None = None,
+        portfolio: str | None = None,
+        time_limit: float | None = None,
+        metric: Any = None,
+        task: str | None = None,
+        folds: Any = None,
+        seed: int = 42,
+        submit: str = "best",
+        data: dict[str, Any] | None = None,
+        store: Any = None,
+        output: Any = None,
+        root: Any = None,
+        keep_models: bool = True,
+        meta_format: str = "csv",
+        jobs: int | None = None,
+        quiet: bool = True,
+    ) -> None:
+        self.models, self.ensembles, self.portfolio = models, ensembles, portfolio
+        self.time_limit, self.metric, self.task, self.folds = time_limit, metric, task, folds
+        self.seed, self.submit, self.data, self.store, self.output = (
+            seed,
+            submit,
+            data,
+            store,
+            output,
+        )
+        self.root, self.keep_models, self.meta_format = root, keep_models, meta_format
+        self.jobs, self.quiet = jobs, quiet
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.non_deterministic = self.time_limit is not None
+        return tags
+
+    def _rows(self, x: Any, fitting: bool) -> pd.DataFrame:
+        """Columns are taken by position; scikit-learn checks their names."""
+        if is_frame(x) and not isinstance(x, pd.DataFrame):
+            x = typed.from_object(x, "X").cells.to_pandas()
+        as_array = {"dtype": None, "ensure_all_finite": False, "ensure_min_samples": 1 + fitting}
+        checked = validate_data(
+            self, x, reset=fitting, skip_check_array=isinstance(x, pd.DataFrame), **as_array
+        )
+        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(self.n_features_in_)])
+        frame = pd.DataFrame(checked).set_axis(list(names), axis=1).reset_index(drop=True)
+        return frame if checked is x and isinstance(x, pd.DataFrame) else frame.infer_objects()
+
+    def _fit(self, rows: pd.DataFrame, y: Any, task: str) -> Self:
+        check_consistent_length(rows, y)
+        settings = {
+            key: value for key, value in self.get_params(False).items() if value is not None
+        }
+        options = Options(jobs=settings.pop("jobs", None))
+        listener, target = Listener() if settings.pop("quiet") else PlainListener(), "target"
+        while rows.columns.str.strip("_ ").str.lower().isin([target]).any():
+            target += "'"
+        data = (self.data or {}) | {"train": rows.assign(**{target: y}), "target": target}
+        with tempfile.TemporaryDirectory() as scratch, _as_value_errors():
+            kept = {} if self.output else {"store": scratch}
+            config = {"task": task, **kept, **settings, "data": data}
+            result, self.ensemble_ = fit_only(config, options, listener)
+        self.metrics_, self.notes_ = result.metrics, result.notes
+        self.expected_ = result.verdict and result.verdict.expected
+        return self
+
+    def _answer(self, method: str, x: Any) -> Array:
+        check_is_fitted(self)
+        with _as_value_errors():
+            return np.array(getattr(self.ensemble_, method)(self._rows(x, fitting=False)))
+
+
+def _column(y: Any, **options: Any) -> Array:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    return column_or_1d(check_array(y, ensure_2d=False, input_name="y", **options), warn=True)
+
+
+class EnsembleRegressor(RegressorMixin, _Ensemble):
+    """Trains and blends as `ensemble run` does. It leaves files only in a `store` or `output`."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._fit(self._rows(X, fitting=True), _column(y, dtype=float), "regression")
+
+    def predict(self, X: Any) -> Array:
+        return self._answer("predict", X)
+
+
+class EnsembleClassifier(ClassifierMixin, _Ensemble):
+    """Trains and blends as `ensemble run` does. It leaves files only in a `store` or `output`."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        rows, labels = self._rows(X, fitting=True), _column(y, dtype=None)
+        check_classification_targets(labels)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("y has only one class, so there is nothing to learn.")
+        # Settings name the labels, so they keep their spelling unless a file's would be merged.
+        names = [str(label) for label in self.classes_]
+        if len(set(map(meaning, names)) - MISSING) < len(names) or names != [
+            n.strip() for n in names
+        ]:
+            names = [str(code) for code in range(len(names))]
+        order = getattr(getattr(y, "dtype", None), "ordered", False) and y.dtype.categories
+        spelt = pd.Categorical.from_codes(codes, names)
+        if order is not False:
+            spelt = spelt.reorder_categories(
+                [names[at] for at in order.get_indexer(self.classes_).argsort()], ordered=True
+            )
+        self._fit(rows, spelt, "binary" if len(names) == 2 else "multiclass")
+        self._places = np.array([self.ensemble_.shape.task.classes.index(name) for name in names])
+        return self
+
+    def predict(self, X: Any) -> Array:
+        labels = self._answer("predict", X)
+        return self.classes_[pd.Index(self.ensemble_.classes[self._places]).get_indexer(labels)]
+
+    def predict_proba(self, X: Any) -> Array:
+        return self._answer("predict_proba", X)[:, self._places]

@@ -1,0 +1,43 @@
+"""A time limit, and how much of it must be kept for what follows training."""
+
+from dataclasses import dataclass
+
+_FIXED_SECONDS = 1.4  # the report, and loading what it and the rules need
+_GRACE = 0.03
+_LARGEST_RESERVE = 0.15  # of the limit; rules that do not fit in it are skipped
+
+
+class OutOfTimeError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Budget:
+    started: float  # a moment of `time.monotonic()`
+    limit: float
+    cells: int  # the values in one member's predictions
+    width: int
+
+    @property
+    def deadline(self) -> float:
+        return self.started + self.limit
+
+    def writing_seconds(self, members: int) -> float:
+        """Scoring the members, and writing every file."""
+        return _FIXED_SECONDS + self.cells * (members + 4) * 1.3e-7
+
+    def rule_seconds(self, members: int, learns: bool) -> float:
+        if self.width > 10:  # with many classes, little of the work is per row
+            return self.cells * members * (1e-7 if learns else 2e-8)
+        return self.cells * ((2e-6 + members * 2e-7) if learns else (5e-7 + members * 2e-8))
+
+    def blending_end(self, members: int) -> float:
+        return self.deadline - self.writing_seconds(members) / 2
+
+    def training_end(self, members: int) -> float:
+        if members == 0:  # a first model is worth going slightly over for
+            return self.blending_end(1) + _GRACE * self.limit
+        writing = self.writing_seconds(members)
+        wanted = writing + 1.0 + 3 * self.rule_seconds(members, learns=True)
+        reserve = max(writing, min(wanted, _LARGEST_RESERVE * self.limit))
+        return self.deadline - min(reserve, 0.5 * self.limit)

@@ -1,0 +1,133 @@
+"""Trains what the store lacks: on a pool that it opens when there is something to do."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from ensemble_cli import usercode
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.core.errors import EnsembleError, InputError, RunError, SettingError, some
+from ensemble_cli.core.events import Listener
+from ensemble_cli.core.parallel import usable_cores
+from ensemble_cli.models import specs
+from ensemble_cli.models.base import Context
+from ensemble_cli.training import fitting
+from ensemble_cli.training.budget import Budget
+from ensemble_cli.training.estimates import Estimates
+from ensemble_cli.training.plan import Plan, Setting
+from ensemble_cli.training.pools import local
+from ensemble_cli.training.pools.base import Pool, WorkerLostError
+from ensemble_cli.training.scheduler import Outcome, Scheduler, Source
+from ensemble_cli.training.sources import FixedList, TimeBudget
+
+Placed = dict[tuple[str, ...], ModelSpec]  # by each one's place in the config
+
+
+@dataclass
+class Trainer:
+    setting: Setting
+    listener: Listener
+    budget: Budget | None = None
+    cluster: Any = None  # an address or a `distributed.Client`
+    estimates: Estimates = field(default_factory=Estimates)
+
+    @cached_property
+    def pool(self) -> Pool:
+        if self.cluster is None:
+            return local.LocalPool(usable_cores())
+        from ensemble_cli.training.pools.cluster import ClusterPool
+
+        return ClusterPool(self.cluster, self.setting.folder, self.listener)
+
+    def close(self) -> None:
+        if pool := vars(self).pop("pool", None):
+            pool.close()
+
+    def plan(self, name: str, spec: ModelSpec, **changes: Any) -> Plan:
+        return Plan(name, spec, replace(self.setting, **changes))
+
+    def train(self, plans: list[Plan], finished: int = 0) -> Iterator[Outcome]:
+        """Members of the run, each as it ends. So many others are `finished` already."""
+        finished += sum(not plan.pending for plan in plans)
+        end = self.budget.training_end if self.budget else None
+        return self._run(plans, end, finished, self.listener, self.estimates)
+
+    def train_aside(
+        self, plans: list[Plan], end: float | None, listener: Listener
+    ) -> list[Outcome]:
+        """Fits that serve something else, and are worth nothing after `end`."""
+        self.prepare(plans)
+        return list(self._run(plans, (lambda _: end) if end else None, 1, listener, Estimates()))
+
+    def _run(
+        self,
+        plans: list[Plan],
+        end: Callable[[int], float] | None,
+        finished: int,
+        listener: Listener,
+        estimates: Estimates,
+    ) -> Iterator[Outcome]:
+        for plan in plans:
+            estimates.learn(plan.fits[0])
+        pending = [plan for plan in plans if plan.pending]
+        yield from (Outcome(plan) for plan in plans if plan not in pending)
+        if pending:
+            source: Source = TimeBudget(pending, end, finished) if end else FixedList(pending)
+            yield from Scheduler(self.pool, listener, estimates, source).run()
+
+    def prepare(self, plans: list[Plan], others: tuple[ModelSpec, ...] = ()) -> None:
+        """Gets workers ready for what these plans lack."""
+        if not (pending := {plan.name: plan.spec for plan in plans if plan.pending}):
+            return
+        self._await_worker()
+        self.pool.prepare([*pending.values(), *others], sum(len(plan.pending) for plan in plans))
+        for name, spec in pending.items():
+            if specs.wants_gpu(spec) and not self.can_use_gpu(spec, f"Model {name}"):
+                library = specs.innermost(spec).type
+                problem = f"is cuda, but this build of {library} has no CUDA. Use cpu."
+                raise SettingError(("models", name, "device"), problem)
+
+    def _await_worker(self) -> None:
+        if self.cluster is None or self.pool.has_room():
+            return
+        self.listener.say("The Dask scheduler has no workers yet; waiting for the first.")
+        while not self.pool.has_room():
+            if self.budget and time.monotonic() > self.budget.deadline:
+                raise RunError("No Dask worker came within the time limit. Start `dask worker`.")
+            time.sleep(0.1)
+
+    def require_gpu(self, asker: str) -> None:
+        """Asking for one that is not there is an error, never a run on the CPU."""
+        if not self.pool.gpus:
+            hint = "Check `nvidia-smi` and CUDA_VISIBLE_DEVICES, or use --device cpu."
+            raise InputError(f"{asker} asks for a GPU, but none was found. {hint}")
+
+    def can_use_gpu(self, spec: ModelSpec, asker: str) -> bool:
+        self.require_gpu(asker)
+        return bool(self.pool.call(fitting.has_gpu, specs.innermost(spec)))
+
+    def check(self, models: Placed, with_columns: bool = False) -> None:
+        """With their libraries, in a worker."""
+        workload = self.setting.workload
+        context = Context(self.setting.folder, weighted=workload.target.weight is not None)
+        if with_columns:
+            categories = tuple(workload.features.select_dtypes("category"))
+            context = replace(context, columns=tuple(workload.features), categories=categories)
+        settled = {place: specs.settled(spec, 0)[0] for place, spec in models.items()}
+        try:
+            if settled:
+                self.pool.call(fitting.check_models, settled, workload.target.task, context)
+        except WorkerLostError as error:
+            raise self._lost_worker(error, models) from None
+
+    def _lost_worker(self, cause: Exception, models: Placed) -> EnsembleError:
+        for place, spec in models.items():
+            try:
+                for path in filter(usercode.is_import_path, specs.own_code(spec)):
+                    usercode.require_importable(path, self.setting.folder)
+            except SettingError as error:
+                return error.under(*place)
+        names, hint = some(place[1] for place in models), "ENSEMBLE_DEBUG=1 shows what it printed."
+        return RunError(f"Checking {names} before training failed: {cause}. {hint}")

@@ -1,1 +1,0 @@
-"""The operations behind the commands and the Python API."""
