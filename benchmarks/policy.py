@@ -20,7 +20,7 @@ from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.ensemble.choice import choose
 from ensemble_cli.ensemble.comparison import Comparison
 from ensemble_cli.ensemble.crossfit import Blender
-from ensemble_cli.ensemble.graph import Node
+from ensemble_cli.ensemble.graph import Node, RuleNode
 from ensemble_cli.ensemble.lineup import default_lineup
 from ensemble_cli.metrics import METRICS, Judged
 
@@ -32,7 +32,7 @@ def target_of(labels: pd.Series, task: Task) -> Target:
     return Target(task, y.to_numpy())
 
 
-def policies(comparison: Comparison, rules: dict[str, str]) -> dict[str, str]:
+def policies(comparison: Comparison, rules: dict[str, RuleNode]) -> dict[str, str]:
     top, single = comparison.ranked()[0], comparison.ranked(models_only=True)[0]
     by_simplicity = [single, *(comparison.scores[name] for name in rules)]
     simplest = next(s for s in by_simplicity if np.subtract(*comparison.gain(top, s)) <= 0)
@@ -41,7 +41,7 @@ def policies(comparison: Comparison, rules: dict[str, str]) -> dict[str, str]:
     return names | {
         "mean": "mean",
         "hill climb": "hill_climb",
-        "ours": choose(comparison, comparison.ranked(), rules, None, None)[0],
+        "ours": choose(comparison, comparison.ranked(), rules, None)[0],
     }
 
 
@@ -84,9 +84,7 @@ def trials(dataset: Path, output: Path):
         comparison.add([*members, *(blender.build(e, members).predictions for e in lineup)])
         errors = {
             policy: metric(Judged(holdout, comparison.scores[choice].predictions.test))
-            for policy, choice in policies(
-                comparison, {e.name: e.spec.rule for e in lineup}
-            ).items()
+            for policy, choice in policies(comparison, {e.name: e for e in lineup}).items()
         }
         errors = 1 - pd.Series(errors) if metric.name == "auc" else pd.Series(errors)
         yield np.log(errors / errors["best single model"]).rename(size)

@@ -116,9 +116,8 @@ def export(
     from ensemble_cli.commands import export as command
 
     options = Options(output=os.fspath(output) if output else None, trust=trust)
-    return command.export(
-        config, options, _listener(quiet), Path(out) if out else None, run, latency
-    )
+    path = Path(out) if out else None
+    return command.export(config, options, _listener(quiet), path, run, latency)
 
 
 def _listener(quiet: bool) -> Listener:

@@ -8,14 +8,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import validation
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import (
-    check_array,
-    check_consistent_length,
-    check_is_fitted,
-    column_or_1d,
-    validate_data,
-)
 
 from ensemble_cli.commands.run import fit_only
 from ensemble_cli.config.project import Options
@@ -64,15 +58,9 @@ class _Ensemble(BaseEstimator):
     ) -> None:
         self.models, self.ensembles, self.portfolio = models, ensembles, portfolio
         self.time_limit, self.metric, self.task, self.folds = time_limit, metric, task, folds
-        self.seed, self.submit, self.data, self.store, self.output = (
-            seed,
-            submit,
-            data,
-            store,
-            output,
-        )
+        self.seed, self.submit, self.data = seed, submit, data
         self.root, self.keep_models, self.meta_format = root, keep_models, meta_format
-        self.jobs, self.quiet = jobs, quiet
+        self.store, self.output, self.jobs, self.quiet = store, output, jobs, quiet
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -85,7 +73,7 @@ class _Ensemble(BaseEstimator):
         if is_frame(x) and not isinstance(x, pd.DataFrame):
             x = typed.from_object(x, "X").cells.to_pandas()
         as_array = {"dtype": None, "ensure_all_finite": False, "ensure_min_samples": 1 + fitting}
-        checked = validate_data(
+        checked = validation.validate_data(
             self, x, reset=fitting, skip_check_array=isinstance(x, pd.DataFrame), **as_array
         )
         names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(self.n_features_in_)])
@@ -93,10 +81,8 @@ class _Ensemble(BaseEstimator):
         return frame if checked is x and isinstance(x, pd.DataFrame) else frame.infer_objects()
 
     def _fit(self, rows: pd.DataFrame, y: Any, task: str) -> Self:
-        check_consistent_length(rows, y)
-        settings = {
-            key: value for key, value in self.get_params(False).items() if value is not None
-        }
+        validation.check_consistent_length(rows, y)
+        settings = {k: value for k, value in self.get_params(False).items() if value is not None}
         options = Options(jobs=settings.pop("jobs", None))
         listener, target = Listener() if settings.pop("quiet") else PlainListener(), "target"
         while rows.columns.str.strip("_ ").str.lower().isin([target]).any():
@@ -111,7 +97,7 @@ class _Ensemble(BaseEstimator):
         return self
 
     def _answer(self, method: str, x: Any) -> Array:
-        check_is_fitted(self)
+        validation.check_is_fitted(self)
         with _as_value_errors():
             return np.array(getattr(self.ensemble_, method)(self._rows(x, fitting=False)))
 
@@ -119,7 +105,9 @@ class _Ensemble(BaseEstimator):
 def _column(y: Any, **options: Any) -> Array:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    return column_or_1d(check_array(y, ensure_2d=False, input_name="y", **options), warn=True)
+    return validation.column_or_1d(
+        validation.check_array(y, ensure_2d=False, input_name="y", **options), warn=True
+    )
 
 
 class EnsembleRegressor(RegressorMixin, _Ensemble):
@@ -143,16 +131,14 @@ class EnsembleClassifier(ClassifierMixin, _Ensemble):
             raise ValueError("y has only one class, so there is nothing to learn.")
         # Settings name the labels, so they keep their spelling unless a file's would be merged.
         names = [str(label) for label in self.classes_]
-        if len(set(map(meaning, names)) - MISSING) < len(names) or names != [
-            n.strip() for n in names
-        ]:
+        is_padded = any(name != name.strip() for name in names)
+        if is_padded or len(set(map(meaning, names)) - MISSING) < len(names):
             names = [str(code) for code in range(len(names))]
         order = getattr(getattr(y, "dtype", None), "ordered", False) and y.dtype.categories
         spelt = pd.Categorical.from_codes(codes, names)
         if order is not False:
-            spelt = spelt.reorder_categories(
-                [names[at] for at in order.get_indexer(self.classes_).argsort()], ordered=True
-            )
+            ranked = [names[at] for at in order.get_indexer(self.classes_).argsort()]
+            spelt = spelt.reorder_categories(ranked, ordered=True)
         self._fit(rows, spelt, "binary" if len(names) == 2 else "multiclass")
         self._places = np.array([self.ensemble_.shape.task.classes.index(name) for name in names])
         return self

@@ -29,13 +29,13 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = typer.Option(
+    "--version", callback=_show_version, is_eager=True, help="Show the version."
+)
+
+
 @app.callback()
-def _about(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
+def _about(version: Annotated[bool, _VERSION] = False) -> None:
     """Train, store and blend model ensembles on tabular data.
 
     \b
@@ -84,9 +84,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     status = invoke(sys.argv[1:])
     if status == 130:
-        print(
-            "Stopped. Finished folds are kept, and the next run goes on from them.", file=sys.stderr
-        )
+        print("Stopped. Finished folds are kept; the next run goes on from them.", file=sys.stderr)
     sys.stdout.flush()
     # Every file is closed by now. Waiting for threads and tearing down libraries only takes time.
     os._exit(status)

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -13,25 +13,17 @@ from ensemble_cli.core.errors import InputError
 from ensemble_cli.core.events import printable
 
 
+def _option(names: str, value: str, about: str) -> Any:
+    return Option(*names.split(), metavar=value, help=f"Submissions: {about}")
+
+
 def blend(
-    files: Annotated[
-        list[Path] | None, Argument(help="A config, or two or more submissions.")
-    ] = None,
-    rule: Annotated[
-        str | None, Option(metavar="R", help="Submissions: mean, median, majority, ...")
-    ] = None,
-    weights: Annotated[
-        str | None, Option(metavar="2,1,1", help="Submissions: one for each file.")
-    ] = None,
-    k: Annotated[
-        int | None, Option("--k", metavar="N", help="Submissions: the votes that k_of_n needs.")
-    ] = None,
-    sample: Annotated[
-        Path | None, Option(metavar="FILE", help="Submissions: take this file's header.")
-    ] = None,
-    out: Annotated[
-        Path | None, Option("-o", "--out", metavar="FILE", help="Submissions: default blend.csv.")
-    ] = None,
+    files: Annotated[list[Path] | None, Argument(help="A config, or several submissions.")] = None,
+    rule: Annotated[str | None, _option("--rule", "R", "mean, median, majority, ...")] = None,
+    weights: Annotated[str | None, _option("--weights", "2,1,1", "one for each file.")] = None,
+    k: Annotated[int | None, _option("--k", "N", "the votes that k_of_n needs.")] = None,
+    sample: Annotated[Path | None, _option("--sample", "FILE", "take this file's header.")] = None,
+    out: Annotated[Path | None, _option("-o --out", "FILE", "default blend.csv.")] = None,
     folds: o.Folds = None,
     seed: o.Seed = None,
     time_limit: o.TimeLimit = None,
@@ -58,51 +50,36 @@ def blend(
     from ensemble_cli.config.project import Options
     from ensemble_cli.core.parallel import within_cores
 
-    files = files or [o.DEFAULT_CONFIG]
-    options = Options(
-        folds, seed, time_limit, output, settings or [], only or [], jobs, scheduler, device
-    )
-    if len(files) > 1:
-        if options != Options(jobs=jobs) or min_score is not None:
-            raise InputError("Submissions take only --rule, --weights, --k, --sample and -o.")
-        with within_cores(jobs):
-            _blend_files(
-                files, rule, _numbers(weights), k, sample, out or Path("blend.csv"), as_json
-            )
-    elif (
-        any(option is not None for option in (rule, weights, k, sample, out))
-        or ".csv" in files[0].suffixes
-    ):
-        raise InputError(
-            "Name two or more submissions to blend. A config has its rules under `ensembles`."
-        )
-    else:
+    files, own = files or [o.DEFAULT_CONFIG], (rule, weights, k, sample, out)
+    changes = folds, seed, time_limit, output, settings or [], only or []
+    options = Options(*changes, jobs, scheduler, device)
+    if len(files) == 1:
+        if any(option is not None for option in own) or ".csv" in files[0].suffixes:
+            problem = "Name two or more submissions to blend."
+            raise InputError(f"{problem} A config has its rules under `ensembles`.")
         perform("blend", files[0], options, quiet, as_json, min_score)
+        return
+    if options != Options(jobs=jobs) or min_score is not None:
+        raise InputError("Submissions take only --rule, --weights, --k, --sample and -o.")
+    from ensemble_cli.commands.blend_files import combine_files
+
+    with within_cores(jobs):
+        made = combine_files(files, rule, _numbers(weights), k, sample)
+        _write(made, files, sample, out or Path("blend.csv"), as_json)
 
 
 def _numbers(weights: str | None) -> list[float] | None:
     try:
         return None if weights is None else [float(weight) for weight in weights.split(",")]
     except ValueError:
-        raise InputError(
-            f"--weights is {weights!r}. Give numbers with commas, such as 2,1,1."
-        ) from None
+        hint = "Give numbers with commas, such as 2,1,1."
+        raise InputError(f"--weights is {weights!r}. {hint}") from None
 
 
-def _blend_files(
-    files: list[Path],
-    rule: str | None,
-    weights: list[float] | None,
-    k: int | None,
-    sample: Path | None,
-    out: Path,
-    as_json: bool,
-) -> None:
+def _write(made: Any, files: list[Path], sample: Path | None, out: Path, as_json: bool) -> None:
     from ensemble_cli.cli import terminal
-    from ensemble_cli.commands.blend_files import combine_files
     from ensemble_cli.tables.writing import write_result
 
-    made = combine_files(files, rule, weights, k, sample)
     write_result(out, [made.table], inputs=[*files, sample])
     for remark in made.remarks:
         print(printable(remark), file=sys.stderr)

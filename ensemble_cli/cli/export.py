@@ -12,13 +12,9 @@ from ensemble_cli.core.numbers import as_score
 
 def export(
     config: o.Config = o.DEFAULT_CONFIG,
-    out: Annotated[Path, Option("-o", "--out", metavar="FILE", help="The file to write.")] = Path(
-        "model.ensemble"
-    ),
+    out: o.Out = Path("model.ensemble"),
     run: o.Run = None,
-    latency: Annotated[
-        float | None, Option(metavar="MS", help="The most milliseconds that one row may take here.")
-    ] = None,
+    latency: Annotated[float | None, Option(metavar="MS", help="The most for one row.")] = None,
     trust: o.Trust = False,
     output: o.Output = None,
     settings: o.Set = None,
@@ -46,30 +42,21 @@ def export(
     options = Options(output=output, set=settings or [], trust=trust)
     with terminal.listening(quiet) as listener, within_cores(jobs):
         ensemble = command.export(config, options, listener, out, run, latency)
-    size = out.stat().st_size
+    size, about, say = out.stat().st_size, ensemble.about, terminal.wrapped
     if as_json:
-        print(
-            json.dumps(
-                {"file": str(out), "bytes": size, "models": list(ensemble.models), **ensemble.about}
-            )
-        )
+        print(json.dumps({"file": str(out), "bytes": size, "models": [*ensemble.models], **about}))
         return
-    terminal.wrapped(f"Wrote {out} ({decimal(size)}): {ensemble}.")
+    say(f"Wrote {out} ({decimal(size)}): {ensemble}.")
     if latency:
-        terminal.wrapped(
-            f"One row takes {ensemble.about['milliseconds']:.2g} ms here. {_cost(ensemble.about)}"
-        )
+        say(f"One row takes {about['milliseconds']:.2g} ms here. {_cost(about)}")
     if holds_code(out.read_bytes()):
-        terminal.wrapped(
-            "It holds your own class, so it loads only with --trust, and on this version of Python."
-        )
+        say("It holds your own class, so it loads only with --trust, on this version of Python.")
 
 
 def _cost(about: dict[str, Any]) -> str:
     if "full_score" not in about:
         return "It is the whole ensemble, so that costs no score."
-    added, scores = about["added_error"], (as_score(about[key]) for key in ("score", "full_score"))
+    added, own, full = about["added_error"], as_score(about["score"]), as_score(about["full_score"])
     change = f"{added:.1%} more error" if added > 0 else "no more error"
-    return "Out of fold its {} is {}, against the whole ensemble's {}: {}.".format(
-        about["metric"], *scores, change
-    )
+    scores = f"its {about['metric']} is {own}, against the whole ensemble's {full}"
+    return f"Out of fold {scores}: {change}."

@@ -31,4 +31,5 @@ MinScore = Annotated[
 Trust = Annotated[
     bool, Option("--trust", help="Load stored classes that the config does not name.")
 ]
+Out = Annotated[Path, Option("-o", "--out", metavar="FILE", help="The file to write.")]
 Run = Annotated[int | None, Option(metavar="N", help="A number from `ensemble history`.")]

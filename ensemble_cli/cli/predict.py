@@ -11,12 +11,8 @@ from ensemble_cli.cli import options as o
 def predict(
     new_file: Annotated[Path, Argument(help="Rows with the training file's columns.")],
     config: Annotated[Path, Option(metavar="CONFIG", help="The YAML config.")] = o.DEFAULT_CONFIG,
-    out: Annotated[Path, Option("-o", "--out", metavar="FILE", help="CSV or Parquet.")] = Path(
-        "predictions.csv"
-    ),
-    model: Annotated[
-        Path | None, Option(metavar="FILE", help="A file of `ensemble export`; needs no config.")
-    ] = None,
+    out: o.Out = Path("predictions.csv"),
+    model: Annotated[Path | None, Option(metavar="FILE", help="An exported ensemble.")] = None,
     run: o.Run = None,
     proba: Annotated[bool, Option("--proba", help="Probabilities, whatever the metric.")] = False,
     trust: o.Trust = False,

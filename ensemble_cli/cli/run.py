@@ -53,18 +53,8 @@ def _training_command(command: "Command", about: str) -> Callable[..., None]:
     ) -> None:
         from ensemble_cli.config.project import Options
 
-        options = Options(
-            folds,
-            seed,
-            time_limit,
-            output,
-            settings or [],
-            only or [],
-            jobs,
-            scheduler,
-            device,
-            trust,
-        )
+        changes = folds, seed, time_limit, output, settings or [], only or []
+        options = Options(*changes, jobs, scheduler, device, trust)
         perform(command, config, options, quiet, as_json, min_score)
 
     train.__doc__ = about

@@ -45,9 +45,8 @@ class LiveListener(Listener):
 
     def progress(self, activity: str, done: float, seconds_left: float | None) -> None:
         left = "" if seconds_left is None else f"{duration(seconds_left)} left"
-        self.bar.update(
-            self.task, description=printable(activity), completed=min(done, 0.99), left=left
-        )
+        text, share = printable(activity), min(done, 0.99)
+        self.bar.update(self.task, description=text, completed=share, left=left)
 
 
 @contextmanager

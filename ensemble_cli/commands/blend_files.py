@@ -11,13 +11,8 @@ from ensemble_cli.config.schema import EnsembleSpec
 from ensemble_cli.core import combine
 from ensemble_cli.core.errors import InputError, suggestion
 from ensemble_cli.core.task import Array
-from ensemble_cli.dataset.finished import (
-    Contents,
-    in_shape_of,
-    read_aligned,
-    read_contents,
-    read_submission,
-)
+from ensemble_cli.dataset import finished
+from ensemble_cli.dataset.finished import Contents
 from ensemble_cli.ensemble.fitted_rule import apply_rule
 from ensemble_cli.rules import RULES
 
@@ -42,9 +37,9 @@ def combine_files(
     sample: Path | None,
 ) -> Combined:
     votes = rule is not None and rule in RULES and RULES[rule].returns == "label"
-    files = read_aligned(paths)
-    template = read_submission(sample) if sample else files[0]
-    contents = read_contents(files, averaged=rule is not None and not votes)
+    files = finished.read_aligned(paths)
+    template = finished.read_submission(sample) if sample else files[0]
+    contents = finished.read_contents(files, averaged=rule is not None and not votes)
     rule = rule or ("majority" if contents.holds == "labels" else "mean")
     spec = _checked(rule, weights, k, contents)
     state = RULES[rule].unlearnt(spec, len(paths)) | RULES[rule].fixed(contents.values)
@@ -52,7 +47,7 @@ def combine_files(
     if contents.holds == "values" and RULES[rule].returns == "score":
         values = _on_own_scale(values, contents.values, state["weights"])
     columns = _columns(values, contents, RULES[rule].returns == "label")
-    table = in_shape_of(template, columns, files[0], contents.classes)
+    table = finished.in_shape_of(template, columns, files[0], contents.classes)
     remarks = [*(r for file in files for r in file.table.remarks), *_remarks(rule, contents)]
     return Combined(table, rule, contents.holds, *_agreement(contents), remarks)
 
@@ -62,45 +57,30 @@ def _checked(
 ) -> EnsembleSpec:
     count, holds, width = len(contents.values), contents.holds, contents.values[0].shape[1]
     if rule not in _UNTRAINED:
-        why = (
-            "learns from out-of-fold predictions: use `type: files` in a config"
-            if rule in RULES
-            else "is not a rule"
-        )
+        learns = "learns from out-of-fold predictions: use `type: files` in a config"
+        why = learns if rule in RULES else "is not a rule"
         raise InputError(f"--rule {rule} {why}. {suggestion(rule, _UNTRAINED)}")
-    votes, options = RULES[rule].returns == "label", RULES[rule].options
-    for is_wrong, problem in (
-        (holds == "labels" and not votes, f"--rule {rule} cannot average labels. Use majority."),
-        (holds == "values" and votes, f"--rule {rule} needs labels or probabilities. Use mean."),
-        (
-            holds == "values" and width > 1 and not RULES[rule].by_column,
-            "Columns that do not sum to 1 take --rule mean.",
-        ),
-        (
-            RULES[rule].tasks == ("binary",) and len(contents.classes) > 2,
-            f"--rule {rule} needs two classes. Use majority.",
-        ),
-        (
-            RULES[rule].needs_positive and min(v.min() for v in contents.values) < 0,
-            f"Negative values have no {rule.replace('_', ' ')}.",
-        ),
-        (k is not None and "k" not in options, "--k is for --rule k_of_n."),
-        (
-            "k" in options and not 1 <= (k or 0) <= count,
-            f"--rule k_of_n needs --k from 1 to {count}.",
-        ),
-        (weights is not None and "weights" not in options, f"--rule {rule} takes no --weights."),
-        (
-            weights is not None and len(weights) != count,
-            f"--weights needs {count} numbers, one for each file.",
-        ),
-        (
-            weights is not None and not (min(weights) >= 0 and 0 < sum(weights) < np.inf),
-            "--weights must be 0 or more, and not all 0.",
-        ),
-    ):
-        if is_wrong:
-            raise InputError(problem)
+    kind, votes = RULES[rule], RULES[rule].returns == "label"
+    if holds == "labels" and not votes:
+        raise InputError(f"--rule {rule} cannot average labels. Use majority.")
+    if holds == "values" and votes:
+        raise InputError(f"--rule {rule} needs labels or probabilities. Use mean.")
+    if holds == "values" and width > 1 and not kind.by_column:
+        raise InputError("Columns that do not sum to 1 take --rule mean.")
+    if kind.tasks == ("binary",) and len(contents.classes) > 2:
+        raise InputError(f"--rule {rule} needs two classes. Use majority.")
+    if kind.needs_positive and min(values.min() for values in contents.values) < 0:
+        raise InputError(f"Negative values have no {rule.replace('_', ' ')}.")
+    if k is not None and "k" not in kind.options:
+        raise InputError("--k is for --rule k_of_n.")
+    if "k" in kind.options and not 1 <= (k or 0) <= count:
+        raise InputError(f"--rule k_of_n needs --k from 1 to {count}.")
+    if weights is not None and "weights" not in kind.options:
+        raise InputError(f"--rule {rule} takes no --weights.")
+    if weights is not None and len(weights) != count:
+        raise InputError(f"--weights needs {count} numbers, one for each file.")
+    if weights is not None and not (min(weights) >= 0 and 0 < sum(weights) < np.inf):
+        raise InputError("--weights must be 0 or more, and not all 0.")
     return EnsembleSpec(rule=rule, weights=weights, k=k)
 
 

@@ -43,9 +43,7 @@ def export(
     if out:
         refuse_as_output(out, project.files, [project.store, project.output / "history"])
     with project.pointing_at_lines(), explaining_disk_errors():
-        ensemble = (
-            restore(run, project) if limit is None else _within(limit, run, project, listener)
-        )
+        ensemble = _within(limit, run, project, listener) if limit else restore(run, project)
         if out:
             ensemble.save(out)
     return ensemble
@@ -59,16 +57,12 @@ def _within(limit: float, run: Run, project: Project, listener: Listener) -> Fit
     if inputs <= {*run.models, *(rule.name for rule in bare.rules)}:
         ensemble = restore(run, project)
     if ensemble is None or latency(ensemble, rows) > HEADROOM * limit:
-        if any(
-            run.record["data"][key] != dataset.fingerprints[key]
-            for key in ("target", "columns", "folds")
-        ):
+        then, now = run.record["data"], dataset.fingerprints
+        if any(then[key] != now[key] for key in ("target", "columns", "folds")):
             problem = f"The training data, or how it is read, has changed since run {run.number}."
             raise InputError(f"{problem} --latency needs a run on it as it is; run again.")
         if not (models := [model for model in run.models.values() if not model.is_recalled]):
-            raise InputError(
-                f"Run {run.number} trained no model, and --latency chooses among those."
-            )
+            raise InputError(f"Run {run.number} trained no model for --latency to choose among.")
         trainer = stages.trainer_for(project, dataset, metric, listener, 0)
         with trainer.setting.store.in_use(), closing(trainer):
             ensemble = Slimming(bare, project, dataset, metric, trainer, rows, limit).best(models)
@@ -82,10 +76,8 @@ def _as_it_ran(project: Project, run: Run) -> Project:
     data = then.data.model_copy(update=files | {"sample_submission": config.data.sample_submission})
     metric = config.metric if callable(config.metric) or not built_in(then.metric) else then.metric
     update = {"folds": then.folds, "seed": then.seed, "task": then.task, "time_limit": None}
-    config = config.model_copy(
-        update=update | {"data": data, "metric": metric, "keep_models": True}
-    )
-    return replace(project, config=config, chooses_folds=False)
+    update |= {"data": data, "metric": metric, "keep_models": True}
+    return replace(project, config=config.model_copy(update=update), chooses_folds=False)
 
 
 def _some_rows(project: Project, schema: Schema) -> list[pd.DataFrame]:
@@ -96,7 +88,6 @@ def _some_rows(project: Project, schema: Schema) -> list[pd.DataFrame]:
     table = next(read_parts(source, "data.train", options)).part(slice(_TIMED_ROWS))
     numbers = [c for c in schema.columns if c.kind == "number" and not c.item]
     read = ColumnReader(table, schema.spec, Listener()).values(numbers, "the training file")
-    frame = table.cells.to_pandas().assign(
-        **{table.find(name) or name: own for name, own in read.items()}
-    )
+    typed = {table.find(name) or name: values for name, values in read.items()}
+    frame = table.cells.to_pandas().assign(**typed)
     return [frame[at : at + 1] for at in range(len(frame))]

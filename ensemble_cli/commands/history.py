@@ -39,18 +39,13 @@ def list_runs(project: Project) -> list[dict[str, Any]]:
 
 def _best(record: dict[str, Any]) -> str | None:
     scores = {name: score for name, score in record["scores"].items() if score is not None}
-    return (max if record["greater_is_better"] else min)(
-        scores, key=scores.__getitem__, default=None
-    )
+    best = max if record["greater_is_better"] else min
+    return best(scores, key=scores.__getitem__, default=None)
 
 
 def _changes(before: dict[str, Any], after: dict[str, Any]) -> str:
     changes = list(_differences(before["config"], after["config"], ""))
-    changes += [
-        f"{what} changed"
-        for key, what in _DATA.items()
-        if before["data"][key] != after["data"][key]
-    ]
+    changes += [f"{_DATA[k]} changed" for k in _DATA if before["data"][k] != after["data"][k]]
     changes += [
         f"{name} {v}" for name, v in after["versions"].items() if before["versions"].get(name) != v
     ]

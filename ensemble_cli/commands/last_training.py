@@ -18,13 +18,12 @@ from ensemble_cli.core.errors import InputError, counted, some
 from ensemble_cli.core.events import Listener
 from ensemble_cli.core.files import digest, is_inside, read_json, relative, write_json
 from ensemble_cli.dataset.dataset import Dataset
-from ensemble_cli.ensemble.graph import Graph
 from ensemble_cli.ensemble.members import Members, Missing
 from ensemble_cli.ensemble.training import ModelTraining
+from ensemble_cli.models import specs
 from ensemble_cli.store.claims import place_of, read_claims
 from ensemble_cli.store.history import History, Run
 from ensemble_cli.store.models import StoredModel
-from ensemble_cli.training import devices
 from ensemble_cli.training.plan import Plan
 
 _DECIDED_BY_THE_RUN = ("seeds", "max_rounds", "max_rows", "refit")
@@ -59,19 +58,13 @@ def _read(path: Path) -> _Last | None:
         return None
 
 
-def remember(
-    project: Project, graph: Graph, plans: list[Plan], members: dict[str, StoredModel]
-) -> None:
+def remember(training: ModelTraining, plans: list[Plan], members: dict[str, StoredModel]) -> None:
     """Called before training in case it is killed, and again after it."""
+    project, made = training.project, {name: member.spec for name, member in members.items()}
     options = {key: getattr(project.options, key) for key in _Taken.model_fields}
     options["output"] = options["output"] and str(project.output)
-    models = {
-        name: {
-            "asked": digest(node.spec.changed()),
-            "made": members.get(name) and members[name].spec,
-        }
-        for name, node in graph.trained.items()
-    }
+    asked = {name: digest(node.spec.changed()) for name, node in training.graph.trained.items()}
+    models = {name: {"asked": asked[name], "made": made.get(name)} for name in asked}
     keys = {fit.key for member in members.values() for fit in member.fits}
     keys |= {f.key for plan in plans if plan.name not in members for f in plan.fits if f.base_key}
     place = place_of(project.output, project.store) if options["output"] else []
@@ -143,10 +136,8 @@ def where_last_written(source: ConfigSource, options: Options) -> Project:
 def _own_output(last: _Last, project: Project) -> str:
     """The last --output, as this project has it now that it may have been copied or moved."""
     written = Path(last.options.output or "")
-    places = [project.store / place for place in last.place] or next(
-        (c.places for c in read_claims(project.store) if c.places[1] == written.resolve()),
-        [written],
-    )
+    claimed = (c.places for c in read_claims(project.store) if c.places[1] == written.resolve())
+    places = [project.store / place for place in last.place] or next(claimed, [written])
     for place in places:
         if is_inside(place, project.folder) or _was_written_by(project, place):
             return str(place.resolve())
@@ -164,14 +155,9 @@ def _was_written_by(project: Project, output: Path) -> bool:
         return False
 
 
-def look_up(
-    project: Project,
-    dataset: Dataset,
-    training: ModelTraining,
-    members: Members,
-    latest: Run | None,
-) -> Members:
+def look_up(training: ModelTraining, members: Members, latest: Run | None) -> Members:
     """Adds the graph's models as the last training left them. It trains and loads none."""
+    project, dataset = training.project, training.dataset
     last, nodes = record.models if (record := _read(_path(project))) else {}, training.graph.trained
     lacking = []
     for name, node in nodes.items():
@@ -207,4 +193,4 @@ def _as_made(spec: ModelSpec, made: dict[str, Any]) -> ModelSpec:
     spec = spec.model_copy(update={key: made[key] for key in _DECIDED_BY_THE_RUN if key in made})
     while "base" in made:
         made = made["base"]
-    return devices.on_device(spec, made["device"]) if "device" in made else spec
+    return specs.on_device(spec, made["device"]) if "device" in made else spec

@@ -37,10 +37,8 @@ def json_schema() -> dict[str, Any]:
     import_path = {"type": "string", "pattern": r"^\w+(\.\w+)+$"}
     top_k = {"type": "string", "pattern": r"^map@\d+$"}
     definitions = schema["$defs"]
-    definitions["ModelSpec"]["properties"]["type"]["anyOf"] = [
-        {"enum": list(names["model_types"])},
-        import_path,
-    ]
+    types = [{"enum": list(names["model_types"])}, import_path]
+    definitions["ModelSpec"]["properties"]["type"]["anyOf"] = types
     definitions["EnsembleSpec"]["properties"]["rule"]["enum"] = list(RULES)
     schema["properties"]["metric"]["anyOf"] = [{"enum": list(METRICS)}, top_k, import_path]
     return schema

@@ -67,9 +67,7 @@ def run_to_use(project: Project, number: int | None) -> Run:
     """That one, or the last of this config with a submission."""
     if number is not None:
         if not (run := History(project.output).run(number)).record["submitted"]:
-            raise InputError(
-                f"Run {number} submitted nothing. `ensemble history` lists the others."
-            )
+            raise InputError(f"Run {number} submitted nothing. `ensemble history` lists others.")
         return run
     kind = Run(0, Path(), {"config": plain(project.config.changed())}).kind(project.file is None)
     for run in _newest_first(project.output):

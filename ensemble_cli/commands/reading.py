@@ -31,15 +31,12 @@ def _reads_features(project: Project) -> bool:
 def describe(project: Project, dataset: Dataset, metric: Metric, listener: Listener) -> None:
     task, train, test, say = dataset.task, dataset.train, dataset.test, listener.say
     sizes = f"{train.name}: {counted(len(train.ids), 'row')}"
-    sizes += (
-        f" and {extra:,} extra" if (extra := len(dataset.workload.target) - len(train.ids)) else ""
-    )
+    extra = len(dataset.workload.target) - len(train.ids)
+    sizes += f" and {extra:,} extra" if extra else ""
     say(f"{sizes}; {test.name}: {counted(len(test.ids), 'row')}" if test else sizes)
     classes = f"positive: {task.classes[-1]}" if task.kind == "binary" else some(task.classes, 6)
-    detail, folds = (
-        f" ({classes})" if classes else "",
-        counted(dataset.workload.folds.count, "fold"),
-    )
+    detail = f" ({classes})" if classes else ""
+    folds = counted(dataset.workload.folds.count, "fold")
     say(f"Target {dataset.target_name}: {task.kind}{detail}, by {metric.name}, on {folds}")
     if dataset.folds.why:
         say(dataset.folds.line)

@@ -14,7 +14,6 @@ from ensemble_cli.core.parallel import within_cores
 from ensemble_cli.ensemble import record, stages
 from ensemble_cli.ensemble.fitted import FittedEnsemble
 from ensemble_cli.ensemble.members import Members
-from ensemble_cli.ensemble.nesting import nest
 from ensemble_cli.ensemble.planning import plan_graph
 from ensemble_cli.ensemble.restoring import restore
 from ensemble_cli.ensemble.result import Command, RunResult
@@ -50,22 +49,15 @@ def fit_only(
         trainer = stages.trainer_for(project, dataset, metric, listener, started)
         with trainer.setting.store.in_use(), closing(trainer):
             graph, models = plan_graph(project, dataset, metric, listener)
-            training = ModelTraining(graph, trainer, metric)
-            *_, models = models, *training.run(stages.checked_plans(project, training), models)
+            training = ModelTraining(project, dataset, metric, graph, trainer)
+            *_, models = models, *training.run(stages.checked_plans(training), models)
             if models.failed or not models.done:
-                raise RunError(
-                    "\n".join(f"Model {name} {why}" for name, why in models.left_out.items())
-                )
-            models = stages.remarked(graph, models, dataset, listener)
-            result, blended = stages.blend(
-                project, dataset, training, models, nest(graph, models, trainer, True)
-            )
+                raise RunError("\n".join(f"Model {n} {why}" for n, why in models.left_out.items()))
+            result, blended = stages.blend(training, *stages.settled(training, models, True))
             if failed := blended.ensembles.failed:
                 raise RunError("\n".join(failed.values()))
             run = Run(0, project.output, record.run_record(project, result, blended))
-            return result, restore(
-                run, project, record.arrays(result.headline[0], dataset, blended)
-            )
+            return result, restore(run, project, record.arrays(result, blended))
 
 
 @contextmanager
@@ -81,70 +73,35 @@ def _perform(command: Command, project: Project, listener: Listener, clock: Stop
     may_train, output = command != "blend", OutputFolder(project.output)
     dataset, metric = reading.read(project, listener)
     trainer = stages.trainer_for(project, dataset, metric, listener, clock.started)
-    store = trainer.setting.store
+    refuse = output.refuse_as_input
     for path in project.inputs:
-        output.refuse_as_input(path)
+        refuse(path)
     reading.describe(project, dataset, metric, listener)
     latest = output.history.latest()  # refuses a newer format before anything is changed
     if not may_train:
-        store.refuse_links()
+        trainer.setting.store.refuse_links()
     clock.mark("reading")
-    with output.held(listener), store.in_use(), closing(trainer):
-        graph, models = plan_graph(
-            project, dataset, metric, listener, may_train, output.refuse_as_input
-        )
+    with output.held(listener), trainer.setting.store.in_use(), closing(trainer):
+        graph, models = plan_graph(project, dataset, metric, listener, may_train, refuse)
         output.refuse_others_submissions([*(project.config.ensembles or RULES), *graph.models])
-        training = ModelTraining(graph, trainer, metric)
+        training = ModelTraining(project, dataset, metric, graph, trainer)
         if may_train:
-            models = _train(project, training, models, latest, output)
+            models = _train(training, models, latest, output)
         else:
-            models = last_training.look_up(project, dataset, training, models, latest)
-        models = stages.remarked(graph, models, dataset, listener)
-        nested = {} if models.failed else nest(graph, models, trainer, may_train)
-        clock.mark("training")
+            models = last_training.look_up(training, models, latest)
         if not models.done:
             raise RunError(_failures(models, output.history))
-        command = "oof" if models.failed else command
-        identities = record.identities(project, dataset, models, sorted(nested), command != "oof")
-        kept = output.current("all", identities.get("all", ""))
-        earlier = Run(0, output.path, own) if kept and (own := read_record(output.path)) else None
-        if earlier and record.can_still_predict(earlier, store, project.config.keep_models):
-            listener.say("Nothing has changed, so the outputs stand as they are.")
-            result = record.standing(earlier, dataset, metric, models, store)
-            written, failed = earlier.record | record.stamp(command, clock), {}
-        else:
-            output.clear(keep=(kept := output.current("meta", identities["meta"])))
-            result, blended = stages.blend(
-                project, dataset, training, models, nested, command != "oof"
-            )
-            clock.mark("blending")
-            listener.progress("writing", 1, None)
-            publish.write_all(project, result, blended, output.draft, with_meta=not kept)
-            store.put(str(dataset.fingerprints["folds"]), dataset.fold_labels, {})
-            clock.mark("writing")
-            written = record.run_record(project, result, blended) | record.stamp(command, clock)
-            identities = identities if blended.is_complete else {"meta": identities["meta"]}
-            failed = blended.ensembles.failed
-        write_json(output.draft(RECORD), written)
-        add_claim(project.store, project.output, written, from_dict=project.file is None)
-        number = output.publish(kept, identities)
-    if failed:
-        raise RunError("\n".join([*failed.values(), f"The other results are in {output.path}."]))
+        result = _publish("oof" if models.failed else command, training, models, output, clock)
     if models.failed:
         raise RunError(_failures(models, output.history))
-    notes = list(dict.fromkeys([*result.notes, *listener.notes]))
-    return replace(result, notes=notes, number=number, output=output.path)
+    return replace(result, notes=list(dict.fromkeys([*result.notes, *listener.notes])))
 
 
 def _train(
-    project: Project,
-    training: ModelTraining,
-    models: Members,
-    latest: Run | None,
-    output: OutputFolder,
+    training: ModelTraining, models: Members, latest: Run | None, output: OutputFolder
 ) -> Members:
-    plans = stages.checked_plans(project, training)
-    last_training.remember(project, training.graph, plans, {})
+    plans = stages.checked_plans(training)
+    last_training.remember(training, plans, {})
     if any(plan.pending for plan in plans):
         for line in announcement(training.trainer, plans, latest.models if latest else {}):
             training.trainer.listener.say(line)
@@ -153,8 +110,40 @@ def _train(
         for grown in training.run(plans, models):
             models = grown
     finally:
-        last_training.remember(project, training.graph, plans, models.stored)
+        last_training.remember(training, plans, models.stored)
     return models
+
+
+def _publish(
+    command: Command, made: ModelTraining, models: Members, output: OutputFolder, clock: Stopwatch
+) -> RunResult:
+    """Blends and writes, unless the outputs are already those of this very run."""
+    project, dataset, store = made.project, made.dataset, made.trainer.setting.store
+    models, nested = stages.settled(made, models, may_train=command != "blend")
+    clock.mark("training")
+    identities = record.identities(project, dataset, models, sorted(nested), command != "oof")
+    kept = output.current("all", identities.get("all", ""))
+    earlier = Run(0, output.path, own) if kept and (own := read_record(output.path)) else None
+    if earlier and record.can_still_predict(earlier, store, project.config.keep_models):
+        made.trainer.listener.say("Nothing has changed, so the outputs stand as they are.")
+        result = record.standing(earlier, dataset, made.metric, models, store)
+        written, failed = earlier.record, {}
+    else:
+        output.clear(keep=(kept := output.current("meta", identities["meta"])))
+        result, blended = stages.blend(made, models, nested, with_rules=command != "oof")
+        clock.mark("blending")
+        made.trainer.listener.progress("writing", 1, None)
+        publish.write_all(project, result, blended, output.draft, with_meta=not kept)
+        store.put(str(dataset.fingerprints["folds"]), dataset.fold_labels, {})
+        clock.mark("writing")
+        written, failed = record.run_record(project, result, blended), blended.ensembles.failed
+        identities = identities if blended.is_complete else {"meta": identities["meta"]}
+    write_json(output.draft(RECORD), written := written | record.stamp(command, clock))
+    add_claim(project.store, project.output, written, from_dict=project.file is None)
+    number = output.publish(kept, identities)
+    if failed:
+        raise RunError("\n".join([*failed.values(), f"The other results are in {output.path}."]))
+    return replace(result, number=number, output=output.path)
 
 
 def _failures(models: Members, history: History) -> str:

@@ -37,12 +37,8 @@ for _tag, _pattern in {
 
 
 def as_yaml(values: Any, one_line: bool = False) -> str:
-    options: dict[str, Any] = {
-        "sort_keys": False,
-        "default_flow_style": one_line or None,
-        "width": 1_000_000 if one_line else 100,
-        "allow_unicode": True,
-    }
+    options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True}
+    options |= {"default_flow_style": one_line or None, "width": 1_000_000 if one_line else 100}
     return str(yaml.dump(values, Dumper=_Dumper, **options))
 
 

@@ -21,10 +21,8 @@ def _as_keyword(value: Any) -> Any:
 
 
 def is_frame(value: Any) -> bool:
-    return any(
-        hasattr(type(value), sign)
-        for sign in ("columns", "__arrow_c_stream__", "__arrow_c_array__")
-    )
+    signs = ("columns", "__arrow_c_stream__", "__arrow_c_array__")
+    return any(hasattr(type(value), sign) for sign in signs)
 
 
 def _known_encoding(name: str) -> str:

@@ -24,11 +24,8 @@ def _without_blanks(values: Any) -> Any:
     """A key with nothing after it means the default, except among a library's parameters."""
     if not isinstance(values, dict):
         return values
-    return {
-        key: value if key == "params" else _without_blanks(value)
-        for key, value in values.items()
-        if value is not None
-    }
+    given = ((key, value) for key, value in values.items() if value is not None)
+    return {key: value if key == "params" else _without_blanks(value) for key, value in given}
 
 
 def _key_path(error: ErrorDetails, values: Any) -> KeyPath:

@@ -112,9 +112,8 @@ class Dataset:
     @property
     def cells(self) -> int:
         """The values in one member's predictions."""
-        return (
-            len(self.workload.scored) + (len(self.test.ids) if self.test else 0)
-        ) * self.task.width
+        on_test = len(self.test.ids) if self.test else 0
+        return (len(self.workload.scored) + on_test) * self.task.width
 
     @property
     def fold_labels(self) -> Array:

@@ -54,9 +54,8 @@ def _is_parquet_table(folder: Path) -> bool:
     if not folder.is_dir() or not (folder.suffix == ".parquet" or _is_role(folder.name)):
         return False
     files = parquet_files(folder)
-    return bool(files) and not _having(
-        "test" if "train" in folder.name.lower() else "train", _tables(files)
-    )
+    other = "test" if "train" in folder.name.lower() else "train"
+    return bool(files) and not _having(other, _tables(files))
 
 
 def _is_role(name: str) -> bool:
@@ -107,9 +106,8 @@ def _having(word: str, tables: dict[str, Path]) -> dict[str, Path]:
 def _training_file(tables: dict[str, Path], folder: Path) -> Path:
     rest = {stem: path for stem, path in tables.items() if stem not in _having("test", tables)}
     if (train := _one(_having("train", tables) or rest, "train", "training")) is None:
-        raise InputError(
-            f"{folder.absolute()} has no table (CSV, TSV, Parquet, xlsx). Name the training file."
-        )
+        problem = f"{folder.absolute()} has no table (CSV, TSV, Parquet, xlsx)."
+        raise InputError(f"{problem} Name the training file.")
     return train
 
 

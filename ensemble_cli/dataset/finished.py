@@ -202,9 +202,8 @@ def _labels(files: list[Submission]) -> Contents:
     classes = sorted_labels(classes)
     width = 1 if len(classes) <= 2 else len(classes)
     indices = (class_indices(file.table, file.predicted[0], tuple(classes)) for file in files)
-    return Contents(
-        [combine.certain(y, width).astype(np.float32) for y in indices], "labels", classes
-    )
+    votes = [combine.certain(y, width).astype(np.float32) for y in indices]
+    return Contents(votes, "labels", classes)
 
 
 def _without_shared_prefix(names: list[str]) -> list[str]:

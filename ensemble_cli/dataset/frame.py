@@ -13,7 +13,7 @@ from ensemble_cli.core.task import Array
 FEW_ROWS = 8  # up to here, plain Python is quicker than a call of pandas or Arrow
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Category:
     codes: Array  # -1 is missing
     levels: Sequence[Any]
@@ -22,7 +22,7 @@ class Category:
         return Category(self.codes[rows], self.levels)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Frame:
     """A column is floats, dates, a Category, or pandas' array of text."""
 
@@ -59,6 +59,13 @@ class Frame:
 
     def with_columns(self, columns: dict[str, Any]) -> "Frame":
         return Frame(self.columns | columns, self.rows) if columns else self
+
+
+def as_matrix(columns: list[Array] | Array) -> Array:
+    """(columns, rows) of floats."""
+    if isinstance(columns, np.ndarray):
+        return columns.astype(float)
+    return np.concatenate(columns, dtype=float).reshape(len(columns), len(columns[0]))
 
 
 def _bare(column: Any) -> Any:

@@ -82,9 +82,8 @@ class Identity:
             column = sample_id(table, self.id, self.target)
         ids = table.text(column) if column else row_numbers(rows)
         id_name = (self.id or column) if column else None
-        return Side(
-            table.name, id_name, ids, rows, file_length, for_submissions(self.inputs.following)
-        )
+        shape = for_submissions(self.inputs.following)
+        return Side(table.name, id_name, ids, rows, file_length, shape)
 
     def submission(
         self, test: Table | None, task: Task, dates: Dates

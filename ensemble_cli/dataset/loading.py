@@ -99,9 +99,7 @@ class _Loader:
     def _survey(self, features: Features, target: Target) -> Survey:
         roles = {self.target, self.train.find(self.spec.weight)}
         roles |= {c.item.source if c.item else c.name for c in features.columns if c.is_feature}
-        rest = (
-            [name for name in self.train.columns if name not in roles] if features.columns else []
-        )
+        rest = [n for n in self.train.columns if n not in roles] if features.columns else []
         unused = list(unused_columns(rest, self.train, self.test, self.spec))
         return survey(features, unused, target, self._columns("keep"))
 
@@ -242,10 +240,8 @@ def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
 def _respelt(levels: pd.Categorical, known: list[str]) -> Array:
     """Each row's level as the training file spells it, if that has it."""
     own = levels.categories.tolist()
-    found = (
-        known[at] if at >= 0 else level
-        for level, at in zip(own, positions(own, known), strict=True)
-    )
+    places = zip(own, positions(own, known), strict=True)
+    found = (known[at] if at >= 0 else level for level, at in places)
     return np.array([*found, ""], dtype=object)[levels.codes]
 
 

@@ -40,9 +40,10 @@ class NewRows:
         if len(rows) > FEW_ROWS or isinstance(rows, Table):
             return cls(schema, rows, {})
         if isinstance(rows, list):
-            return cls(schema, rows, {n: [row.get(n) for row in rows] for n in rows[0]})
-        cells = zip(rows.columns.tolist(), rows.to_numpy(object).T.tolist(), strict=True)
-        return cls(schema, rows, dict(cells) if rows.columns.is_unique else {})
+            return cls(schema, rows, {str(n).strip(): [r.get(n) for r in rows] for n in rows[0]})
+        names = [str(name).strip() for name in rows.columns.tolist()]
+        cells = dict(zip(names, rows.to_numpy(object).T.tolist(), strict=True))
+        return cls(schema, rows, cells if len(cells) == len(names) else {})
 
     def read(self, columns: tuple[Column, ...], listener: Listener) -> Frame:
         """Plain cells of a few rows are taken as they are, and all else goes to the reader."""

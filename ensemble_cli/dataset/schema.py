@@ -63,9 +63,8 @@ class Schema:
     def overruled_by(self, spec: DataSpec) -> "Schema":
         """For a later file that is saved in another way."""
         files = self.files
-        files = replace(
-            files, encoding=spec.codec or files.encoding, sheet=spec.sheet or files.sheet
-        )
+        encoding, sheet = spec.codec or files.encoding, spec.sheet or files.sheet
+        files = replace(files, encoding=encoding, sheet=sheet)
         day_first = self.day_first if spec.day_first is None else spec.day_first
         return Schema(self.columns, files, spec.decimal or self.decimal, day_first)
 
@@ -81,12 +80,8 @@ class Schema:
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Schema":
         columns = [Column.from_json(column) for column in record["columns"]]
-        return cls(
-            columns,
-            FileOptions(**_with_tuples(record["files"])),
-            record["decimal"],
-            record["day_first"],
-        )
+        files = FileOptions(**_with_tuples(record["files"]))
+        return cls(columns, files, record["decimal"], record["day_first"])
 
 
 def _with_tuples(record: dict[str, Any]) -> dict[str, Any]:

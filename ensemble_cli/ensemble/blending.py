@@ -106,14 +106,16 @@ class Blending:
         return node
 
     def _build(self, node: RuleNode, ready: dict[str, Predictions]) -> Member:
-        inputs, end = [ready[name] for name in node.inputs], None
+        inputs, end, started = [ready[name] for name in node.inputs], None, time.monotonic()
         if budget := self.trainer.budget:
             learns = node.rule.learns(node.spec) and node.spec.weights is None
             end, needed = budget.blending_end(len(ready)), budget.rule_seconds(len(inputs), learns)
-            if time.monotonic() + needed > end and not node.is_hedge:  # it is cheap, and submitted
+            if started + needed > end and not node.is_hedge:  # it is cheap, and submitted
                 raise OutOfTimeError
         if node.rule.apply:
-            return self.blender.build(node, inputs)
-        started = time.monotonic()
-        stored, oof, test = Stack(node, inputs, self.trainer, end).train(self.nested)
-        return self.blender.finish(node, inputs, oof, test, stored, started)
+            member = self.blender.build(node, inputs)
+        else:
+            meta, oof, test = Stack(node, inputs, self.trainer, end).train(self.nested)
+            member = replace(self.blender.finish(node, inputs, (oof, test), None), stored=meta)
+        made = replace(member.predictions, seconds=time.monotonic() - started)
+        return replace(member, predictions=made)

@@ -4,6 +4,8 @@ docs/honest-scores.md has the measurements behind the policy of `submit: best`.
 """
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -21,7 +23,6 @@ from ensemble_cli.ensemble.fitted import needed
 from ensemble_cli.ensemble.graph import RuleNode
 from ensemble_cli.ensemble.imported import look_in_sample
 from ensemble_cli.ensemble.members import Member, Members
-from ensemble_cli.rules import RULES
 
 _MODELS_TUNED = 10
 
@@ -38,18 +39,12 @@ def tuned_singles(blender: Blender, comparison: Comparison) -> list[Member]:
 
     Ensembles get tuned thresholds, so against untuned models the tuning would pass for their gain.
     """
-    metric, spec, tuned = blender.metric, EnsembleSpec(rule="mean"), []
+    if (metric := blender.metric).needs != "label":
+        return []
+    tuning, tuned = partial(RuleNode, spec=EnsembleSpec(rule="mean"), declared=False), []
     models = (scores.predictions for scores in comparison.ranked(models_only=True))
-    for made in [m for m in models if m.output != "label" and metric.needs == "label"][
-        :_MODELS_TUNED
-    ]:
-        node = RuleNode(
-            name=f"{made.name}_tuned",
-            spec=spec,
-            inputs=(made.name,),
-            output=made.output,
-            declared=False,
-        )
+    for made in islice((m for m in models if m.output != "label"), _MODELS_TUNED):
+        node = tuning(name=f"{made.name}_tuned", inputs=(made.name,), output=made.output)
         tuned.append(blender.build(node, [made]))
     return sorted(tuned, key=lambda m: -metric.sign * metric.score(m.predictions, blender.target))
 
@@ -67,31 +62,19 @@ def verdict(
     if wanted not in comparison.scores:
         if wanted != "best":
             listener.note(f"This run lacks {wanted}, so the best of the rest is submitted.")
-        rules, rivals = (
-            {n: rule.rule for n, rule in built.rules.items()},
-            _eligible(dataset, comparison),
-        )
-        nodes = (member.node for member in built.done.values())
-        hedge = next(
-            (node.name for node in nodes if isinstance(node, RuleNode) and node.is_hedge), None
-        )
-        name, reason = choose(comparison, rivals, rules, baseline, hedge)
+        rivals = _eligible(dataset, comparison)
+        name, reason = choose(comparison, rivals, built.rule_nodes, baseline)
         if tuned and tuned[0].node.name in comparison.scores:  # it was picked from among these
             rivals += in_threads(comparison.score, [member.predictions for member in tuned[1:]])
             rivals.sort(key=lambda scores: -comparison.metric.sign * scores.pooled)
-    models = [
-        s.predictions for s in comparison.scores.values() if s.predictions.origin != "ensemble"
-    ]
+    entries = (scores.predictions for scores in comparison.scores.values())
+    models = [entry for entry in entries if entry.origin != "ensemble"]
     used = needed(name, built.rules.values())[1]
     if doubted := [n for n in look_in_sample(models, comparison.target) if n in used]:
         reason += f"; but {some(doubted)} looks in-sample, so do not trust it"
-    rows, reach = (
-        len(dataset.test.ids if dataset.test else comparison.target),
-        dataset.folds.overreach,
-    )
-    return Verdict(
-        name, reason, expected_score(comparison, comparison.scores[name], rivals, rows, reach)
-    )
+    rows = len(dataset.test.ids if dataset.test else comparison.target)
+    chosen, reach = comparison.scores[name], dataset.folds.overreach
+    return Verdict(name, reason, expected_score(comparison, chosen, rivals, rows, reach))
 
 
 def _eligible(dataset: Dataset, comparison: Comparison) -> list[Scores]:
@@ -106,22 +89,16 @@ def _baseline(comparison: Comparison, tuned: Member, listener: Listener) -> Scor
     scores = comparison.scores.get(tuned.node.name) or comparison.score(tuned.predictions)
     if comparison.gain(scores, comparison.ranked(models_only=True)[0])[0] <= 0:
         return None
-    model, score = tuned.node.inputs[0], as_score(scores.pooled)
-    listener.note(
-        f"Gains are over untuned models. With tuned thresholds, {model} alone scores {score}."
-    )
+    alone = f"{tuned.node.inputs[0]} alone scores {as_score(scores.pooled)}"
+    listener.note(f"Gains are over untuned models. With tuned thresholds, {alone}.")
     return scores
 
 
 def choose(
-    comparison: Comparison,
-    ranked: list[Scores],
-    rules: dict[str, str],
-    baseline: Scores | None,
-    hedged: str | None,
+    comparison: Comparison, ranked: list[Scores], rules: dict[str, RuleNode], base: Scores | None
 ) -> tuple[str, str]:
-    """Which of `ranked` to submit, and a line that says why. `rules` gives each ensemble's rule,
-    and `baseline` stands in for the best single model. `hedged` must be beaten clearly.
+    """Which of `ranked` to submit, and a line that says why. `base` stands in for the best single
+    model. A hedge must be beaten clearly.
 
     The best score, unless it belongs to a single model or a fixed average whose lead over the best
     learnt weights is noise: the best of many unlearnt scores is partly luck.
@@ -130,21 +107,19 @@ def choose(
         problem = f"Nothing can be submitted under {comparison.metric.name}"
         raise InputError(f"{problem}: no model or ensemble has the kind of output that it scores.")
     top = _simplest_of_the_best(ranked, list(comparison.scores))
-    name = top.predictions.name
-    if (hedge := next((s for s in ranked if s.predictions.name == hedged), None)) is top:
-        return name, _reason(comparison, top, baseline)
+    name, hedged = top.predictions.name, [n for n, node in rules.items() if node.is_hedge]
+    if (hedge := next((s for s in ranked if s.predictions.name in hedged), None)) is top:
+        return name, _reason(comparison, top, base)
     if hedge and (gain := comparison.gain(top, hedge))[0] <= gain[1]:
         return hedge.predictions.name, f"{name} scores better, but not by more than periods differ"
-    weighted = (s for s in ranked if (rule := rules.get(s.predictions.name)) and RULES[rule].learn)
-    learnt, is_stack = next(weighted, top), name in rules and not RULES[rules[name]].apply
+    weighted = (s for s in ranked if (node := rules.get(s.predictions.name)) and node.rule.learn)
+    learnt, is_stack = next(weighted, top), name in rules and not rules[name].rule.apply
     if learnt is not top and not is_stack and comparison.metric.needs != "label":
         lead, margin = comparison.gain(top, learnt)
         if 1e-9 * abs(top.pooled) < lead <= margin:
-            reason = (
-                f"{name} scores better, but only by noise; then a fitted blend is the safer bet"
-            )
-            return learnt.predictions.name, reason
-    return name, _reason(comparison, top, baseline)
+            reason = "scores better, but only by noise; then a fitted blend is the safer bet"
+            return learnt.predictions.name, f"{name} {reason}"
+    return name, _reason(comparison, top, base)
 
 
 def _simplest_of_the_best(ranked: list[Scores], order: list[str]) -> Scores:

@@ -84,9 +84,8 @@ class Comparison:
     def table(self, submitted: str | None) -> pd.DataFrame:
         models = self.ranked(models_only=True)
         ensembles = [s for s in self.ranked() if s.predictions.origin == "ensemble"]
-        in_threads(
-            self.replicates, [*models[:_MODELS_WITH_INTERVALS], *ensembles] if models else []
-        )
+        compared = [*models[:_MODELS_WITH_INTERVALS], *ensembles]
+        in_threads(self.replicates, compared if models else [])
         rows = [
             self._row(s, models[0] if models else None, submitted) for s in self.scores.values()
         ]

@@ -1,6 +1,5 @@
 """Builds one ensemble. Whatever it learns, each fold is predicted by a copy that never saw it."""
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -19,73 +18,48 @@ from ensemble_cli.ensemble.members import Member
 from ensemble_cli.metrics import Metric
 from ensemble_cli.rules import cuts
 from ensemble_cli.rules.base import State, TrainingRows
-from ensemble_cli.store.models import StoredModel
 
 # Past these, a rule learns from an even sample of its rows. It is still applied to all of them.
 _LEARNING_CELLS = 50_000_000
 _SINGLE_PRECISION_CELLS = 4_000_000
 
+Values = tuple[Array, Array | None]  # out of fold, and on the test rows
+
 
 class Blender:
     def __init__(self, workload: Workload, metric: Metric) -> None:
-        self.target, self.folds, self.metric = (
-            workload.scored,
-            workload.folds.for_blending(),
-            metric,
-        )
+        self.target, self.metric = workload.scored, metric
+        self.folds = workload.folds.for_blending()
         self.pairs = list(self.folds.pairs())
 
     def build(self, node: RuleNode, inputs: list[Predictions]) -> Member:
-        started, rule = time.monotonic(), _unfitted(node, inputs)
-        state, copies = self._learn(node, rule.thresholds, [made.oof for made in inputs])
+        rule, values = _unfitted(node, inputs), [made.oof for made in inputs]
+        state, copies = self._learn(node, rule.thresholds, values)
         rule, on_test = replace(rule, state=state), {made.name: made.test for made in inputs}
         test = None if any(own is None for own in on_test.values()) else rule.combined(on_test)
-        oof = self._apply(rule, [made.oof for made in inputs], copies)
-        return replace(self._finished(node, rule, inputs, oof, test, started), copies=copies)
+        member = self.finish(node, inputs, (self._apply(rule, values, copies), test), rule)
+        return replace(member, copies=copies)
 
     def finish(
-        self,
-        node: RuleNode,
-        inputs: list[Predictions],
-        oof: Array,
-        test: Array | None,
-        meta: StoredModel,
-        started: float,
+        self, node: RuleNode, inputs: list[Predictions], values: Values, rule: FittedRule | None
     ) -> Member:
-        """A stack, whose meta-learner gave these values."""
-        return replace(
-            self._finished(node, _unfitted(node, inputs), inputs, oof, test, started), stored=meta
-        )
-
-    def _finished(
-        self,
-        node: RuleNode,
-        rule: FittedRule,
-        inputs: list[Predictions],
-        oof: Array,
-        test: Array | None,
-        started: float,
-    ) -> Member:
+        """Adds the calibration and the cuts. A stack brings values, and no `rule`."""
+        (oof, test), rule = values, rule or _unfitted(node, inputs)
         other_folds = any(made.other_folds for made in inputs)
         made = Predictions(node.name, oof, None, node.output, "ensemble", "", other_folds)
         if node.spec.calibrate:
             calibration, oof = self._calibration(oof)
             rule, made = replace(rule, calibration=calibration), replace(made, oof=oof)
         if (threshold := node.spec.threshold) is not None:
-            rule, made = (
-                replace(rule, cuts={"threshold": np.array(threshold)}),
-                replace(made, threshold=threshold),
-            )
+            rule = replace(rule, cuts={"threshold": np.array(threshold)})
+            made = replace(made, threshold=threshold)
         elif self.metric.needs == "label" and made.output != "label":
             tuned, labels = self._cuts(made)
             rule, made = replace(rule, cuts=tuned), replace(made, oof_labels=labels)
         if test is not None:
-            made = replace(
-                made,
-                test=(test := rule.calibrated(test)),
-                test_labels=rule.labels(test) if rule.cuts else None,
-            )
-        return Member(node, replace(made, seconds=time.monotonic() - started), rule=rule)
+            test = rule.calibrated(test)
+            made = replace(made, test=test, test_labels=rule.labels(test) if rule.cuts else None)
+        return Member(node, made, rule=rule)
 
     def _cross_fit(self, learn: Callable[[Array], State]) -> tuple[State, list[State]]:
         """The copy that learnt on all rows, and each fold's. The first period has no past."""

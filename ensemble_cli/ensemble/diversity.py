@@ -39,9 +39,8 @@ def examine(
     for name in (submitted, *(scores.predictions.name for scores in comparison.ranked())):
         if (own := built.done.get(name)) and own.rule and own.copies and len(own.rule.inputs) > 1:
             inputs = [comparison.scores[member].predictions for member in own.rule.inputs]
-            return Diversity(
-                correlations, name, _losses_without(blender, own.rule, own.copies, inputs)
-            )
+            losses = _losses_without(blender, own.rule, own.copies, inputs)
+            return Diversity(correlations, name, losses)
     return Diversity(correlations, None, {})
 
 

@@ -75,9 +75,7 @@ class FittedEnsemble:
         """Each row's probabilities, in a column for each class."""
         self.require_classes()
         answer, index = self._answer_to(rows)
-        return pd.DataFrame(
-            combine.per_class(answer.probabilities), index, self._header, copy=False
-        )
+        return pd.DataFrame(combine.per_class(answer.probabilities), index, self._header)
 
     def require_classes(self) -> None:
         if self.shape.task.is_regression:
@@ -114,9 +112,8 @@ class FittedEnsemble:
         step = max(-(-count // (cores * -(-count // (most * cores)))), _LEAST_BATCH)
         batches = ([f.take(slice(at, at + step)) for f in frames] for at in range(0, count, step))
         with threadpool_limits(1):
-            return Answer(
-                *map(np.concatenate, zip(*in_threads(self._answer, batches), strict=True))
-            )
+            parts = in_threads(self._answer, batches)
+        return Answer(*map(np.concatenate, zip(*parts, strict=True)))
 
     @cached_property
     def _order(self) -> list[tuple[str, int, int]]:
@@ -181,10 +178,8 @@ def _predicted(name: str, fit: Any, rows: Prepared) -> Array:
     except MemoryError:
         raise
     except Exception as error:
-        problem = str(error).strip().partition("\n")[0]
-        raise RunError(
-            f"{name} cannot predict these rows: {type(error).__name__}: {problem}"
-        ) from None
+        problem = f"{type(error).__name__}: " + str(error).strip().partition("\n")[0]
+        raise RunError(f"{name} cannot predict these rows: {problem}") from None
 
 
 def _unpickled(packed: bytes) -> FittedEnsemble:
@@ -201,9 +196,7 @@ def load(path: str | PathLike[str], *, trust: bool = False) -> FittedEnsemble:
     except OSError as error:
         raise InputError(f"{disk_problem(error)} Name a file of `ensemble export`.") from None
     if not isinstance(loaded, FittedEnsemble):
-        raise InputError(
-            f"{path} is damaged, or not from `ensemble export`. Copy or export it again."
-        )
+        raise InputError(f"{path} is damaged, or not from `ensemble export`. Export it again.")
     return loaded
 
 

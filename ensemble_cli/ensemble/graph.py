@@ -65,6 +65,5 @@ class Graph:
                 hint = suggestion(part, behind)
                 raise InputError(f"--only {part} matches no model or ensemble. {hint}")
             chosen.update(model for name in names for model in behind[name])
-        return replace(
-            self, models={n: m for n, m in self.models.items() if n in chosen or not chosen}
-        )
+        chosen = chosen or set(self.models)
+        return replace(self, models={n: self.models[n] for n in self.models if n in chosen})

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -91,16 +91,10 @@ def import_pair(
         )
     other_folds = oof.folds is not None and not folds.same_as(oof.folds)
     values, on_test = compact(oof.values, is_huge), compact(test.values, is_huge) if test else None
-    made = Predictions(
-        pair.name,
-        values,
-        on_test,
-        "score" if test and test.output == "score" else oof.output,
-        "files",
-        digest(values, on_test, other_folds),
-        other_folds,
-        threshold=0.5 if spec.threshold is None else spec.threshold,
-    )
+    output = "score" if test and test.output == "score" else oof.output
+    identity = digest(values, on_test, other_folds)
+    made = Predictions(pair.name, values, on_test, output, "files", identity, other_folds)
+    made = made if spec.threshold is None else replace(made, threshold=spec.threshold)
     return from_outside(made, pair.entry, spec)
 
 

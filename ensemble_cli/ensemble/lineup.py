@@ -73,10 +73,9 @@ def _check_rule(spec: EnsembleSpec, task: Task) -> None:
     rule = RULES[spec.rule]
     if task.kind not in rule.tasks:
         suitable = some((name for name, other in RULES.items() if task.kind in other.tasks), 20)
-        raise SettingError(
-            ("rule",), f"{spec.rule} does not suit a {task.kind} task. Use {suitable}."
-        )
-    wrong = set(spec.changed()) - rule.options - _ANY_RULE
+        problem = f"{spec.rule} does not suit a {task.kind} task. Use {suitable}."
+        raise SettingError(("rule",), problem)
+    wrong = set(spec.changed()) - {*rule.options} - _ANY_RULE
     if spec.threshold is not None and (task.kind != "binary" or rule.returns == "label"):
         wrong.add("threshold")
     if spec.calibrate and (task.is_regression or rule.returns == "label"):
@@ -134,9 +133,8 @@ def _output(spec: EnsembleSpec, members: dict[str, Node], task: Task) -> Output:
 
 def _node(name: str, spec: EnsembleSpec, inputs: dict[str, Node], task: Task) -> RuleNode:
     output, other_folds = _output(spec, inputs, task), any(n.other_folds for n in inputs.values())
-    return RuleNode(
-        name=name, spec=spec, inputs=tuple(inputs), output=output, other_folds=other_folds
-    )
+    names = tuple(inputs)
+    return RuleNode(name=name, spec=spec, inputs=names, output=output, other_folds=other_folds)
 
 
 def default_lineup(

@@ -1,7 +1,8 @@
 """What became of each node of the graph."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.predictions import Predictions
 from ensemble_cli.core.task import Array
 from ensemble_cli.ensemble.fitted_rule import FittedRule
-from ensemble_cli.ensemble.graph import ModelNode, Node
+from ensemble_cli.ensemble.graph import ModelNode, Node, RuleNode
 from ensemble_cli.rules.base import State
 from ensemble_cli.store.models import StoredModel
 
@@ -62,6 +63,10 @@ class Members:
         return {name: missing.why for name, missing in self.missing.items()}
 
     @property
+    def rule_nodes(self) -> dict[str, RuleNode]:
+        return {n: own.node for n, own in self.done.items() if isinstance(own.node, RuleNode)}
+
+    @property
     def failed(self) -> dict[str, str]:
         """Declared ones only: a run goes on without a built-in member."""
         failed = (m for m in self.missing.values() if m.status == "failed" and m.node.declared)
@@ -77,9 +82,5 @@ def from_outside(
     made: Predictions, entry: str, spec: ModelSpec, stored: StoredModel | None = None
 ) -> Member:
     negative = made.output == "value" and bool(made.oof.min() <= 0)
-    facts: dict[str, Any] = {
-        "output": made.output,
-        "other_folds": made.other_folds,
-        "negative": negative,
-    }
-    return Member(ModelNode(name=made.name, entry=entry, spec=spec, **facts), made, stored)
+    node = partial(ModelNode, output=made.output, other_folds=made.other_folds, negative=negative)
+    return Member(node(name=made.name, entry=entry, spec=spec), made, stored)

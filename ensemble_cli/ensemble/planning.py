@@ -48,16 +48,11 @@ def plan_graph(
             elif spec.type == "stored":
                 earlier += recalled.recall(entry, project, dataset, listener, may_load_models)
     is_huge = (len(trained) + len(pairs) + len(earlier)) * dataset.cells > _DOUBLE_PRECISION_CELLS
-    outside = [
-        *earlier,
-        *in_threads(lambda p: imported.import_pair(p, project, dataset, listener, is_huge), pairs),
-    ]
+    read = in_threads(lambda p: imported.import_pair(p, project, dataset, listener, is_huge), pairs)
+    outside = [*earlier, *read]
     models = _in_order(config, trained, [m.node for m in outside if isinstance(m.node, ModelNode)])
-    rules = (
-        None
-        if config.ensembles is None
-        else declared_lineup(config.ensembles, models, dataset.task, metric)
-    )
+    declared, task = config.ensembles, dataset.task
+    rules = None if declared is None else declared_lineup(declared, models, task, metric)
     graph = Graph(models, rules, is_huge)
     _check_stacks(config, dataset.workload)
     _check_submit(config, graph, dataset, metric)
@@ -73,9 +68,7 @@ def _trained_nodes(
     for name, spec in config.models.items():
         with located("models", name):
             if name in (*dataset.leading_names, "best", ""):
-                raise SettingError(
-                    (), "has a name that the outputs use for something else. Rename it."
-                )
+                raise SettingError((), "has a name that the outputs use otherwise. Rename it.")
             checks.check_spec(spec, target)
             if str(spec.type) not in UNTRAINED_TYPES:
                 declared[name] = _with_known_columns(spec, dataset)
@@ -127,15 +120,11 @@ def _check_stacks(config: Config, workload: Workload) -> None:
 def _check_submit(config: Config, graph: Graph, dataset: Dataset, metric: Metric) -> None:
     by_time, rules = dataset.workload.folds.times is not None, graph.rules
     rules = default_lineup(graph.models, dataset.task, metric, by_time) if rules is None else rules
-    tuned = [
-        f"{name}_tuned" for name in graph.models if metric.needs == "label" and not graph.rules
-    ]
+    tuned = [f"{n}_tuned" for n in graph.models if metric.needs == "label" and not graph.rules]
     names = ["best", *graph.models, *tuned, *(node.name for node in rules)]
     if config.submit not in names:
-        hint = suggestion(config.submit, names)
-        raise SettingError(
-            ("submit",), f"is {config.submit!r}, which is no model or ensemble. {hint}"
-        )
+        problem = f"is {config.submit!r}, which is no model or ensemble."
+        raise SettingError(("submit",), f"{problem} {suggestion(config.submit, names)}")
 
 
 def _check_target_size(dataset: Dataset) -> None:
@@ -196,9 +185,8 @@ def _facts(dataset: Dataset, metric: Metric) -> Facts:
     workload, task = dataset.workload, dataset.task
     kinds = [column.kind for column in dataset.columns if column.is_feature]
     y = workload.target.y
-    skewed = (
-        task.is_regression and y.min() > 0 and np.mean((y - y.mean()) ** 3) > 0.8 * y.std() ** 3
-    )
+    is_positive = task.is_regression and y.min() > 0
+    skewed = is_positive and np.mean((y - y.mean()) ** 3) > 0.8 * y.std() ** 3
     return {
         "task": task.kind,
         "loss": metric.loss,

@@ -67,13 +67,8 @@ def identities(
     if any(source is not None and not isinstance(source, str) for source in own):
         return {"meta": meta}  # a function or an object may have changed unseen
     code = [usercode.fingerprint(s, project.folder) for s in own if usercode.is_import_path(s)]
-    settings = (
-        plain(config.changed()),
-        asdict(dataset.form),
-        models.left_out,
-        dataset.folds.line,
-        dataset.folds.caveat,
-    )
+    folds = dataset.folds.line, dataset.folds.caveat
+    settings = plain(config.changed()), asdict(dataset.form), models.left_out, *folds
     reading = dataset.schema.to_json(), nested, FORMAT
     return {"meta": meta, "all": digest(meta, blended, settings, reading, order, code, versions())}
 
@@ -96,12 +91,8 @@ def findings(result: RunResult) -> dict[str, Any]:
 
 
 def run_record(project: Project, result: RunResult, blended: Blended) -> dict[str, Any]:
-    dataset, metric, models, rows = (
-        result.dataset,
-        result.metric,
-        result.models,
-        rows_of(result.metrics),
-    )
+    dataset, metric, models = result.dataset, result.metric, result.models
+    rows = rows_of(result.metrics)
     return {
         "format": FORMAT,
         **findings(result),
@@ -123,9 +114,7 @@ def run_record(project: Project, result: RunResult, blended: Blended) -> dict[st
 
 
 def rows_of(metrics: pd.DataFrame) -> list[dict[str, Any]]:
-    return [
-        {k: v if v == v else None for k, v in row.items()} for row in metrics.to_dict("records")
-    ]
+    return [{k: v if v == v else None for k, v in r.items()} for r in metrics.to_dict("records")]
 
 
 def _about(member: Member) -> dict[str, Any]:
@@ -144,21 +133,20 @@ def _about(member: Member) -> dict[str, Any]:
     }
 
 
-def arrays(submitted: str, dataset: Dataset, blended: Blended) -> dict[str, Any]:
+def arrays(result: RunResult, blended: Blended) -> dict[str, Any]:
     """The state of each rule that the submission needs, keyed by its place in the record."""
-    rules = blended.ensembles.rules
+    rules, submitted = blended.ensembles.rules, result.headline[0]
     places, used = {name: at for at, name in enumerate(rules)}, needed(submitted, rules.values())[0]
     states = {f"{places[rule.name]}.{k}": v for rule in used for k, v in rule.state.items()}
-    return states | dataset.profile.to_arrays()
+    return states | result.dataset.profile.to_arrays()
 
 
 def can_still_predict(earlier: Run, store: Store, keep_models: bool) -> bool:
     """Whether the store still has what only blending writes: the folds and the meta-learners."""
-    fits = [fit for meta in earlier.meta_learners.values() for fit in meta.predicting]
+    metas = earlier.meta_learners.values()
+    fits = [fit for meta in metas for fit in meta.predicting]
     has_models = not keep_models or all(store.has_model(fit.key) for fit in fits)
-    has_values = all(
-        m.test_values(store) is not None for m in earlier.meta_learners.values() if m.test
-    )
+    has_values = all(meta.test_values(store) is not None for meta in metas if meta.test)
     return has_models and has_values and bool(store.entry(earlier.record["data"]["folds"]))
 
 
@@ -173,16 +161,13 @@ def standing(
         return result
     verdict = Verdict(name, record["reason"], record["expected"] and Expected(**record["expected"]))
     weighted = {about["name"] for about in record["ensembles"] if about["spec"].get("weights")}
-    result = replace(
-        result, verdict=verdict, weights=weights_table(rules_of(record, {}), metas, weighted)
-    )
+    weights = weights_table(rules_of(record, {}), metas, weighted)
+    result = replace(result, verdict=verdict, weights=weights)
     if dataset.submission_rows is None:
         return result
     bare = outline(run, arrays_of(run))
     on_test: dict[str, Any] = {made.name: made.test for made in models.predictions}
     values, labels, _ = bare.combine(on_test, lambda stack: metas[stack.name].test_values(store))
     output = bare.rules[-1].output if bare.rules else models.done[name].predictions.output
-    return replace(
-        result,
-        submission=bare.shape.submitting(output).table(dataset.submission_rows, values, labels),
-    )
+    table = bare.shape.submitting(output).table(dataset.submission_rows, values, labels)
+    return replace(result, submission=table)

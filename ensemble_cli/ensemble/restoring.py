@@ -75,9 +75,7 @@ def restore(
         problem = f"{bare.name} needs {some(outsiders)}, which came as predictions with no model."
         raise InputError(f"{problem} Set `submit:` to one without them, and blend again.")
     shared: dict[str, Any] = {}
-    models = {
-        n: loaded(own, bare.schema, project, shared) for n, own in stored.items() if n in names
-    }
+    models = {n: loaded(stored[n], bare.schema, project, shared) for n in stored if n in names}
     return replace(bare, models=models)
 
 

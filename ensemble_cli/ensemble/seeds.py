@@ -53,8 +53,6 @@ def _takes_more(plan: Plan) -> bool:
 def _usefulness(members: Members, target: Target, metric: Metric) -> dict[str, float]:
     values = {made.name: made.oof for made in members.predictions if made.origin == "trained"}
     rows, spec = np.arange(len(target)), EnsembleSpec(rule="linear")
-    training = TrainingRows(
-        list(values.values()), np.zeros(len(values)), rows, target, metric, spec
-    )
+    training = TrainingRows([*values.values()], np.zeros(len(values)), rows, target, metric, spec)
     weights = learn_linear(training.sampled(_SAMPLE_CELLS // len(values)))["weights"]
     return dict(zip(values, weights, strict=True))

@@ -30,7 +30,6 @@ from ensemble_cli.models import specs
 from ensemble_cli.rules.base import Rule
 from ensemble_cli.rules.hill_climb import learn_within
 from ensemble_cli.store.models import StoredModel
-from ensemble_cli.training import devices
 from ensemble_cli.training.trainer import Trainer
 
 HEADROOM = 0.8  # of the time allowed; a machine's pace varies
@@ -113,10 +112,8 @@ class Slimming:
     def cost_of(self, score: float) -> float:
         """How much more error a score has than the run's, as a share of that."""
         target = self.blender.target
-        perfect, full = (
-            self.metric(Judged(target, target.as_prediction())),
-            self.bare.about["score"],
-        )
+        perfect = self.metric(Judged(target, target.as_prediction()))
+        full = self.bare.about["score"]
         return self.metric.sign * (full - score) / max(abs(perfect - full), 1e-12)
 
     def _score(self, member: Member) -> float:
@@ -189,7 +186,7 @@ class Slimming:
             )
             declared = self.project.config.models.get(model.name)
             if not (specs.own_code(spec) or (declared and specs.has_objects(declared))):
-                spec = devices.on_device(spec, "cpu") if specs.wants_gpu(spec) else spec
+                spec = specs.on_device(spec, "cpu") if specs.wants_gpu(spec) else spec
                 plans.append(self.trainer.plan(model.name, spec))
         if pending := [plan.name for plan in plans if plan.pending]:
             self.trainer.listener.say(f"Fitting {some(pending, 12)} on all rows.")
@@ -201,9 +198,8 @@ class Slimming:
         self, ensemble: FittedEnsemble, candidates: dict[str, Candidate]
     ) -> FittedEnsemble:
         """Time to spare goes to the seeds of the heaviest members, which one fit cannot replace."""
-        weights = dict(
-            zip(ensemble.rules[0].inputs, ensemble.rules[0].state["weights"], strict=True)
-        )
+        rule = ensemble.rules[0]
+        weights = dict(zip(rule.inputs, rule.state["weights"], strict=True))
         for name in sorted(ensemble.models, key=weights.__getitem__, reverse=True):
             if (stored := candidates[name].stored).spec.get("seeds", 1) > 1:
                 fuller = replace(ensemble, models=ensemble.models | {name: self._load(stored)})

@@ -90,10 +90,8 @@ class Stack:
             raise RunError(f"The meta-learner of {name} {outcome.why}")
         if outcome.status == "skipped":
             raise OutOfTimeError
-        stored = plan.stored()
-        return stored, *stored.values(
-            trainer.setting.store, workload.folds, workload.target.task.width
-        )
+        stored, width = plan.stored(), workload.target.task.width
+        return stored, *stored.values(trainer.setting.store, workload.folds, width)
 
     def _has_only_leaks(self) -> bool:
         """If no member knows anything, even a linear stack fits how the folds mirror each other."""
@@ -142,9 +140,9 @@ class Stack:
                 table = stacking.meta_table(self._inputs(values), self._passed_rows)
                 folds = Folds(np.where(labels == fold, 0, UNSCORED)[None], 1)
                 yield rows, replace(whole, features=table, folds=folds, test=None)
-            elif (
-                parts := (target := whole.target.take(rows)).random_parts(_PARTS_OF_A_FOLD)
-            ).any():
+                continue
+            target = whole.target.take(rows)
+            if (parts := target.random_parts(_PARTS_OF_A_FOLD)).any():
                 table = whole.features.take(rows).reset_index(drop=True)
                 folds = Folds(parts[None], int(parts.max()) + 1)
                 yield rows, Workload(table, target, folds, None, whole.unscaled)

@@ -1,17 +1,21 @@
 """The steps between a graph and a result, which write nothing but fits."""
 
+import pyarrow as pa
+
 from ensemble_cli.config.project import Project
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.errors import some
 from ensemble_cli.core.events import Listener
+from ensemble_cli.core.predictions import Predictions
 from ensemble_cli.dataset.dataset import Dataset
 from ensemble_cli.dataset.submissions import Format
 from ensemble_cli.ensemble import choice, diversity
 from ensemble_cli.ensemble.blending import Blending, compare_models, lineup_of
 from ensemble_cli.ensemble.crossfit import Blender
-from ensemble_cli.ensemble.graph import Graph, ModelNode, RuleNode
+from ensemble_cli.ensemble.graph import ModelNode
 from ensemble_cli.ensemble.imported import look_in_sample
 from ensemble_cli.ensemble.members import Members
+from ensemble_cli.ensemble.nesting import nest
 from ensemble_cli.ensemble.planning import meta_learners
 from ensemble_cli.ensemble.result import Blended, RunResult, weights_table
 from ensemble_cli.ensemble.stack import Nested
@@ -19,7 +23,6 @@ from ensemble_cli.ensemble.training import ModelTraining, remarks
 from ensemble_cli.metrics import Metric
 from ensemble_cli.models import specs, type_of
 from ensemble_cli.store.fits import Store
-from ensemble_cli.training import devices
 from ensemble_cli.training.budget import Budget
 from ensemble_cli.training.plan import Plan, Setting
 from ensemble_cli.training.trainer import Placed, Trainer
@@ -28,18 +31,16 @@ from ensemble_cli.training.trainer import Placed, Trainer
 def trainer_for(
     project: Project, dataset: Dataset, metric: Metric, listener: Listener, started: float
 ) -> Trainer:
-    config, store, refit = project.config, Store(project.store), not metric.rewards_averaging
-    setting = Setting(
-        dataset.workload, store, project.folder, config.seed, config.keep_models, refit=refit
-    )
-    limit = config.time_limit
+    config, refit = project.config, not metric.rewards_averaging
+    shared = Store(project.store), project.folder, config.seed, config.keep_models
+    setting, limit = Setting(dataset.workload, *shared, refit=refit), config.time_limit
     budget = Budget(started, limit, dataset.cells, dataset.task.width) if limit else None
     return Trainer(setting, listener, budget, project.options.scheduler)
 
 
-def checked_plans(project: Project, training: ModelTraining) -> list[Plan]:
+def checked_plans(training: ModelTraining) -> list[Plan]:
     """With all that can be known before training. A stored model was checked in its day."""
-    trainer, nodes = training.trainer, training.graph.trained
+    project, trainer, nodes = training.project, training.trainer, training.graph.trained
     plans = [trainer.plan(n, _placed(m, project.options.device, trainer)) for n, m in nodes.items()]
     if pending := [plan for plan in plans if plan.pending]:
         metas = meta_learners(project.config, trainer.setting.workload)
@@ -47,45 +48,43 @@ def checked_plans(project: Project, training: ModelTraining) -> list[Plan]:
         declared: Placed = {("models", p.name): p.spec for p in pending if nodes[p.name].declared}
         trainer.check(declared, with_columns=True)
         trainer.check({("ensembles", name, "meta"): spec for name, spec in metas.items()})
+        trainer.require_devices(pending)
     return plans
 
 
 def _placed(node: ModelNode, device: str | None, trainer: Trainer) -> ModelSpec:
     """With `--device` applied."""
     if device == "cpu" and specs.wants_gpu(node.spec):
-        return devices.on_device(node.spec, device)
+        return specs.on_device(node.spec, device)
     if device != "cuda":
         return node.spec
     trainer.require_gpu("--device cuda")
-    if not devices.takes_option(node.spec):
+    if not specs.takes_device(node.spec):
         return node.spec
     if not type_of(name := specs.innermost(node.spec).type).follows_device_option:
         trainer.listener.note(f"{name} models use the CPU, unless they say `device: cuda`.")
     elif trainer.can_use_gpu(node.spec, "--device cuda"):
-        return devices.on_device(node.spec, device, adapted=not node.declared)
+        return specs.on_device(node.spec, device, adapted=not node.declared)
     return node.spec
 
 
-def remarked(graph: Graph, models: Members, dataset: Dataset, listener: Listener) -> Members:
-    """In the graph's order, once the user has been told which to doubt."""
-    models = models.in_order(list(graph.models))
-    for remark in remarks(models, dataset.workload.folds.keep_rows_apart):
-        listener.note(remark)
-    if suspects := look_in_sample(models.predictions, dataset.workload.scored):
-        listener.note(
-            f"Too good to be out of fold: {some(suspects)}. If in-sample, the scores flatter."
-        )
-    return models
+def settled(
+    training: ModelTraining, models: Members, may_train: bool
+) -> tuple[Members, dict[str, Nested]]:
+    """In the graph's order, once the user has been told which to doubt; and their nested fits."""
+    graph, trainer, workload = training.graph, training.trainer, training.dataset.workload
+    models, note = models.in_order(list(graph.models)), trainer.listener.note
+    for remark in remarks(models, workload.folds.keep_rows_apart):
+        note(remark)
+    if suspects := look_in_sample(models.predictions, workload.scored):
+        note(f"Too good to be out of fold: {some(suspects)}. If in-sample, the scores flatter.")
+    return models, {} if models.failed else nest(graph, models, trainer, may_train)
 
 
 def blend(
-    project: Project,
-    dataset: Dataset,
-    training: ModelTraining,
-    models: Members,
-    nested: dict[str, Nested],
-    with_rules: bool = True,
+    training: ModelTraining, models: Members, nested: dict[str, Nested], with_rules: bool = True
 ) -> tuple[RunResult, Blended]:
+    project, dataset = training.project, training.dataset
     graph, trainer, metric = training.graph, training.trainer, training.metric
     comparison, listener = compare_models(models, trainer, metric), trainer.listener
     keys = [key for own in nested.values() for key in own.keys]
@@ -103,23 +102,19 @@ def blend(
         built = built.plus(tuned[0]).in_order([tuned[0].node.name])
     comparison.add(built.predictions)
     verdict = choice.verdict(project.config.submit, dataset, comparison, built, tuned, listener)
-    nodes = (member.node for member in built.done.values())
-    weighted = {node.name for node in nodes if isinstance(node, RuleNode) and node.spec.weights}
-    made, rows = comparison.scores[verdict.submitted].predictions, dataset.submission_rows
-    shape = Format.of(dataset, metric)
-    if rows and shape.forces_labels:
-        listener.note("The sample has one column, so the submission holds labels.")
-    result = RunResult(
-        dataset,
-        metric,
-        models,
-        comparison.table(verdict.submitted),
-        verdict,
-        weights_table(list(built.rules.values()), built.stored, weighted),
-        None
-        if rows is None or made.test is None
-        else shape.submitting(made.output).table(rows, made.test, made.decided_test()),
-        listener.notes,
-    )
+    weighted = {name for name, node in built.rule_nodes.items() if node.spec.weights}
+    weights = weights_table(list(built.rules.values()), built.stored, weighted)
+    submission = _submission(training, comparison.scores[verdict.submitted].predictions)
+    table = comparison.table(verdict.submitted)
+    result = RunResult(dataset, metric, models, table, verdict, weights, submission, listener.notes)
     found = diversity.examine(verdict.submitted, models, built, comparison, blender)
     return result, Blended(comparison, built, found, keys)
+
+
+def _submission(training: ModelTraining, made: Predictions) -> pa.Table | None:
+    rows, shape = training.dataset.submission_rows, Format.of(training.dataset, training.metric)
+    if rows is None or made.test is None:
+        return None
+    if shape.forces_labels:
+        training.trainer.listener.note("The sample has one column, so the submission holds labels.")
+    return shape.submitting(made.output).table(rows, made.test, made.decided_test())

@@ -61,11 +61,8 @@ def train(
 
 def _workload(base: Workload, fold: int, teachers: list[tuple]) -> Workload:
     """The fold's training rows, the made-up ones, and then the fold itself."""
-    known, held, random = (
-        base.folds.training(fold),
-        base.folds.held_out(fold),
-        np.random.default_rng(0),
-    )
+    known, held = base.folds.training(fold), base.folds.held_out(fold)
+    random = np.random.default_rng(0)
     origins = random.choice(known, min(_COPIES * len(known), _MOST_ROWS))
     columns = {}
     for name, column in base.features.items():
@@ -88,11 +85,6 @@ def _workload(base: Workload, fold: int, teachers: list[tuple]) -> Workload:
     weights = [target.weights[known], target.weights[origins[rows]] * shares, target.weights[held]]
     groups = None if target.groups is None else target.groups[np.r_[known, origins[rows], held]]
     labels = np.r_[np.full(len(known) + len(rows), UNSCORED), np.zeros(len(held), int)]
-    return Workload(
-        pd.concat(parts, ignore_index=True),
-        Target(
-            target.task, np.r_[target.y[known], y, target.y[held]], np.concatenate(weights), groups
-        ),
-        Folds(labels[None], 1),
-        None,
-    )
+    taught = np.r_[target.y[known], y, target.y[held]], np.concatenate(weights), groups
+    table = pd.concat(parts, ignore_index=True)
+    return Workload(table, Target(target.task, *taught), Folds(labels[None], 1), None)

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ensemble_cli.config.project import Project
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.combine import decide
 from ensemble_cli.core.errors import some
 from ensemble_cli.core.events import duration
 from ensemble_cli.core.predictions import Predictions, model_output
 from ensemble_cli.core.task import Array
+from ensemble_cli.dataset.dataset import Dataset
 from ensemble_cli.ensemble.graph import Graph, ModelNode
 from ensemble_cli.ensemble.members import Member, Members, Missing, compact
 from ensemble_cli.ensemble.seeds import next_seeds
@@ -26,9 +28,11 @@ _MOST_STORED_SHOWN = 30
 
 @dataclass(frozen=True)
 class ModelTraining:
+    project: Project
+    dataset: Dataset
+    metric: Metric
     graph: Graph
     trainer: Trainer
-    metric: Metric
 
     def run(self, plans: list[Plan], members: Members) -> Iterator[Members]:
         """Adds to `members`, and yields them each time that they grow."""
@@ -37,9 +41,7 @@ class ModelTraining:
         plans = sorted(own, key=self.trainer.estimates.rough) + [p for p in plans if p not in own]
         trains = any(plan.pending for plan in plans)
         for outcome in self.trainer.train(plans):
-            yield (
-                members := members.plus(self._member(outcome, self.graph.models[outcome.plan.name]))
-            )
+            yield (members := members.plus(self._member(outcome)))
         if (budget := self.trainer.budget) is None:
             return
         seeded = {plan.name: plan for plan in plans if plan not in own}
@@ -49,7 +51,7 @@ class ModelTraining:
                 del seeded[name]
                 if outcome.status == "done" and not outcome.plan.stored().cut_short:
                     seeded[name] = outcome.plan
-                    yield (members := members.plus(self._member(outcome, self.graph.models[name])))
+                    yield (members := members.plus(self._member(outcome)))
         members = self._without_starved(members)
         if not (members.done or members.failed):
             members, trains = members.plus(*self._fallback()), True
@@ -57,14 +59,12 @@ class ModelTraining:
             self.trainer.listener.note("Went over the time limit, so that one model could finish.")
         yield members
 
-    def _member(self, outcome: Outcome, node: ModelNode) -> Member | Missing:
+    def _member(self, outcome: Outcome, node: ModelNode | None = None) -> Member | Missing:
+        plan, node = outcome.plan, node or self.graph.models[outcome.plan.name]
         if outcome.status != "done":
             return Missing(node, outcome.status, outcome.why)
-        plan = outcome.plan
-        member = self.member(node, plan.stored())
-        if (is_new := any(fit.started for fit in plan.fits)) or len(
-            self.graph.models
-        ) <= _MOST_STORED_SHOWN:
+        member, is_new = self.member(node, plan.stored()), any(fit.started for fit in plan.fits)
+        if is_new or len(self.graph.models) <= _MOST_STORED_SHOWN:
             score = self.metric.score(member.predictions, plan.setting.workload.scored)
             how = duration(member.predictions.seconds) if is_new else "stored"
             how += f", {plan.spec.seeds} seeds" * (plan.spec.seeds > 1)
@@ -79,17 +79,10 @@ class ModelTraining:
             # Not a refit, so that a change of metric still trains nothing.
             stored = stored.with_one_fit()
             test = stored.test_values(store)
-        predictions = Predictions(
-            node.name,
-            compact(oof, self.graph.single_precision),
-            None if test is None else compact(test, self.graph.single_precision),
-            node.output,
-            "trained",
-            stored.identity,
-            seconds=stored.seconds,
-            threshold=stored.spec.get("threshold", 0.5),
-        )
-        return Member(node, predictions, stored)
+        small, threshold = self.graph.single_precision, stored.spec.get("threshold", 0.5)
+        oof, test = compact(oof, small), None if test is None else compact(test, small)
+        made = Predictions(node.name, oof, test, node.output, "trained", stored.identity)
+        return Member(node, replace(made, seconds=stored.seconds, threshold=threshold), stored)
 
     def _loses_rare_classes(self, oof: Array) -> bool:
         """The mean of models that give only 0 or 1 is a vote. If each finds under half of the
@@ -102,11 +95,9 @@ class ModelTraining:
 
     def _without_starved(self, members: Members) -> Members:
         """On too small a sample, a model with large leaves makes no split, and gives a constant."""
-        folds = self.trainer.setting.workload.folds
-        one_fold, why = (
-            folds.labels[0, folds.scored] == 0,
-            "it learnt nothing from the rows that there was time for",
-        )
+        folds = self.dataset.workload.folds
+        one_fold = folds.labels[0, folds.scored] == 0
+        why = "it learnt nothing from the rows that there was time for"
         starved = {
             name: Missing(member.node, "skipped", why)
             for name, member in members.done.items()
@@ -124,7 +115,7 @@ class ModelTraining:
             f"No model finished in time, so {name}, a small LightGBM, stands in. "
             "Raise the time limit."
         )
-        output = model_output(self.trainer.setting.workload.target.task)
+        output = model_output(self.dataset.task)
         node = ModelNode(name=name, output=output, spec=spec, entry=name)
         outcomes = self.trainer.train([self.trainer.plan(name, spec)])
         return [self._member(outcome, node) for outcome in outcomes]
@@ -143,9 +134,7 @@ def remarks(members: Members, keeps_rows_apart: bool) -> Iterator[str]:
     skipped = {name: why for name, why in members.left_out.items() if name not in members.failed}
     for why in dict.fromkeys(skipped.values()):
         yield f"Skipped {some((name for name in skipped if skipped[name] == why), 12)}: {why}."
-    if cut := [
-        name for name, own in members.stored.items() if own.cut_short and not own.is_recalled
-    ]:
+    if cut := [n for n, own in members.stored.items() if own.cut_short and not own.is_recalled]:
         yield f"Cut short by the time limit: {some(cut, 12)}."
     for name, member in members.done.items():
         if rows := _sampled_rows(member):

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import compress
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -12,10 +11,8 @@ from pandas.io.parsers.readers import STR_NA_VALUES
 
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array
-from ensemble_cli.dataset.frame import Category, Frame
+from ensemble_cli.dataset.frame import Category, Frame, as_matrix
 from ensemble_cli.tables.number_spellings import MISSING
-
-Style = Literal["codes", "filled", "scaled"]
 
 _MOST_LEVELS = 100
 _ONE_HOT_CELLS = 200_000_000
@@ -42,7 +39,7 @@ class Codes:
         for place in self.texts:
             columns[place], words = _lengths(pa.array(columns[place]))
             columns.append(words)
-        return np.array(columns, dtype=float).reshape(len(columns), len(frame)).T
+        return as_matrix(columns).T
 
 
 def _lengths(texts: pa.Array) -> tuple[Array, Array]:
@@ -103,10 +100,8 @@ class Scaled:
         self.numbers = [place for place in range(len(names)) if place not in self.codes.recodes]
         self.names = [names[place] for place in self.numbers]
         if not raw:
-            self._learn_scales(
-                matrix[:, self.numbers] if self.codes.recodes else matrix,
-                np.isin(self.names, unscaled),
-            )
+            numbers = matrix[:, self.numbers] if self.codes.recodes else matrix
+            self._learn_scales(numbers, np.isin(self.names, unscaled))
         most = most_levels(len(frame), len(self.codes.recodes))
         self.levels = {place: _common(matrix[:, place], most) for place in self.codes.recodes}
         for place, levels in self.levels.items():
@@ -234,7 +229,7 @@ def _converted(column: pd.Series, kind: str) -> pd.Series:
 Encoder = Codes | Filled | Scaled | AsFrame
 
 
-def fit_encoder(frame: Frame, style: Style, raw: bool, unscaled: tuple[str, ...]) -> Encoder:
+def fit_encoder(frame: Frame, style: str, raw: bool, unscaled: tuple[str, ...]) -> Encoder:
     if style == "scaled":
         return Scaled(frame, raw, unscaled)
     return Filled(frame) if style == "filled" and not raw else Codes(frame)

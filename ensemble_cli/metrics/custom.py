@@ -20,9 +20,8 @@ def custom_metric(name: str, function: Any, target: Target) -> Metric:
         raise SettingError((), f"is {name!r}, which is not a function of (y_true, y_pred).")
     if target.weight is not None and "sample_weight" not in inspect.signature(function).parameters:
         raise SettingError((), f"is {name!r}, which needs a sample_weight for data.weight.")
-    trial = target.take(
-        np.r_[np.unique(target.y, return_index=True)[1][:1000], : len(target)][:3000]
-    )
+    firsts = np.unique(target.y, return_index=True)[1][:1000]
+    trial = target.take(np.r_[firsts, : len(target)][:3000])
     options: list[Needs] = ["value"] if target.task.is_regression else ["probability", "label"]
     problem = "it scores good and bad predictions alike"
     for needs in options[-1:] if getattr(function, "needs_labels", False) else options:

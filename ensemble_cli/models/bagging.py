@@ -9,10 +9,7 @@ from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.errors import SettingError
 from ensemble_cli.core.task import Array, Task
 from ensemble_cli.models.base import Context, ModelType, Size
-from ensemble_cli.models.params import (
-    check_names,
-    number,
-)
+from ensemble_cli.models.params import check_names, number
 
 Amount = Annotated[StrictInt, Field(ge=1)] | Annotated[float, Field(gt=0, le=1)]
 
@@ -63,6 +60,5 @@ class Bagging(ModelType):
         except ValidationError as failure:
             name = failure.errors()[0]["loc"][0]
             wanted = "a count" if name == "n_estimators" else "a count, or a share from 0 to 1"
-            raise SettingError(
-                ("params", name), f"is {spec.params[str(name)]!r}. Use {wanted}."
-            ) from None
+            problem = f"is {spec.params[str(name)]!r}. Use {wanted}."
+            raise SettingError(("params", name), problem) from None

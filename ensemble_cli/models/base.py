@@ -14,7 +14,7 @@ from ensemble_cli.models.per_column import Layout, placed
 from ensemble_cli.models.stopping import Loss, Stopper
 
 if TYPE_CHECKING:  # `ensemble list` needs no pandas
-    from ensemble_cli.features.encoding import Dtypes, Style
+    from ensemble_cli.features.encoding import Dtypes
 
 
 @dataclass
@@ -124,7 +124,7 @@ class ModelType:
     about: str
     library = "scikit-learn"  # whose version is part of a fit's key
     modules: tuple[str, ...] = ()  # imported before a fit is timed, and its threads are limited
-    encoding: "Style" = "codes"
+    encoding = "codes"  # or `filled` or `scaled`
     tasks: tuple[TaskKind, ...] = ALL_TASKS
     stops_early = False
     interruptible = False  # a time limit can stop it and still get a model

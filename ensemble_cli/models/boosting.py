@@ -18,6 +18,7 @@ PATIENCE = (
 DEVICE_NAMES = ("device_type", "device", "task_type")
 _CATEGORY_LISTS = {"categorical_feature", "categorical_column", "cat_feature", "cat_features"}
 _CATEGORY_LISTS |= {"categorical_features", "cat_column", "feature_types"}
+_UNSET = ("None", "auto")
 
 
 class Boosting(ModelType):
@@ -27,16 +28,13 @@ class Boosting(ModelType):
     def check_settings(self, spec: ModelSpec) -> None:
         """Of the parameters that the run takes over, so that the library never sees them."""
         params = spec.params
-        for name in sorted(params.keys() & _CATEGORY_LISTS):
-            if params[name] is not None and str(params[name]) != "auto":
-                raise SettingError(
-                    ("params", name), "is set by the run. List such columns under data.categorical."
-                )
+        listed = [name for name in sorted(_CATEGORY_LISTS) if str(params.get(name)) not in _UNSET]
+        if listed:
+            problem = "is set by the run. List such columns under data.categorical."
+            raise SettingError(("params", listed[0]), problem)
         for name in PATIENCE:
-            if not isinstance(params.get(name) or 0, int):
-                raise SettingError(
-                    ("params", name), f"is {params[name]!r}. Use a number of rounds."
-                )
+            if not isinstance(wait := params.get(name) or 0, int):
+                raise SettingError(("params", name), f"is {wait!r}. Use a number of rounds.")
         if not self.ranks_aliases:
             check_aliases(params, [SEED_NAMES, PATIENCE])
         unfollowed = ["eval_fraction", *([] if spec.early_stopping else ["od_pval"])]
@@ -48,11 +46,8 @@ class Boosting(ModelType):
         take(params, ["devices"])
         patience = int(wait) if isinstance(wait, int) and wait > 0 else None
         device = "cuda" if named.startswith(("gpu", "cuda")) else "cpu" if named else None
-        lifted = {
-            "early_stopping": spec.early_stopping or patience,
-            "device": spec.device or device,
-        }
-        return spec.model_copy(update={"params": params, **lifted})
+        lifted = {"early_stopping": spec.early_stopping or patience, "params": params}
+        return spec.model_copy(update=lifted | {"device": spec.device or device})
 
 
 def expected_rounds(size: Size, params: dict[str, Any], rounds: int, rate: float) -> float:
@@ -67,8 +62,5 @@ def histogram_seconds(size: Size, params: dict[str, Any]) -> float:
     leaves = min(number(params, 31, "num_leaves", "max_leaf_nodes"), size.rows / 20 + 1)
     tree = size.rows * (columns + 14) * log2(leaves + 1) * 5e-10 + leaves * (columns + 4) * 6e-7
     binning = min(size.rows, number(params, 200_000, "bin_construct_sample_cnt")) * size.columns
-    return (
-        binning * 1.5e-7
-        + size.cells * 3e-8
-        + expected_rounds(size, params, 100, 0.1) * size.width * tree
-    )
+    boosting = expected_rounds(size, params, 100, 0.1) * size.width * tree
+    return binning * 1.5e-7 + size.cells * 3e-8 + boosting

@@ -17,10 +17,7 @@ from ensemble_cli.core.parallel import cached_apart
 from ensemble_cli.core.tags import NativeFile, stored
 from ensemble_cli.core.task import Array, Target, Task
 from ensemble_cli.models.base import Context, Learner, Pace, Size, Training
-from ensemble_cli.models.boosting import (
-    Boosting,
-    expected_rounds,
-)
+from ensemble_cli.models.boosting import Boosting, expected_rounds
 from ensemble_cli.models.params import (
     by_class_index,
     check_aliases,
@@ -88,19 +85,14 @@ class CatBoost(Boosting):
         task, threads = training.target.task, training.context.threads
         params = _params(training.params, task, training.context)
         train = _pool(training.x, training.target, training.categorical, threads)
-        watched = [
-            _pool(x, target, training.categorical, threads) for x, target in training.watched
-        ]
-        watcher = _Watcher(
-            training, params["iterations"], str(params.get("eval_metric", params["loss_function"]))
-        )
+        watched = [_pool(x, own, training.categorical, threads) for x, own in training.watched]
+        watcher = _Watcher(training, params)
         if training.context.gpu is not None:
-            return _fit_on_gpu(training, params, train, watched, watcher)
+            return _fit_on_gpu(training, params, train, watched)
         needs_watching = watched or training.context.rounds or training.context.pace != Pace()
         callbacks = [watcher] if needs_watching else None
-        model = _trained(
-            training, params, train, watched or _token_rows(training, params), callbacks=callbacks
-        )
+        scored = watched or _token_rows(training, params)
+        model = _trained(training, params, train, scored, callbacks=callbacks)
         return Booster(model, training.categorical, task.is_regression)
 
     def check(self, spec: ModelSpec, task: Task, context: Context) -> None:
@@ -109,13 +101,10 @@ class CatBoost(Boosting):
         check_aliases(given, [_ROUNDS])
         check_unused(given, ["class_names"], "Key class_weights by label instead.")
         check_unused(given, ["text_features", "embedding_features"], "Use `features: [text]`.")
-        check_unused(
-            given, _CPU_ONLY if on_gpu else (), "A GPU cannot take it; remove it, or use cpu."
-        )
+        refused = _CPU_ONLY if on_gpu else ()
+        check_unused(given, refused, "A GPU cannot take it; remove it, or use cpu.")
         if (loss := _loss(dict(given), task)).startswith("MultiQuantile"):
-            raise SettingError(
-                ("params",), f"have the loss {loss}. Use one Quantile for each model."
-            )
+            raise SettingError(("params",), f"have the loss {loss}. Use one Quantile per model.")
         with tried(given, "CatBoost") as plain:
             params = _params(by_class_index(plain, task), task, context)
             cb.core._process_synonyms(params)
@@ -128,10 +117,8 @@ class CatBoost(Boosting):
         counters = (2 if params.get("max_ctr_complexity") == 1 else 8) * max(size.width // 2, 1)
         columns += size.categories * counters
         tree = size.rows * (columns + 20) * depth * 6e-10 + 2**depth * columns * 8e-7
-        return (
-            size.cells * 1e-7
-            + expected_rounds(size, params, 1000, 0.05) * tree * (1 + size.width) / 2
-        )
+        rounds = expected_rounds(size, params, 1000, 0.05)
+        return size.cells * 1e-7 + rounds * tree * (1 + size.width) / 2
 
     def extra_bytes(self, size: Size, params: dict[str, Any], rows: int, predicted: int) -> float:
         return 80 * size.categories * size.width * (rows + predicted / 2)  # its counters
@@ -179,16 +166,12 @@ def _backtracks(params: dict[str, Any], task: Task) -> bool:
 
 
 def _fit_on_gpu(
-    training: Training,
-    params: dict[str, Any],
-    train: cb.Pool,
-    watched: list[cb.Pool],
-    watcher: _Watcher,
+    training: Training, params: dict[str, Any], train: cb.Pool, watched: list[cb.Pool]
 ) -> Booster:
     """A GPU takes no callback, and watches one set at most. So CatBoost's own detector watches the
     parts together, with patience to spare, and each part's round is chosen afterwards."""
     if training.stopper:
-        wait = int(_GPU_PATIENCE * training.stopper.patience)
+        wait, watcher = int(_GPU_PATIENCE * training.stopper.patience), _Watcher(training, params)
         model = _trained(training, params, train, [_together(training)], early_stopping_rounds=wait)
         losses = watcher.losses(model, watched)
         if len(losses) < params["iterations"] and not _ends(deepcopy(training.stopper), losses):
@@ -208,15 +191,11 @@ def _ends(stopper: Stopper, losses: list[list[Loss]]) -> bool:
 
 
 def _trained(
-    training: Training,
-    params: dict[str, Any],
-    train: cb.Pool,
-    eval_set: list[cb.Pool],
-    **options: Any,
+    training: Training, params: dict[str, Any], train: cb.Pool, scored: list[cb.Pool], **more: Any
 ) -> cb.CatBoost:
-    settings = params | _round_settings(training, params, bool(eval_set))
+    settings = params | _round_settings(training, params, bool(scored))
     model = _class_for(training.target.task.is_regression)(**settings)
-    return model.fit(train, eval_set=eval_set or None, **options)
+    return model.fit(train, eval_set=scored or None, **more)
 
 
 def _together(training: Training) -> cb.Pool:
@@ -237,16 +216,12 @@ def _token_rows(training: Training, params: dict[str, Any]) -> list[cb.Pool]:
     return [_pool(training.x[rows], training.target.take(rows), training.categorical, 1)]
 
 
-def _round_settings(
-    training: Training, params: dict[str, Any], has_eval_set: bool
-) -> dict[str, Any]:
+def _round_settings(training: Training, params: dict[str, Any], scores: bool) -> dict[str, Any]:
     """CatBoost keeps every tree: it would choose the round on the rows being scored."""
     rounds, keeps_best = params["iterations"], training.params.get("use_best_model", True)
-    if training.stopper:
-        training.stopper.least_rounds = (
-            params.get("best_model_min_trees", 0) if keeps_best else rounds
-        )
-    if not has_eval_set:  # scoring the training rows after every round takes 5% of the time
+    if stopper := training.stopper:
+        stopper.least_rounds = params.get("best_model_min_trees", 0) if keeps_best else rounds
+    if not scores:  # scoring the training rows after every round takes 5% of the time
         return {"metric_period": rounds}
     return {"use_best_model": bool(keeps_best), "best_model_min_trees": rounds}
 
@@ -290,9 +265,10 @@ def _pool(x: Array, target: Target | None, categorical: list[int], threads: int)
 
 
 class _Watcher:
-    def __init__(self, training: Training, rounds: int, metric: str) -> None:
-        self.training, self.rounds, self.metric = training, rounds, metric
-        self.sign = -1 if cb.core.is_maximizable_metric(metric) else 1
+    def __init__(self, training: Training, params: dict[str, Any]) -> None:
+        self.training, self.rounds = training, params["iterations"]
+        self.metric = str(params.get("eval_metric", params["loss_function"]))
+        self.sign = -1 if cb.core.is_maximizable_metric(self.metric) else 1
 
     def after_iteration(self, info: Any) -> bool:
         """CatBoost's callback; it goes on while this is true."""

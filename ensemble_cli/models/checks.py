@@ -34,9 +34,8 @@ def _check_params(spec: ModelSpec, target: Target) -> None:
     for name, weights in class_weights(spec.params).items():
         for label in map(str, weights):
             if positions([label], classes)[0] < 0:
-                raise SettingError(
-                    ("params", name), f"has {label!r}, not a class. {suggestion(label, classes)}"
-                )
+                problem = f"has {label!r}, not a class. {suggestion(label, classes)}"
+                raise SettingError(("params", name), problem)
 
 
 def _check_type(spec: ModelSpec, target: Target) -> None:
@@ -84,9 +83,7 @@ def _check_base(spec: ModelSpec, target: Target) -> None:
         raise SettingError(("base",), problem)
     if spec.base is None:
         return
-    outer_only = {"seeds", "refit", "threshold", "max_rows", "max_rounds"} & set(
-        spec.base.changed()
-    )
+    outer_only = {"seeds", "refit", "threshold", "max_rows", "max_rounds"} & {*spec.base.changed()}
     with located("base"):
         if outer_only:
             raise SettingError((min(outer_only),), "belongs on the bag itself. Move it up.")

@@ -11,6 +11,7 @@ from ensemble_cli.core.combine import softmax
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array, Task
 from ensemble_cli.models.base import Learner, Size, Training
+from ensemble_cli.models.boosting import histogram_seconds
 from ensemble_cli.models.params import number
 from ensemble_cli.models.scikit import Estimator, Scikit
 
@@ -46,7 +47,11 @@ class Lines(Learner):
         return np.c_[slopes, np.zeros(len(slopes)) + self.intercepts]
 
 
-class Linear(Scikit):
+class Unseeded(Scikit):
+    seeded = False
+
+
+class Linear(Unseeded):
     is_linear = True
 
     def fit(self, training: Training) -> Lines:
@@ -54,6 +59,11 @@ class Linear(Scikit):
 
 
 class Histogram(Scikit):
+    encoding = "codes"
+
+    def seconds(self, size: Size, params: dict[str, Any]) -> float:
+        return histogram_seconds(size, params)
+
     def adapt(self, estimator: Any, training: Training) -> None:
         estimator.set_params(**_histogram_settings(training))
 
@@ -82,21 +92,36 @@ def _has_names(groups: Any) -> bool:
     return any(isinstance(column, str) for group in listed for column in group)
 
 
-def tree_seconds(size: Size, params: dict[str, Any]) -> float:
-    return size.cells * log2(size.rows + 1) * 1.5e-8
+class Tree(Scikit):
+    encoding = "codes"
+
+    def seconds(self, size: Size, params: dict[str, Any]) -> float:
+        return size.cells * log2(size.rows + 1) * 1.5e-8
 
 
-def adaboost_seconds(size: Size, params: dict[str, Any]) -> float:
-    return number(params, 50, "n_estimators") * tree_seconds(size, params) / 4
+class AdaBoost(Tree):
+    encoding = "filled"
+
+    def seconds(self, size: Size, params: dict[str, Any]) -> float:
+        return number(params, 50, "n_estimators") * super().seconds(size, params) / 4
 
 
-def mlp_seconds(size: Size, params: dict[str, Any]) -> float:
-    return size.rows * number(params, 200, "max_iter") * 2e-6
+class Perceptron(Scikit):
+    scales_target = True
+
+    def seconds(self, size: Size, params: dict[str, Any]) -> float:
+        return size.rows * number(params, 200, "max_iter") * 2e-6
 
 
-def knn_seconds(size: Size, params: dict[str, Any]) -> float:
-    return size.rows**2 * (size.one_hot_cells / size.rows + 30) * 4e-11
+class Neighbours(Unseeded):
+    takes_weights = False
+
+    def seconds(self, size: Size, params: dict[str, Any]) -> float:
+        return size.rows**2 * (size.one_hot_cells / size.rows + 30) * 4e-11
 
 
-def svm_seconds(size: Size, params: dict[str, Any]) -> float:
-    return size.rows**2 * (size.one_hot_cells / size.rows + 20) * 1.2e-9
+class SupportVectors(Unseeded):
+    scales_target = True
+
+    def seconds(self, size: Size, params: dict[str, Any]) -> float:
+        return size.rows**2 * (size.one_hot_cells / size.rows + 20) * 1.2e-9

@@ -114,9 +114,7 @@ def named_columns(estimator: Any) -> list[str]:
 
 
 def _only_wraps(part: Any) -> bool:
-    return any(
-        name in _settings(part) for name in ("steps", "estimator", "estimators", "regressor")
-    )
+    return not {"steps", "estimator", "estimators", "regressor"}.isdisjoint(_settings(part))
 
 
 def check_columns(estimator: Any, columns: Sequence[str]) -> None:

@@ -16,16 +16,8 @@ from ensemble_cli.core.parallel import cached_apart
 from ensemble_cli.core.tags import NativeFile, stored
 from ensemble_cli.core.task import Array, Target, Task
 from ensemble_cli.models.base import Context, Learner, Size, Training
-from ensemble_cli.models.boosting import (
-    DEVICE_NAMES,
-    Boosting,
-    histogram_seconds,
-)
-from ensemble_cli.models.params import (
-    check_names,
-    take,
-    tried,
-)
+from ensemble_cli.models.boosting import DEVICE_NAMES, Boosting, histogram_seconds
+from ensemble_cli.models.params import check_names, take, tried
 from ensemble_cli.models.split_table import SplitTable
 
 if TYPE_CHECKING:
@@ -123,14 +115,11 @@ class LightGBM(Boosting):
                 params["monotone_constraints"] = [1]  # some objectives take none
             has_metric = bool(_trial(params, task).eval_train())
         if spec.early_stopping and not has_metric:
-            problem = (
-                "needs a metric, and LightGBM knows none by that name. Correct it or remove it."
-            )
-            raise SettingError(("early_stopping",), problem)
+            problem = "needs a metric, and LightGBM knows none by that name."
+            raise SettingError(("early_stopping",), f"{problem} Correct it or remove it.")
         if spec.early_stopping and params.get("boosting") == "dart":
-            raise SettingError(
-                ("early_stopping",), "cannot work with dart, which rescales old trees."
-            )
+            problem = "cannot work with dart, which rescales old trees."
+            raise SettingError(("early_stopping",), problem)
 
     def has_gpu(self, spec: ModelSpec) -> bool:
         if _uses_opencl(spec):
@@ -191,12 +180,8 @@ def _params(given: dict[str, Any], task: Task, context: Context) -> dict[str, An
     device = take(params, ["device_type"], "cuda")
     if context.gpu is not None:
         # OpenCL heeds a device's number only together with a platform's.
-        params = {
-            "gpu_platform_id": 0,
-            **params,
-            "device_type": device,
-            "gpu_device_id": context.gpu,
-        }
+        params = {"gpu_platform_id": 0, **params}
+        params |= {"device_type": device, "gpu_device_id": context.gpu}
     fixed = {"seed": context.seed, "num_threads": context.threads, "verbosity": -1}
     return {"deterministic": True, **params, **fixed}
 

@@ -91,9 +91,7 @@ def fit_estimator(
     while not parts or not context.pace.stop_after(len(parts), draws.n_estimators):
         own = replace(context, seed=int(random.integers(2**30)), pace=Pace())
         parts.append(_fit_part(base, _drawn(train, base, draws, random), held_out, own))
-    predicted = (
-        combine_parts((predicted for _, predicted in parts), spec.rule) if held_out else None
-    )
+    predicted = combine_parts((own for _, own in parts), spec.rule) if held_out else None
     return Bag([model for model, _ in parts], spec.rule), predicted
 
 
@@ -108,9 +106,8 @@ def _drawn(train: Labelled, base: ModelSpec, draws: Draws, random: np.random.Gen
     if target.groups is None:  # copies of a row must stay on one side of every inner split
         target = replace(target, groups=rows)
     names = list(drawn.frame.columns)
-    return Labelled(
-        drawn.frame.select(names[at] for at in draws.columns(len(names), random)), target
-    )
+    kept = (names[at] for at in draws.columns(len(names), random))
+    return Labelled(drawn.frame.select(kept), target)
 
 
 def _fit_part(
@@ -128,9 +125,8 @@ def check_with_library(spec: ModelSpec, task: Task, context: Context) -> None:
     context = replace(context, columns=_columns_known(spec, context))
     type_of(spec.type).check(spec, task, context)
     if context.columns:
-        per_column.check(
-            type_of(spec.type).library_params(spec), context.columns, context.categories
-        )
+        params = type_of(spec.type).library_params(spec)
+        per_column.check(params, context.columns, context.categories)
     with located("features"):
         for feature in spec.features:
             if not (isinstance(feature, str) and feature in (RAW, FRAME, *RECIPES)):

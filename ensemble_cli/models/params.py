@@ -74,9 +74,8 @@ def by_class_index(params: dict[str, Any], task: Task) -> dict[str, Any]:
 
     translated = dict(params)
     for name, weights in class_weights(params).items():
-        given = dict(
-            zip(positions(list(map(str, weights)), task.classes), weights.values(), strict=True)
-        )
+        places = positions(list(map(str, weights)), task.classes)
+        given = dict(zip(places, weights.values(), strict=True))
         translated[name] = {index: given.get(index, 1.0) for index in range(len(task.classes))}
     return translated
 

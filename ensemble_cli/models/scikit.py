@@ -3,10 +3,10 @@
 import importlib
 import inspect
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from ensemble_cli.core.errors import SettingError, located
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import ALL_TASKS, CLASSIFICATION, Array, Target, Task
 from ensemble_cli.features import FRAME, RAW
-from ensemble_cli.models.base import Context, Learner, ModelType, Size, Training
+from ensemble_cli.models.base import Context, Learner, ModelType, Training
 from ensemble_cli.models.params import (
     SEED_NAMES,
     by_class_index,
@@ -32,7 +32,7 @@ from ensemble_cli.models.params import (
 from ensemble_cli.models.per_column import Layout, for_xgboost, placed
 
 if TYPE_CHECKING:
-    from ensemble_cli.features.encoding import Dtypes, Style
+    from ensemble_cli.features.encoding import Dtypes
 
 sklearn, frames = Late("sklearn.base"), Late("ensemble_cli.models.frames")
 _LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
@@ -71,20 +71,13 @@ class Scikit(ModelType):
 
     about: str
     classes: str
-    encoding: "Style" = "scaled"
-    cost: Callable[[Size, dict[str, Any]], float] | None = None
-    seeded: bool = True
-    scales_target: bool = False
-    takes_weights: bool = True
+    encoding = "scaled"
 
     def __post_init__(self) -> None:
         module, _, names = self.classes.partition(".")
         self.names = re.sub(r"(\w*)\*", r"\1Classifier \1Regressor", names).split()
         self.modules = (f"sklearn.{module}",)
         self.tasks = CLASSIFICATION if len(self.names) == 1 else ALL_TASKS
-
-    def seconds(self, size: Size, params: dict[str, Any]) -> float:
-        return self.cost(size, params) if self.cost else super().seconds(size, params)
 
     def source(self, spec: ModelSpec, task: Task, context: Context) -> Any:
         return getattr(importlib.import_module(self.modules[0]), self.names[task.is_regression])
@@ -94,9 +87,8 @@ class Scikit(ModelType):
 
     def fit(self, training: Training) -> Learner:
         learner = self._fitted(training, training.x, training.target)
-        has_margins_only = hasattr(learner.estimator, "decision_function") and not hasattr(
-            learner.estimator, "predict_proba"
-        )
+        has = partial(hasattr, learner.estimator)
+        has_margins_only = has("decision_function") and not has("predict_proba")
         if has_margins_only and not training.target.task.is_regression:
             learner.calibration = self._calibration(training)
         return learner
@@ -127,9 +119,8 @@ class Scikit(ModelType):
         self.place_columns(estimator, spec, Layout(context.columns, context.columns))
         if isinstance(estimator, sklearn.BaseEstimator):
             if (sklearn.is_classifier if task.is_regression else sklearn.is_regressor)(estimator):
-                raise SettingError(
-                    ("type",), f"is {spec.type!r:.60}, which does not suit a {task.kind} task."
-                )
+                problem = f"is {spec.type!r:.60}, which does not suit a {task.kind} task."
+                raise SettingError(("type",), problem)
             _check_values(estimator, spec)
         if context.columns and all(name in (RAW, FRAME) for name in spec.features):
             frames.check_columns(estimator, context.columns)
@@ -151,9 +142,7 @@ class Scikit(ModelType):
             del ours["n_jobs"]  # one is the default, and some estimators warn when it is set
         ours |= dict.fromkeys(seeds, context.seed)
         try:
-            return source(
-                **params | {name: value for name, value in ours.items() if name in accepted}
-            )
+            return source(**params | {key: ours[key] for key in ours.keys() & accepted})
         except Exception as error:
             raise SettingError(("params",), f"do not make a {source.__name__}: {error}") from None
 
@@ -173,11 +162,8 @@ class OwnEstimator(Scikit):
             with located("type"):
                 source = usercode.load(source, context.folder)
         predicts = hasattr(source, "predict") or hasattr(source, "predict_proba")
-        if not (
-            hasattr(source, "fit")
-            and predicts
-            and (isinstance(source, type) or source is spec.type)
-        ):
+        is_given = isinstance(source, type) or source is spec.type
+        if not (hasattr(source, "fit") and predicts and is_given):
             problem = f"is {spec.type!r:.60}, which is not an estimator class with fit and predict."
             raise SettingError(("type",), problem)
         return source

@@ -82,12 +82,13 @@ class Outcomes:
         if self.task.is_regression:
             return self._values(predicted)
         fills_classes = max(predicted.shape[1], 2) == max(len(self.present), 2)
-        if not fills_classes or predicted.min() < -1e-6 or predicted.max() > 1 + 1e-6:
+        bounded = np.minimum(np.maximum(predicted, 0), 1)
+        if not fills_classes or np.count_nonzero(np.abs(predicted - bounded) > 1e-6):
             raise ValueError("it gave no probability for each class; use an objective for classes")
         if len(self.present) == len(self.task.classes):
-            return rescaled(narrow(predicted.clip(0, 1)))
+            return rescaled(narrow(bounded))
         aligned = np.zeros((len(predicted), len(self.task.classes)))
-        aligned[:, self.present] = per_class(predicted.clip(0, 1)) if len(self.present) > 1 else 1
+        aligned[:, self.present] = per_class(bounded) if len(self.present) > 1 else 1
         return narrow(rescaled(aligned))
 
     def _values(self, predicted: Array) -> Array:
@@ -121,9 +122,8 @@ class MemberUnits:
     def __call__(self, frame: Frame) -> Frame:
         if self.units == Units():
             return frame
-        return frame.with_columns(
-            {n: self.units(frame[n]) for n in self.columns if n in frame.columns}
-        )
+        names = [name for name in self.columns if name in frame.columns]
+        return frame.with_columns({name: self.units(frame[name]) for name in names})
 
 
 @stored("constant")
@@ -157,12 +157,9 @@ class Single:
         return rows.value
 
     def predict(self, rows: Prepared, threads: int) -> Array:
-        values, seen = self._predict(rows, threads), self.outcomes.bounds
-        if (
-            self.slips
-            and seen
-            and (out := replace(seen, extrapolation=0).exceeded(values[:, 0])).any()
-        ):
+        values, seen = self._predict(rows, threads), self.slips and self.outcomes.bounds
+        out = replace(seen, extrapolation=0).exceeded(values[:, 0]) if seen else np.False_
+        if self.slips and out.any():
             values[out] = self._predict(Prepared(self.slips(rows.value.take(out))), threads)
         return values
 
@@ -182,12 +179,9 @@ class Single:
         if with_coefficients and (lines := self.learner.coefficients()) is not None:
             lines = self._in_own_units(lines)
             classes = [self.outcomes.task.classes[index] for index in self.outcomes.present]
-            details["coefficients"] = {
-                label: dict(zip([*names, "(intercept)"], line, strict=True))
-                for label, line in zip(
-                    classes if len(lines) > 1 else [""], lines.tolist(), strict=False
-                )
-            }
+            labelled = zip(classes if len(lines) > 1 else [""], lines.tolist(), strict=False)
+            names.append("(intercept)")
+            details["coefficients"] = {k: dict(zip(names, v, strict=True)) for k, v in labelled}
         return details
 
     def _in_own_units(self, lines: Array) -> Array:
@@ -204,9 +198,8 @@ def fit_single(
     """The model, and its predictions for the held-out rows."""
     model, training = _untrained(spec, train, context)
     if _leaves_nothing_to_learn(training):
-        model.learner = Constant(
-            np.average(training.target.as_prediction(), 0, training.target.weights)
-        )
+        target = training.target
+        model.learner = Constant(np.average(target.as_prediction(), 0, target.weights))
     elif spec.early_stopping is None or held_out is None:
         model.learner = type_of(spec.type).fit(training)
     elif context.in_time_order or not (halves := held_out.target.random_parts(2)).any():
@@ -245,9 +238,7 @@ def _encoder(spec: ModelSpec, frame: Frame, context: Context) -> Encoder:
 def _leaves_nothing_to_learn(training: Training) -> bool:
     if (training.target.y == training.target.y[0]).all():
         return True
-    return isinstance(training.x, np.ndarray) and not (
-        _varies(training.x[:100]) or _varies(training.x)
-    )
+    return isinstance(x := training.x, np.ndarray) and not (_varies(x[:100]) or _varies(x))
 
 
 def _varies(x: Array) -> bool:
@@ -255,12 +246,9 @@ def _varies(x: Array) -> bool:
 
 
 def _watching(training: Training, parts: list[tuple[Array, Target]]) -> tuple[Learner, Stopper]:
-    stopper = Stopper(
-        training.spec.early_stopping or 0, [target.weights.sum() for _, target in parts]
-    )
-    return type_of(training.spec.type).fit(
-        replace(training, watched=parts, stopper=stopper)
-    ), stopper
+    spec, sizes = training.spec, [target.weights.sum() for _, target in parts]
+    stopper = Stopper(spec.early_stopping or 0, sizes)
+    return type_of(spec.type).fit(replace(training, watched=parts, stopper=stopper)), stopper
 
 
 def _stop_on_halves(
@@ -269,10 +257,8 @@ def _stop_on_halves(
     """Each half of the fold is predicted at the round that the other half prefers."""
     parts = [(x[halves == half], target.take(halves == half)) for half in (0, 1)]
     # A fit on a small sample would spend most of its time on watching a large fold.
-    watched = slice(None, None, len(x) // max(len(training.x), _WATCHED_ROWS) or 1)
-    learner, stopper = _watching(
-        training, [(rows[watched], own.take(watched)) for rows, own in parts]
-    )
+    some = slice(None, None, len(x) // max(len(training.x), _WATCHED_ROWS) or 1)
+    learner, stopper = _watching(training, [(rows[some], own.take(some)) for rows, own in parts])
     pieces = []
     for (rows, _), rounds in zip(parts, reversed(stopper.best), strict=True):
         learner.rounds = rounds

@@ -108,3 +108,16 @@ def estimated_seconds(spec: ModelSpec, size: Size) -> float:
     if spec.base:
         seconds *= estimated_seconds(spec.base, size)
     return 0.02 + seconds + rows * added * 6e-8
+
+
+def takes_device(spec: ModelSpec) -> bool:
+    """Whether it could use a GPU, and names no device of its own."""
+    core = innermost(settled(spec, 0)[0])
+    return type_of(core.type).gpu and not core.device
+
+
+def on_device(spec: ModelSpec, device: str, adapted: bool = True) -> ModelSpec:
+    """If `adapted`, without the settings that the device refuses."""
+    spec = type_of(spec.type).for_gpu(spec) if adapted and device == "cuda" else spec
+    update = {"base": on_device(spec.base, device, False)} if spec.base else {"device": device}
+    return spec.model_copy(update=update)

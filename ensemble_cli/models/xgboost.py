@@ -14,18 +14,8 @@ from ensemble_cli.core.parallel import cached_apart
 from ensemble_cli.core.tags import NativeFile, stored
 from ensemble_cli.core.task import Array, Target, Task
 from ensemble_cli.models.base import Context, Learner, Size, Training
-from ensemble_cli.models.boosting import (
-    Boosting,
-    histogram_seconds,
-)
-from ensemble_cli.models.params import (
-    check_aliases,
-    check_names,
-    check_unused,
-    number,
-    take,
-    tried,
-)
+from ensemble_cli.models.boosting import Boosting, histogram_seconds
+from ensemble_cli.models.params import check_aliases, check_names, check_unused, number, take, tried
 from ensemble_cli.models.per_column import for_xgboost
 
 if TYPE_CHECKING:
@@ -44,11 +34,7 @@ _ALIASES = (
     ("reg_lambda", "lambda"),
     ("gamma", "min_split_loss"),
 )
-_OBJECTIVES = {
-    "binary": "binary:logistic",
-    "multiclass": "multi:softprob",
-    "regression": "reg:squarederror",
-}
+_OBJECTIVES = {"binary": "binary:logistic", "regression": "reg:squarederror"}
 
 
 @stored("xgboost", "file", "missing", "linear")
@@ -118,18 +104,15 @@ class XGBoost(Boosting):
         check_aliases(spec.params, _ALIASES)
         check_unused(spec.params, ["callbacks"], "To stop early, set the model's early_stopping.")
         if np.size(spec.params.get("quantile_alpha", 0.5)) > 1:
-            raise SettingError(
-                ("params", "quantile_alpha"), "has several values. Use one per model."
-            )
+            raise SettingError(("params", "quantile_alpha"), "has several values. Use one.")
         if spec.device == "cuda" and spec.params.get("tree_method") == "exact":
             raise SettingError(("params", "tree_method"), "is exact, which a GPU lacks. Use hist.")
         with tried(spec.params, "XGBoost") as plain:
             rows = xgb.DMatrix(np.eye(2), [0, 1], nthread=1)
             xgb.Booster(_params(plain, task, context), [rows]).save_config()
         if spec.early_stopping and (kind := spec.params.get("booster")) in ("dart", "gblinear"):
-            raise SettingError(
-                ("early_stopping",), f"cannot work with {kind}, which changes old rounds."
-            )
+            problem = f"cannot work with {kind}, which changes old rounds."
+            raise SettingError(("early_stopping",), problem)
 
     def has_gpu(self, spec: ModelSpec) -> bool:
         return bool(xgb.build_info()["USE_CUDA"])
@@ -148,19 +131,15 @@ class XGBoost(Boosting):
 def _params(given: dict[str, Any], task: Task, context: Context) -> dict[str, Any]:
     params = for_xgboost(dict(given))
     take(params, [*_WRAPPER_ONLY, "num_class"])
-    objective = str(params.setdefault("objective", _OBJECTIVES[task.kind]))
+    objective = str(params.setdefault("objective", _OBJECTIVES.get(task.kind, "multi:softprob")))
     # The wrapper overrules any other objective where there are more than two classes.
     if objective.startswith("multi:") or task.kind == "multiclass":
         params |= {"objective": "multi:softprob", "num_class": len(task.classes)}
     if isinstance(params.get("eval_metric"), list | tuple):  # XGBoost stops on the last of several
         params["eval_metric"] = params["eval_metric"][-1]
     device = "cpu" if context.gpu is None else f"cuda:{context.gpu}"
-    return params | {
-        "seed": context.seed,
-        "nthread": context.threads,
-        "device": device,
-        "verbosity": 0,
-    }
+    fixed = {"seed": context.seed, "nthread": context.threads, "device": device, "verbosity": 0}
+    return params | fixed
 
 
 def _matrix(
@@ -187,11 +166,8 @@ def _matrix(
 def _losses(booster: xgb.Booster, watched: list[tuple[xgb.DMatrix, str]]) -> list[float]:
     results = booster.eval_set(watched).split()[1:] if watched else []
     named = (result.partition("-")[2].rpartition(":") for result in results)
-    greater_is_better = ("auc", "aucpr", "pre", "map", "ndcg")
-    return [
-        -float(value) if name.partition("@")[0] in greater_is_better else float(value)
-        for name, _, value in named
-    ]
+    gains = ("auc", "aucpr", "pre", "map", "ndcg")
+    return [float(v) * (-1 if name.partition("@")[0] in gains else 1) for name, _, v in named]
 
 
 def _refuse_cpu_fallback(booster: xgb.Booster) -> None:

@@ -117,9 +117,8 @@ class OutputFolder:
 
     def publish(self, kept: list[str], identities: dict[str, str]) -> int:
         """Records the run in the history, then moves the drafts in. Returns the run's number."""
-        drafted = sorted(
-            p.relative_to(self.drafts).as_posix() for p in self.drafts.rglob("*") if p.is_file()
-        )
+        written = (path for path in self.drafts.rglob("*") if path.is_file())
+        drafted = sorted(path.relative_to(self.drafts).as_posix() for path in written)
         files = {name: self.path / name for name in kept} | {n: self.draft(n) for n in drafted}
         manifest = self._manifest_of(files, drafted, identities)
         # In this order, the manifest is true of every file in the folder wherever a run is killed.

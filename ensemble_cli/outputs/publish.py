@@ -35,7 +35,7 @@ def write_all(
         write_frame(place("weights.csv"), result.weights)
         _write_diversity(blended.diversity, place)
         with atomic(place(ARRAYS)) as file:
-            np.savez(file, **record.arrays(result.verdict.submitted, result.dataset, blended))
+            np.savez(file, **record.arrays(result, blended))
     # Drawing is all Python and the large tables need none, so they share the cores well.
     drawing = partial(_report, project.name, result, blended, resolved)
     with warnings.catch_warnings(), beside(drawing) as report:  # a thread's filters are everyone's
@@ -51,9 +51,8 @@ def _write_diversity(found: Diversity, place: Place) -> None:
     names, matrix = found.correlations.index, found.correlations.to_numpy()
     others = (matrix.sum(axis=1) - matrix.diagonal()) / max(len(names) - 1, 1)
     table = pd.DataFrame({"error_correlation": others if len(names) > 1 else np.nan}, names)
-    table = table.join(
-        pd.Series(found.losses, name="loss_without", dtype=float), how="outer", sort=False
-    )
+    losses = pd.Series(found.losses, name="loss_without", dtype=float)
+    table = table.join(losses, how="outer", sort=False)
     table = table.assign(ensemble=found.examined).rename_axis("member").reset_index()
     write_frame(place("diversity.csv"), table)
     correlations = found.correlations.round(5).reset_index(allow_duplicates=True)

@@ -48,12 +48,8 @@ def _models(project: Project, members: Members) -> dict[str, Any]:
         node = member.node
         assert isinstance(node, ModelNode)
         if node.is_trained and member.stored:
-            models[name] = {
-                "type": None,
-                "params": {},
-                "features": [],
-                "seeds": 1,
-            } | member.stored.spec
+            shown: dict[str, Any] = {"type": None, "params": {}, "features": [], "seeds": 1}
+            models[name] = shown | member.stored.spec
         else:
             models[node.entry] = node.spec.changed()
             if member.stored:

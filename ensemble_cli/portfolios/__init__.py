@@ -28,9 +28,8 @@ def portfolio(tier: str, facts: Facts) -> dict[str, dict[str, Any]]:
     for name, member in members_of(tier).items():
         if _holds(member.get("when", {}), facts):
             model = _adapted(member["model"], member.get("adapt", []), facts)
-            chosen[name] = _adapted(
-                model, _read("every_member.yaml")["adapt"], facts | {"type": model["type"]}
-            )
+            common = _read("every_member.yaml")["adapt"]
+            chosen[name] = _adapted(model, common, facts | {"type": model["type"]})
     return chosen
 
 

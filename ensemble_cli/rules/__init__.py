@@ -1,14 +1,14 @@
 """The rule registry. Rules are listed from the simplest to the most flexible."""
 
+from functools import partial
 from typing import Any
 
-from ensemble_cli.core.task import ALL_TASKS, CLASSIFICATION, Task
+from ensemble_cli.core.task import CLASSIFICATION, Task
 from ensemble_cli.rules import averaging, linear, voting
 from ensemble_cli.rules.base import Rule
 from ensemble_cli.rules.hill_climb import learn_hill_climb
 
-_WEIGHTS = frozenset({"weights"})
-_BY_ERRORS, _BY_LOSSES = voting.weights_from_error_rates, averaging.weights_from_losses
+_WEIGHTS = ("weights",)
 
 
 def _also_weighted(task: Task, members: int) -> dict[str, dict[str, Any]]:
@@ -19,14 +19,19 @@ def _also_smooth(task: Task, members: int) -> dict[str, dict[str, Any]]:
     return {"{}": {}} | ({"smooth_{}": {"smooth": True}} if task.kind == "multiclass" else {})
 
 
+def _if_many(task: Task, members: int) -> dict[str, dict[str, Any]]:
+    return {"{}": {}} if task.kind == "multiclass" else {}
+
+
+_average = partial(Rule, validation_weights=averaging.weights_from_losses, options=_WEIGHTS)
+_vote = partial(Rule, tasks=CLASSIFICATION, returns="label")
+_weighted_vote = partial(_vote, validation_weights=voting.weights_from_errors, options=_WEIGHTS)
+_learnt = partial(Rule, returns="fitted", sparse=True)
+
 RULES: dict[str, Rule] = {
-    "mean": Rule(
+    "mean": _average(
         "The average",
         averaging.mean,
-        ALL_TASKS,
-        "average",
-        _WEIGHTS,
-        validation_weights=_BY_LOSSES,
         takes_scores=True,
         defaults=_also_weighted,
         priority=3,
@@ -34,93 +39,54 @@ RULES: dict[str, Rule] = {
         sparse=True,
         by_column=True,
     ),
-    "median": Rule(
-        "The middle value",
-        averaging.median,
-        ALL_TASKS,
-        "average",
-        _WEIGHTS,
-        validation_weights=_BY_LOSSES,
-        takes_scores=True,
+    "median": _average("The middle value", averaging.median, takes_scores=True),
+    "geometric_mean": _average(
+        "The average on a log scale", averaging.geometric_mean, needs_positive=True
     ),
-    "geometric_mean": Rule(
-        "The average on a log scale",
-        averaging.geometric_mean,
-        ALL_TASKS,
-        "average",
-        _WEIGHTS,
-        validation_weights=_BY_LOSSES,
-        needs_positive=True,
-    ),
-    "rank_mean": Rule(
+    "rank_mean": _average(
         "The average rank; gives scores",
         averaging.rank_mean,
         CLASSIFICATION,
         "score",
-        _WEIGHTS,
-        validation_weights=_BY_LOSSES,
         takes_scores=True,
         fixed=averaging.rank_curves,
         batch_cells=50_000_000,  # ranking is quick only for many rows at once
     ),
-    "majority": Rule(
-        "The class with most votes",
-        voting.majority,
-        CLASSIFICATION,
-        "label",
-        _WEIGHTS,
-        validation_weights=_BY_ERRORS,
-        defaults=_also_weighted,
+    "majority": _weighted_vote(
+        "The class with most votes", voting.majority, defaults=_also_weighted
     ),
-    "borda": Rule(
-        "The class ranked highest overall",
-        voting.borda,
-        CLASSIFICATION,
-        "label",
-        _WEIGHTS,
-        validation_weights=_BY_ERRORS,
-        defaults=lambda task, _: {"{}": {}} if task.kind == "multiclass" else {},
-    ),
-    "and": Rule("Positive if all vote so", voting.all_agree, ("binary",), "label"),
-    "or": Rule("Positive if any votes so", voting.any_agrees, ("binary",), "label"),
-    "k_of_n": Rule(
+    "borda": _weighted_vote("The class ranked highest overall", voting.borda, defaults=_if_many),
+    "and": _vote("Positive if all vote so", voting.all_agree, tasks=("binary",)),
+    "or": _vote("Positive if any votes so", voting.any_agrees, tasks=("binary",)),
+    "k_of_n": _weighted_vote(
         "Positive if at least k vote so",
         voting.k_of_n,
-        ("binary",),
-        "label",
-        _WEIGHTS | {"k"},
-        validation_weights=_BY_ERRORS,
+        tasks=("binary",),
+        options=("weights", "k"),
         defaults=lambda _, members: {"{}": {"k": members // 2 + 1}},
     ),
-    "linear": Rule(
+    "linear": _learnt(
         "Least-squares weights",
         linear.linear,
-        ALL_TASKS,
-        "fitted",
-        frozenset({"nonnegative", "alpha"}),
-        linear.learn_linear,
+        options=("nonnegative", "alpha"),
+        learn=linear.learn_linear,
         priority=2,
         hedged=True,
-        sparse=True,
     ),
-    "log_pool": Rule(
+    "log_pool": _learnt(
         "Weighted log-probabilities",
         linear.log_pool,
         CLASSIFICATION,
-        "fitted",
-        frozenset({"nonnegative", "smooth"}),
-        linear.learn_log_pool,
+        options=("nonnegative", "smooth"),
+        learn=linear.learn_log_pool,
         defaults=_also_smooth,
         priority=1,
-        sparse=True,
     ),
     "hill_climb": Rule(
         "Greedy selection on the run's metric",
         averaging.mean,
-        ALL_TASKS,
-        "average",
-        frozenset({"steps"}),
-        learn_hill_climb,
+        options=("steps",),
+        learn=learn_hill_climb,
         takes_scores=True,
         priority=0,
         hedged=True,
@@ -130,9 +96,8 @@ RULES: dict[str, Rule] = {
     "stacking": Rule(
         "Any model, trained on the members' predictions",
         None,
-        ALL_TASKS,
-        "fitted",
-        frozenset({"meta", "inputs", "passthrough"}),
+        returns="fitted",
+        options=("meta", "inputs", "passthrough"),
         takes_scores=True,
         priority=4,
         hedged=True,

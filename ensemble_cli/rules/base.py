@@ -8,7 +8,7 @@ import numpy as np
 
 from ensemble_cli.config.schema import EnsembleSpec
 from ensemble_cli.core.combine import decide
-from ensemble_cli.core.task import Array, Target, Task, TaskKind
+from ensemble_cli.core.task import ALL_TASKS, Array, Target, Task, TaskKind
 from ensemble_cli.metrics import Metric
 
 # A fitted rule is plain arrays, with `weights` (one for each member) always among them.
@@ -76,10 +76,10 @@ def _once(task: Task, members: int) -> dict[str, dict[str, Any]]:
 class Rule:
     about: str
     apply: Callable[[Stacked, State], Array] | None  # None where a trained model applies it
-    tasks: tuple[TaskKind, ...]
+    tasks: tuple[TaskKind, ...] = ALL_TASKS
     # `average` is of the members' kind; `fitted` is a probability or a value
-    returns: Literal["label", "score", "average", "fitted"]
-    options: frozenset[str] = frozenset()
+    returns: Literal["label", "score", "average", "fitted"] = "average"
+    options: tuple[str, ...] = ()
     learn: Callable[[TrainingRows], State] | None = None
     validation_weights: Callable[[TrainingRows], Array] | None = None
     takes_scores: bool = False

@@ -21,9 +21,7 @@ _MOST_CLASSES = 30
 
 def decide(values: Array, cuts: State) -> Array:
     if "edges" in cuts:
-        return np.sort(cuts["edges"]).searchsorted(
-            (values * np.arange(values.shape[1])).sum(axis=1)
-        )
+        return np.sort(cuts["edges"]).searchsorted((values * range(values.shape[1])).sum(axis=1))
     if "factors" in cuts:
         return (values * cuts["factors"]).argmax(axis=1)
     return combine.decide(values, cuts.get("threshold", 0.5))

@@ -71,10 +71,8 @@ def _climb(
         for follower in filter(None, (climber, guide)):
             follower.add(picks[-1])
     best = np.array(picks[: int(np.argmax(path)) + 1])
-    return max(path), {
-        "weights": np.bincount(best, minlength=len(members)) / len(best),
-        "picks": best,
-    }
+    weights = np.bincount(best, minlength=len(members)) / len(best)
+    return max(path), {"weights": weights, "picks": best}
 
 
 def _front(scores: Array) -> Array:

@@ -51,9 +51,7 @@ def meta_columns(
 
 def meta_table(columns: dict[str, Array], passed: pd.DataFrame) -> pd.DataFrame:
     """Members go by position, so that renaming one does not retrain the stack."""
-    table = pd.DataFrame(
-        dict(zip(placeholders(len(columns)), columns.values(), strict=True)), copy=False
-    )
+    table = pd.DataFrame(columns, copy=False).set_axis(placeholders(len(columns)), axis=1)
     return pd.concat([table, passed.reset_index(drop=True)], axis=1) if passed.shape[1] else table
 
 

@@ -29,7 +29,7 @@ def borda(members: Stacked, state: State) -> Array:
     return combine.certain(winners, members.values.shape[2])
 
 
-def weights_from_error_rates(training: TrainingRows) -> Array:
+def weights_from_errors(training: TrainingRows) -> Array:
     """log((1 - e) / e) + log(C - 1), as in SAMME. If none beats chance, all count alike."""
     votes, shares = map(combine.decide, training.each(), training.thresholds), training.shares
     errors = np.array([shares @ (vote != training.target.y) for vote in votes])

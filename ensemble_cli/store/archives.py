@@ -82,9 +82,8 @@ def unpack(
         *natives, arrays, _ = (NativeFile(n.partition(".")[2], files[n]) for n in files)
         loaded = {} if shared is None else shared
         content = bytearray(decompressed(arrays.content))
-        return plain.Reader(index["documents"], content, natives, trusted, loaded).document(
-            index["root"]
-        )
+        reader = plain.Reader(index["documents"], content, natives, trusted, loaded)
+        return reader.document(index["root"])
 
 
 def decompressed(content: bytes) -> Any:

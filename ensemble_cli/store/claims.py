@@ -44,9 +44,7 @@ def read_claims(store: Path) -> list[Claim]:
     for file, record in sorted((records | migrations.claims(store)).items()):
         match record:
             case {"output": [str(near), str(far)], "keys": list() | None as keys}:
-                places, own = (
-                    [(store / near).resolve(), Path(far)],
-                    None if keys is None else set(keys),
-                )
+                places = [(store / near).resolve(), Path(far)]
+                own = None if keys is None else set(keys)
                 claims.append(Claim(file, places, own, bool(record.get("from_dict"))))
     return claims

@@ -17,15 +17,8 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
+from ensemble_cli.core import files
 from ensemble_cli.core.errors import InputError
-from ensemble_cli.core.files import (
-    DRAFT_NAME,
-    atomic,
-    is_plain_file,
-    lock_at,
-    read_json,
-    write_json,
-)
 from ensemble_cli.core.task import Array
 from ensemble_cli.store import FORMAT, archives, check_format
 
@@ -50,7 +43,7 @@ class StoredArray:
 class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
-        marker = read_json(root / "store.json")
+        marker = files.read_json(root / "store.json")
         check_format(marker.get("format") if isinstance(marker, dict) else None, root)
         self.damaged: set[str] = set()
         self._newly_verified: dict[str, list[int]] = {}
@@ -87,11 +80,11 @@ class Store:
 
     def _write(self, path: Path, values: Array, about: dict[str, Any]) -> None:
         record = json.dumps({**about, "file": path.name}).encode()
-        with atomic(path) as file:
+        with files.atomic(path) as file:
             np.savez(file, values=values, about=np.frombuffer(record, dtype=np.uint8))
 
     def put_model(self, key: str, archive: bytes) -> None:
-        with atomic(self.model_path(key)) as file:
+        with files.atomic(self.model_path(key)) as file:
             file.write(archive)
         self._newly_verified[key] = _times(self.model_path(key))
 
@@ -116,7 +109,7 @@ class Store:
 
     @cached_property
     def _verified(self) -> dict[str, list[int]]:
-        record = read_json(self.root / "verified.json")
+        record = files.read_json(self.root / "verified.json")
         return record if isinstance(record, dict) else {}
 
     def distrust_models(self) -> None:
@@ -133,7 +126,7 @@ class Store:
     def files(self) -> Iterator[tuple[str, Path]]:
         """The files that runs wrote, with their keys; that of an unfinished file is empty."""
         for path in self._own("fits/[0-9a-f][0-9a-f]/*"):
-            if DRAFT_NAME.fullmatch(path.name):
+            if files.DRAFT_NAME.fullmatch(path.name):
                 yield "", path
             elif (found := _FIT_FILE.fullmatch(path.name)) and path.name[:2] == path.parent.name:
                 yield found["key"], path
@@ -142,7 +135,7 @@ class Store:
         """Nothing that a link leads to."""
         for path in self.root.glob(pattern):
             folders = path.relative_to(self.root).parents[:-1]
-            if is_plain_file(path) and not any((self.root / f).is_symlink() for f in folders):
+            if files.is_plain_file(path) and not any((self.root / f).is_symlink() for f in folders):
                 yield path
 
     def refuse_links(self) -> None:
@@ -154,8 +147,8 @@ class Store:
 
     def mark_format(self) -> None:
         """Before anything of this format is written, so that an older release keeps away."""
-        if read_json(self.root / "store.json") != {"format": FORMAT}:
-            write_json(self.root / "store.json", {"format": FORMAT})
+        if files.read_json(self.root / "store.json") != {"format": FORMAT}:
+            files.write_json(self.root / "store.json", {"format": FORMAT})
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -163,13 +156,13 @@ class Store:
         self.mark_format()
         path = self.root / "running" / f"{uuid.uuid4().hex}.lock"
         lock = FileLock(path)
-        with lock_at(self.root / _GATE):
+        with files.lock_at(self.root / _GATE):
             lock.acquire()
         try:
             yield
             if self._newly_verified:
                 self.__dict__.pop("_verified", None)  # another run may have added to it
-                write_json(self.root / "verified.json", self._verified | self._newly_verified)
+                files.write_json(self.root / "verified.json", self._verified | self._newly_verified)
         finally:
             lock.release()
             path.unlink(missing_ok=True)
@@ -177,7 +170,7 @@ class Store:
     @contextmanager
     def idle(self) -> Iterator[None]:
         """No run is using the store, and none starts until the end."""
-        with lock_at(self.root / _GATE) if self.root.is_dir() else nullcontext():
+        with files.lock_at(self.root / _GATE) if self.root.is_dir() else nullcontext():
             if any(map(_is_held, self._run_locks())):
                 raise InputError(f"A run is using {self.root}. Clean when it has finished.")
             yield

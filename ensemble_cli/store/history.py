@@ -24,11 +24,8 @@ def read_record(folder: Path) -> dict[str, Any] | None:
     if not isinstance(record, dict):
         return None
     check_format(record.get("format"), folder)
-    return (
-        migrations.record(record)
-        if {"format", "members", "data", "config"} <= record.keys()
-        else None
-    )
+    is_whole = {"format", "members", "data", "config"} <= record.keys()
+    return migrations.record(record) if is_whole else None
 
 
 def keys_of(record: dict[str, Any]) -> set[str]:

@@ -52,7 +52,7 @@ _CLASSES = {  # by module, `class:tag`
     "models.model": "Model:model Bag:bag",
     "models.single": "Single:single Outcomes:outcomes Constant:constant MemberUnits:member_units",
     "models.bounds": "Bounds:bounds CellBounds:cell_bounds",
-    "models.forest": "Forest:forest Tree:tree",
+    "models.forest": "Forest:forest Tree:",
     "models.scikit": "Estimator:estimator",
     "models.neural": "Net:net",
     "models.net.embeddings": "Curves:net_curves Levels:net_levels",
@@ -214,6 +214,10 @@ def _converted(item: Any) -> Any:
     if not isinstance(item, _Old):
         return item
     fields = {name: _converted(value) for name, value in vars(item).items() if name != "tag"}
+    if not item.tag:  # a forest's tree
+        return list(fields.values())
+    if item.tag == "forest":
+        return tags.BY_NAME["forest"].cls.of(fields["trees"], fields["rule"])  # type: ignore[attr-defined]
     fields.update(_changed(item.tag, fields))
     return tags.restored(item.tag, fields)
 
@@ -224,13 +228,10 @@ def _changed(tag: str, fields: dict[str, Any]) -> dict[str, Any]:
         case "vocabulary":
             levels = {name: kind.categories.tolist() for name, kind in fields.pop("kinds").items()}
             return {"levels": levels, "keeps_new_levels": fields.get("keeps_new_levels", False)}
-        case "counts":
-            return {
-                "tables": {
-                    name: (levels, {label: table.astype(float) for label, table in own.items()})
-                    for name, (levels, own) in fields["tables"].items()
-                }
-            }
+        case "counts" | "target_encoding":
+            old = fields["tables"].items()
+            tables = {k: (name, v.astype(float)) for name, (_, own) in old for k, v in own.items()}
+            return {"levels": {name: levels for name, (levels, _) in old}, "tables": tables}
         case "text_column":
             return {"edges": {edge: list(words) for edge, words in fields["edges"].items()}}
         case "catboost":

@@ -53,9 +53,8 @@ def harmless(module: str, name: str) -> Any:
     found = getattr(importlib.import_module(module), name)
     is_estimator = isinstance(found, type) and issubclass(found, BaseEstimator)
     is_part = module.removeprefix("sklearn.").startswith(_SCIKIT_PARTS) or name == "check_array"
-    return (
-        found if getattr(found, "__module__", "") == module and (is_estimator or is_part) else None
-    )
+    is_at_home = getattr(found, "__module__", "") == module
+    return found if is_at_home and (is_estimator or is_part) else None
 
 
 @dataclass

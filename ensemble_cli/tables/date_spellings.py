@@ -78,10 +78,8 @@ def _numbers(day: str) -> tuple[int, ...]:
 
 
 def _microseconds(parts: dict[str, pa.Array]) -> Array:
-    hour, minute, second, zone, zone_minutes = (
-        amounts(parts[name]).astype(np.int64)
-        for name in ("hour", "minute", "second", "zone", "zone_minutes")
-    )
+    names = ("hour", "minute", "second", "zone", "zone_minutes")
+    hour, minute, second, zone, zone_minutes = (amounts(parts[n]).astype(np.int64) for n in names)
     has_half = mask(pc.not_equal(parts["half"], ""))
     hour = np.where(has_half, hour % 12 + 12 * matches(parts["half"], "pm"), hour)
     ahead = np.where(matches(parts["sign"], "-"), -1, 1) * (zone * 60 + zone_minutes)

@@ -152,13 +152,11 @@ class _Reader:
             order, is_clear = self.day_first, self.day_first is not None
             problem = "and some dates there start with the day, others with the month"
         else:
-            order = next(
-                (o for o in (shown, self.day_first, usual) if o is not None), dotted or None
-            )
+            orders = (shown, self.day_first, usual)
+            order = next((own for own in orders if own is not None), dotted or None)
             is_clear, problem = order is not None, "and no date there shows which part is the day"
-        either = (
-            days.unordered & (np.maximum(days.day, days.month) <= 12) & (days.day != days.month)
-        )
+        could_swap = (np.maximum(days.day, days.month) <= 12) & (days.day != days.month)
+        either = days.unordered & could_swap
         if either.any() and not is_clear:
             place = self.table.about(self.column, either[of_level][self.index])
             raise InputError(f"{place}, {problem}. Set data.day_first to true or false.")

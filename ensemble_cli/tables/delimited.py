@@ -45,9 +45,8 @@ def read_blocks(open_bytes: Opener, name: str, options: FileOptions) -> Iterator
     if codec is None or "\0" in (text := head.decode(codec, "replace")):
         problem = f"{name} is not a text table: it holds NUL bytes, or its encoding is unknown."
         raise InputError(f"{problem} Set data.encoding, or save it as CSV (UTF-8) or Parquet.")
-    remarks = (
-        f"{name} is read as {encoding}. If that is wrong, set data.encoding or save as UTF-8.",
-    )
+    hint = "If that is wrong, set data.encoding or save as UTF-8."
+    remarks = (f"{name} is read as {encoding}. {hint}",)
     about: dict[str, Any] = {"encoding": encoding, "remarks": remarks * (encoding != "utf-8")}
     try:
         with open_bytes() as (file, _):
@@ -91,10 +90,8 @@ def _parts(lines: IO[str], head: str, name: str, options: FileOptions) -> Iterat
 
 def _arff_parts(lines: IO[str], name: str, options: FileOptions) -> Iterator[Table]:
     attributes = arff.read_attributes(lines, name)
-    layout, rows = (
-        Layout(",", attributes.names, attributes.lines),
-        arff.rows(lines, attributes, name),
-    )
+    layout = Layout(",", attributes.names, attributes.lines)
+    rows = arff.rows(lines, attributes, name)
     for part in _parse(_Body(lines, rows, layout, options.keeps_empty_rows), name, options):
         columns = zip(attributes.names, part.cells.columns, strict=True)
         typed = [c.dictionary_encode() if n in attributes.nominal else c for n, c in columns]
@@ -195,11 +192,8 @@ def _refuse_open_quote(table: Table, layout: Layout, options: FileOptions) -> No
 def _is_no_row(row: Any, layout: Layout, options: FileOptions) -> bool:
     if not row.text.strip(layout.separator + " \t\v"):
         return True
-    if (
-        row.actual_columns > 1
-        or row.text.endswith(_END)
-        or not is_remark(row.text, len(layout.header))
-    ):
+    is_cut = row.actual_columns > 1 or row.text.endswith(_END)
+    if is_cut or not is_remark(row.text, len(layout.header)):
         return False
     return options.for_training or is_note(row.text.strip('" '), layout.first_cells)
 

@@ -102,9 +102,8 @@ def _names(
     """The columns' names, and the last line above the data."""
     known = max(rows[:_ROWS_OF_TITLES], key=lambda row: headers.known_names(row.cells, options))
     if headers.known_names(known.cells, options):
-        return _fitted(
-            known, [row for row in rows if row.line >= known.line], separator
-        ), known.line
+        rest = [row for row in rows if row.line >= known.line]
+        return _fitted(known, rest, separator), known.line
     if options.header is False:
         width = _usual_width(rows)[0]
         first, *body = (row for row in rows if len(row.cells) == width)

@@ -121,10 +121,8 @@ def _read_both_ways(text: pa.Array) -> tuple[Array, Array]:
             text = pc.replace_substring_regex(text, pattern, replacement)
     point = pc.replace_substring(text, ",", "")
     comma = pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
-    return (
-        _cast_where(matches(text, _WITH_POINT), point) / scale,
-        _cast_where(matches(text, _WITH_COMMA), comma) / scale,
-    )
+    by_point = _cast_where(matches(text, _WITH_POINT), point) / scale
+    return by_point, _cast_where(matches(text, _WITH_COMMA), comma) / scale
 
 
 def _cast_where(valid: Array, text: pa.Array) -> Array:

@@ -10,17 +10,8 @@ import pyarrow.compute as pc
 from ensemble_cli.core.errors import InputError
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array
+from ensemble_cli.tables import number_spellings as spellings
 from ensemble_cli.tables import spans
-from ensemble_cli.tables.number_spellings import (
-    as_flags,
-    both_readings,
-    is_missing,
-    mark_shown,
-    only_unit,
-    plain_numbers,
-    signs,
-    without_unit,
-)
 from ensemble_cli.tables.table import Table, distinct, mask, matches
 
 _LARGEST_SHARE = 5
@@ -109,23 +100,24 @@ class NumberReader:
         else:
             is_point = self._table_mark == "."
         has_doubts = not is_point and pc.any(pc.match_substring(text, ".")).as_py()
-        if has_doubts or (values := plain_numbers(text)) is None:
+        if has_doubts or (values := spellings.plain_numbers(text)) is None:
             return None
         shows_point = is_point and (not self._semicolons or (values > np.floor(values)).any())
         marks = "." if shows_point else ""
-        return _without_words(
-            values, style or NumberStyle(self._table_mark, marks, self._semicolons)
-        )
+        style = style or NumberStyle(self._table_mark, marks, self._semicolons)
+        return _without_words(values, style)
 
     def _read_decorated(self, column: str, style: NumberStyle | None) -> Numbers:
         levels, index = distinct(self.table.text(column))
         levels = pc.utf8_trim_whitespace(levels)
-        levels = as_flags(levels) if style and style.whole and style.largest <= 1 else levels
-        unit = style.unit if style else only_unit(levels)
-        bare, other_unit = without_unit(levels, unit)
-        point, comma = both_readings(bare)
+        levels = (
+            spellings.as_flags(levels) if style and style.whole and style.largest <= 1 else levels
+        )
+        unit = style.unit if style else spellings.only_unit(levels)
+        bare, other_unit = spellings.without_unit(levels, unit)
+        point, comma = spellings.both_readings(bare)
         values = np.where(np.isnan(point), comma, point)
-        words = (np.isnan(values) & ~is_missing(levels))[index]
+        words = (np.isnan(values) & ~spellings.is_missing(levels))[index]
         if style:
             self._refuse_other_signs(column, pc.if_else(np.isnan(values), None, bare), index, style)
         own = style or self._learn(bare, point, comma, unit)
@@ -142,8 +134,12 @@ class NumberReader:
     def _learn(self, text: pa.Array, point: Array, comma: Array, unit: str | None) -> NumberStyle:
         numbers = text.filter(~(np.isnan(point) & np.isnan(comma)))
         held = {mark: mask(pc.match_substring(numbers, mark)) for mark in ".,"}
-        decimal = self.decimal or mark_shown(point, comma) or self._mark_in_table
-        sign = only[0] if len(only := signs(numbers).drop_null().unique().to_pylist()) == 1 else ""
+        decimal = self.decimal or spellings.mark_shown(point, comma) or self._mark_in_table
+        sign = (
+            only[0]
+            if len(only := spellings.signs(numbers).drop_null().unique().to_pylist()) == 1
+            else ""
+        )
         if decimal is None and not self._semicolons and (sign in ("$", "£") or not held[","].all()):
             decimal = "."
         is_usual = decimal == "." and not self._semicolons
@@ -160,7 +156,10 @@ class NumberReader:
             return np.full(len(text), _MARKS[self.decimal])
         has_comma = mask(pc.match_substring(text, ","))
         known = np.where(has_comma, self._is_known(",", style), self._is_known(".", style))
-        by_size, own = 1 * style.fits(point) - style.fits(comma), _MARKS[mark_shown(point, comma)]
+        by_size, own = (
+            1 * style.fits(point) - style.fits(comma),
+            _MARKS[spellings.mark_shown(point, comma)],
+        )
         by_others = np.sign(by_size[np.abs(point - comma) > 0].sum())
         learnt, shown = _MARKS[style.decimal], own or _MARKS[self._mark_in_table] or by_others
         as_learnt = np.where((own == -learnt) & (by_size != learnt), 0, learnt)
@@ -181,7 +180,7 @@ class NumberReader:
         self, column: str, levels: pa.Array, index: Array, style: NumberStyle
     ) -> None:
         """Another currency, or per cents where the training file's sizes are not shares."""
-        own = signs(levels).fill_null(style.sign)
+        own = spellings.signs(levels).fill_null(style.sign)
         wrong = mask(pc.not_equal(own, style.sign))
         if not style.sign:
             wrong = mask(pc.equal(own, "%")) & (style.largest > _LARGEST_SHARE)
@@ -210,7 +209,9 @@ class NumberReader:
         ends = pa.concat_tables([cells[:rows], cells[len(cells) // 2 :][:rows], cells[-rows:]])
         texts = [chunk for c in ends if c.type == pa.large_string() for chunk in c.chunks]
         sample = pa.chunked_array(texts, pa.large_string()).combine_chunks().drop_null()
-        return mark_shown(*both_readings(sample.filter(matches(sample, r"-?[\d.,]+"))))
+        return spellings.mark_shown(
+            *spellings.both_readings(sample.filter(matches(sample, r"-?[\d.,]+")))
+        )
 
 
 def _without_words(values: Array, style: NumberStyle) -> Numbers:

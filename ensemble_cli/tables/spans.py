@@ -91,12 +91,10 @@ def parse(text: pa.Array) -> tuple[Array, Array]:
 def _on_a_clock(text: pa.Array) -> tuple[Array, Array]:
     parts = extracted(text, _CLOCK)
     has = {name: mask(pc.not_equal(part, "").fill_null(False)) for name, part in parts.items()}
-    days, first, second, third, fraction = (
-        amounts(parts[name]) for name in ("days", "first", "second", "third", "fraction")
-    )
-    hours = np.where(
-        has["half"], first % 12 + 12 * matches(parts["half"].fill_null(""), "p"), first
-    )
+    names = ("days", "first", "second", "third", "fraction")
+    days, first, second, third, fraction = (amounts(parts[name]) for name in names)
+    is_afternoon = matches(parts["half"].fill_null(""), "p")
+    hours = np.where(has["half"], first % 12 + 12 * is_afternoon, first)
     is_short = ~(has["third"] | has["half"] | has["days"])
     within_day = hours * 3600 + second * 60 + third + fraction
     within_day = np.where(is_short & has["fraction"], first * 60 + second + fraction, within_day)

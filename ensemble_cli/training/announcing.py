@@ -50,6 +50,5 @@ def _why(plan: Plan, before: StoredModel | None) -> str | None:
         return None
     if changed := [_INGREDIENTS[name] for name in plan.changes_since(before)]:
         return f"trains again because {some(changed)} changed"
-    return (
-        f"trains again because it {'was cut short' if before.cut_short else 'is not in the store'}"
-    )
+    why = "was cut short" if before.cut_short else "is not in the store"
+    return f"trains again because it {why}"

@@ -4,6 +4,7 @@ import shutil
 import time
 import traceback
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,15 +75,11 @@ def _fit(workload: Workload, job: Job, scratch: Path, started: float) -> Result:
     held_rows = None if job.split is None else workload.folds.held_out(job.split)
     target = workload.target.take(train_rows)
     spec, context = with_frames(job.spec, target.task, _context(workload, job, started))
-    new = steps_for(spec, context)
-    steps, train, held, test = _shared(
-        scratch, job, lambda: _prepare(workload, job, new, train_rows, held_rows)
-    )
-    held_out = (
-        None
-        if held is None or held_rows is None
-        else Labelled(held, workload.target.take(held_rows))
-    )
+    prepare = partial(_prepare, workload, job, steps_for(spec, context), train_rows, held_rows)
+    steps, train, held, test = _shared(scratch, job, prepare)
+    held_out = None
+    if held is not None and held_rows is not None:
+        held_out = Labelled(held, workload.target.take(held_rows))
     estimator, predicted = fit_estimator(spec, Labelled(train, target), held_out, context)
     predicted = np.empty((0, target.task.width)) if predicted is None else _finite(predicted)
     on_test = None if test is None else _finite(estimator.predict(Prepared(test), job.threads))
@@ -98,18 +95,9 @@ def _context(workload: Workload, job: Job, started: float) -> Context:
     pace = Pace(job.last_round)
     if job.seconds is not None:
         pace.deadline, pace.at_least = started + job.seconds, job.seconds / 2
-    in_time_order = workload.folds.times is not None
-    return Context(
-        job.folder,
-        job.seed,
-        job.threads,
-        job.gpu,
-        pace,
-        job.rounds,
-        in_time_order,
-        unscaled=workload.unscaled,
-        columns=tuple(job.columns),
-    )
+    own = job.folder, job.seed, job.threads, job.gpu, pace, job.rounds
+    by_time = workload.folds.times is not None
+    return Context(*own, by_time, unscaled=workload.unscaled, columns=tuple(job.columns))
 
 
 def _training_rows(workload: Workload, job: Job) -> Array:
@@ -124,9 +112,7 @@ def _prepare(
     train = steps.fit_transform(features.take(train_rows), workload.target.take(train_rows))
     held = None if held_rows is None else features.take(held_rows)
     test = _frame(workload.test, job) if job.predict_test and workload.test is not None else None
-    held, test = (
-        None if own is None else steps.transform(Prepared(own)).value for own in (held, test)
-    )
+    held, test = (f if f is None else steps.transform(Prepared(f)).value for f in (held, test))
     return steps, train, held, test
 
 
@@ -143,10 +129,8 @@ def _shared(scratch: Path, job: Job, prepare: Any) -> Features:
     with FileLock(f"{path}.lock"):
         if not path.exists():
             prepared = prepare()
-            if (
-                shutil.disk_usage(scratch).free
-                > 160 * len(prepared[1]) * len(prepared[1].columns) + 2**30
-            ):
+            cells = len(prepared[1]) * len(prepared[1].columns)
+            if shutil.disk_usage(scratch).free > 160 * cells + 2**30:
                 with atomic(path) as file:
                     cloudpickle.dump(prepared, file, protocol=5)
             return prepared

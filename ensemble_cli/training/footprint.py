@@ -21,9 +21,8 @@ def footprint(spec: ModelSpec, size: Size, kinds: pd.Series, rows: int, predicte
     per_row += _PER_CELL * (size.columns + _RECIPE_COLUMNS * len(specs.recipes(spec)))
     if type_of(core.type).encoding == "scaled":
         levels = [len(kind.categories) for kind in kinds if isinstance(kind, pd.CategoricalDtype)]
-        levels += [rows] * sum(
-            RECIPES[n].most_categories for n in map(str, spec.features) if n in RECIPES
-        )
+        used = (RECIPES[name] for name in map(str, spec.features) if name in RECIPES)
+        levels += [rows] * sum(recipe.most_categories for recipe in used)
         most = most_levels(rows, len(levels))
         per_row += _PER_FLAG * sum(min(count, most) for count in levels)
     extra = type_of(core.type).extra_bytes(size, core.params, rows, predicted)

@@ -63,11 +63,10 @@ class Plan:
         self.spec, self.seed = specs.settled(spec, setting.seed)
         self.wants_gpu = specs.wants_gpu(self.spec)
         self.threads = specs.fixed_threads(self.spec, setting.workload.target.task)
-        self.columns = spec.columns or list(setting.workload.features.columns)
-        self.ingredients = keys.ingredients(
-            self.spec, self.columns, self.seed, setting.workload, setting.folder
-        )
-        self.test = keys.of_test(setting.workload, self.columns)
+        self.columns = columns = spec.columns or list(setting.workload.features.columns)
+        workload, folder = setting.workload, setting.folder
+        self.ingredients = keys.ingredients(self.spec, columns, self.seed, workload, folder)
+        self.test = keys.of_test(workload, columns)
         self.fits = self._fits()
         self.refresh()
 
@@ -213,9 +212,7 @@ class Plan:
         self.refresh()
 
     def changes_since(self, before: StoredModel) -> list[str]:
-        return [
-            name for name, now in self.ingredients.items() if before.ingredients.get(name) != now
-        ]
+        return [k for k, now in self.ingredients.items() if before.ingredients.get(k) != now]
 
     def stored(self) -> StoredModel:
         caps = [fit.last_round for fit in self.fits]

@@ -61,9 +61,8 @@ class TimeBudget(Source):
     def ask(self, work: Scheduler) -> list[Plan]:
         while self.plans:
             plan = self.plans.pop(0)
-            allowance = self._allowance(
-                plan, work, 1 if plan in self.deferred else self.waiting + 1
-            )
+            sharing = 1 if plan in self.deferred else self.waiting + 1
+            allowance = self._allowance(plan, work, sharing)
             expected = work.estimates.seconds(plan) * (1 if plan.needs_training else 0.2)
             plan.use_stopped_fits(at_least_seconds=allowance / 2)
             if not plan.pending or _is_worth_starting(plan, expected, allowance):

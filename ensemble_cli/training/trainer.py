@@ -22,6 +22,7 @@ from ensemble_cli.training.pools.base import Pool, WorkerLostError
 from ensemble_cli.training.scheduler import Outcome, Scheduler, Source
 from ensemble_cli.training.sources import FixedList, TimeBudget
 
+End = Callable[[int], float]
 Placed = dict[tuple[str, ...], ModelSpec]  # by each one's place in the config
 
 
@@ -52,23 +53,18 @@ class Trainer:
         """Members of the run, each as it ends. So many others are `finished` already."""
         finished += sum(not plan.pending for plan in plans)
         end = self.budget.training_end if self.budget else None
-        return self._run(plans, end, finished, self.listener, self.estimates)
+        return self._run(plans, end, finished)
 
-    def train_aside(
-        self, plans: list[Plan], end: float | None, listener: Listener
-    ) -> list[Outcome]:
+    def train_aside(self, plans: list[Plan], end: float | None, told: Listener) -> list[Outcome]:
         """Fits that serve something else, and are worth nothing after `end`."""
         self.prepare(plans)
-        return list(self._run(plans, (lambda _: end) if end else None, 1, listener, Estimates()))
+        self.require_devices(plans)
+        return list(self._run(plans, (lambda _: end) if end else None, 1, told))
 
     def _run(
-        self,
-        plans: list[Plan],
-        end: Callable[[int], float] | None,
-        finished: int,
-        listener: Listener,
-        estimates: Estimates,
+        self, plans: list[Plan], end: End | None, finished: int, aside: Listener | None = None
     ) -> Iterator[Outcome]:
+        listener, estimates = (aside, Estimates()) if aside else (self.listener, self.estimates)
         for plan in plans:
             estimates.learn(plan.fits[0])
         pending = [plan for plan in plans if plan.pending]
@@ -83,7 +79,9 @@ class Trainer:
             return
         self._await_worker()
         self.pool.prepare([*pending.values(), *others], sum(len(plan.pending) for plan in plans))
-        for name, spec in pending.items():
+
+    def require_devices(self, plans: list[Plan]) -> None:
+        for name, spec in ((plan.name, plan.spec) for plan in plans if plan.pending):
             if specs.wants_gpu(spec) and not self.can_use_gpu(spec, f"Model {name}"):
                 library = specs.innermost(spec).type
                 problem = f"is cuda, but this build of {library} has no CUDA. Use cpu."

@@ -80,9 +80,8 @@ def _name_of(node: ast.AST) -> str | None:
 def _edits_path(nodes: list[ast.AST]) -> bool:
     sys = {"sys", *(n.asname for n in nodes if isinstance(n, ast.alias) and n.name == "sys")}
     owners = (n.value for n in nodes if isinstance(n, ast.Attribute) and n.attr == "path")
-    return any(_name_of(owner) in sys - {None} for owner in owners) or any(
-        _name_of(node) == "addsitedir" for node in nodes
-    )
+    edits = any(_name_of(owner) in sys - {None} for owner in owners)
+    return edits or any(_name_of(node) == "addsitedir" for node in nodes)
 
 
 def _computes_imports(nodes: list[ast.AST]) -> bool:

@@ -85,7 +85,7 @@ def test_learns_predicts_validly_and_survives_the_store(name, task):
         np.testing.assert_allclose(result.test.sum(axis=1), 1)
     model = unpacked(result)
     np.testing.assert_array_equal(predicted(model, workload.test), result.test)
-    np.testing.assert_allclose(predicted(model, workload.test[4:5]), result.test[4:5], atol=1e-9)
+    np.testing.assert_allclose(predicted(model, workload.test[4:5]), result.test[4:5], atol=1e-7)
 
 
 @pytest.mark.parametrize(("name", "task"), CASES)

@@ -25,9 +25,8 @@ def told_apart(old: Array, new: Array, has_groups: bool) -> tuple[float, list[in
         return 0.5, []
     bins, is_new = np.r_[old, new].astype(np.intp), np.arange(len(old) + len(new)) >= len(old)
     # In runs of rows, since neighbours are often of one person, whom the tables would recognise.
-    learns = np.concatenate(
-        [np.arange(n) * min(n, _RUNS) // n % 2 == 0 for n in map(len, (old, new))]
-    )
+    runs = [np.arange(n) * min(n, _RUNS) // n for n in map(len, (old, new))]
+    learns = np.concatenate(runs) % 2 == 0
     odds, strengths = _log_odds(bins, is_new, learns, BINS)
     telling = np.flatnonzero(strengths > 2)
     columns = [[int(place)] for place in telling[np.argsort(-strengths[telling])]]

@@ -87,9 +87,8 @@ class Profile:
 
     def binned(self, frame: pd.DataFrame) -> Array:
         """A sample of new rows."""
-        return _binned(
-            self.scales, frame.take(sample_of(len(frame), min(4 * len(self.sample), _NEW_ROWS)))
-        )
+        rows = sample_of(len(frame), min(4 * len(self.sample), _NEW_ROWS))
+        return _binned(self.scales, frame.take(rows))
 
     def to_arrays(self) -> dict[str, Array]:
         about = json.dumps({key: value for key, value in asdict(self).items() if key != "sample"})
@@ -145,9 +144,8 @@ def drift_notes(profile: Profile, new: Array, rows: str) -> list[str]:
         f"The {rows} rows have {kind} in {some(columns, 8)}." for kind, columns in found.items()
     ]
     rest = np.setdiff1d(np.arange(len(profile.scales)), named)
-    auc, columns = told_apart(
-        profile.sample[:, rest], _within(profile, new)[:, rest], profile.has_groups
-    )
+    sides = profile.sample[:, rest], _within(profile, new)[:, rest]
+    auc, columns = told_apart(*sides, profile.has_groups)
     if columns:
         listed = some((repr(profile.scales[rest[place]].name) for place in columns), 8)
         notes.append(

@@ -138,11 +138,8 @@ def row_keys(columns: Iterable[Array]) -> Array:
     """A number for each row, which is the same only where all the columns are."""
     keys = np.zeros(1, np.uint64)
     for values in columns:
-        bits = (
-            np.where(np.isnan(values), np.inf, values + 0.0)
-            .astype(float, copy=False)
-            .view(np.uint64)
-        )
+        filled = np.where(np.isnan(values), np.inf, values + 0.0)
+        bits = filled.astype(float, copy=False).view(np.uint64)
         keys = (keys ^ (keys >> np.uint64(29)) ^ bits) * np.uint64(0x9E3779B97F4A7C15)
     return (keys >> np.uint64(11)).astype(float)
 

@@ -108,9 +108,8 @@ def _grouping(pair: Pair) -> Grouping:
 def _is_suspect(grouping: Grouping) -> bool:
     if grouping.pair.test is not None:
         return grouping.overlap.differs(_CERTAIN / 2)
-    may_name = grouping.is_code or (
-        grouping.pair.kind == "number" and are_whole(grouping.pair.train)
-    )
+    is_whole = grouping.pair.kind == "number" and are_whole(grouping.pair.train)
+    may_name = grouping.is_code or is_whole
     return may_name and grouping.overlap.within > 0 and len(grouping.overlap.sizes) >= MANY_GROUPS
 
 

@@ -9,14 +9,7 @@ import pandas as pd
 
 from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.survey import names
-from ensemble_cli.dataset.survey.evidence import (
-    Evidence,
-    Likeness,
-    Pair,
-    excess,
-    ranks,
-    row_keys,
-)
+from ensemble_cli.dataset.survey.evidence import Evidence, Likeness, Pair, excess, ranks, row_keys
 
 MANY_GROUPS = 30
 _LEAST_WHOLE = 0.2
@@ -89,11 +82,8 @@ def best_combination(evidence: Evidence) -> Pair | None:
     best: tuple[Pair, ...] = max(combinations(pairs, 2), key=newness, default=())
     if not (best and newness(best)):
         return None
-    longer = max(
-        ((*best, p) for p in pairs if p.name not in {q.name for q in best}),
-        key=newness,
-        default=best,
-    )
+    others = (pair for pair in pairs if pair.name not in {own.name for own in best})
+    longer = max(((*best, pair) for pair in others), key=newness, default=best)
     return combined(list(longer if newness(longer) > newness(best) + 0.03 else best), slice(None))
 
 

@@ -58,7 +58,12 @@ def _names(given: tuple[str, ...], labels: tuple[str, ...], hides_crosses: bool)
 
 def visible(frame: Frame) -> Frame:
     """Without the crosses that a later recipe encoded: raw, their many levels only overfit."""
-    return frame.select([name for name in frame.columns if not name.startswith(HIDDEN)])
+    return frame.select(_visible(tuple(frame.columns)))
+
+
+@lru_cache(maxsize=1024)
+def _visible(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if not name.startswith(HIDDEN)]
 
 
 def plain(name: str) -> str:

@@ -1,6 +1,8 @@
 """Recipes over levels: the values of a category, or of a number that repeats."""
 
-from itertools import combinations
+from collections.abc import Iterable
+from itertools import chain, combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,13 +10,13 @@ import pandas as pd
 from ensemble_cli.core.parallel import cached_apart
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array, Target
-from ensemble_cli.dataset.frame import FEW_ROWS, Category, Frame
+from ensemble_cli.dataset.frame import FEW_ROWS, Category, Frame, as_matrix
 from ensemble_cli.features.recipes import base
 from ensemble_cli.features.recipes.base import Columns, Recipe, affordable, plain
 from ensemble_cli.features.recipes.screening import Screen, exact_levels, pair_levels
 
 MAX_LEVELS = 200_000
-_MOST_IN_A_DICT = 5000
+_MISSING = 1e300  # stands for NaN, which equals nothing
 
 
 @stored("levels")
@@ -31,26 +33,56 @@ class Levels:
         return len(self.known)
 
     def codes(self, values: Array) -> Array:
-        if len(values) > FEW_ROWS or len(self.known) > _MOST_IN_A_DICT:
-            return self._index.get_indexer(values)
-        return np.array([self._places.get(v if v == v else None, -1) for v in values.tolist()], int)
+        return self._index.get_indexer(values)
 
     @cached_apart
     def _index(self) -> pd.Index:
         (index := pd.Index(self.known)).get_indexer(self.known[:1])  # built before threads share it
         return index
 
-    @cached_apart
-    def _places(self) -> dict[float | None, int]:
-        return {v if v == v else None: code for code, v in enumerate(self.known.tolist())}
-
-    def as_category(self, values: Array) -> Category:
-        return Category(self.codes(values), range(len(self.known)))
-
     def totals(self, codes: Array, amounts: Array) -> Array:
         """A sum per level, then a 0 for code -1 to find."""
         sums = np.bincount(codes + 1, amounts, len(self) + 1)
         return np.append(sums[1:], 0.0)
+
+
+class Finder:
+    """The codes of several columns. A few rows are found in one search, by (column, value)."""
+
+    def __init__(self, levels: Iterable[Any]) -> None:
+        self.levels = list(levels)
+
+    @cached_apart
+    def _sorted(self) -> tuple[Array, Array, Array]:
+        known = (np.fmin(own.known, _MISSING, dtype=float) for own in self.levels)
+        keys = (at + 1j * values for at, values in enumerate(known))
+        pairs = np.concatenate([*keys, [len(self.levels)]])
+        codes = np.concatenate([*(np.arange(len(own.known)) for own in self.levels), [-1]])
+        return pairs[order := pairs.argsort()], codes[order], np.arange(len(self.levels))[:, None]
+
+    def codes(self, columns: Any) -> Array:
+        """Both are (columns, rows)."""
+        if not len(columns) or len(columns[0]) > FEW_ROWS:
+            return np.array([own.codes(row) for own, row in zip(self.levels, columns, strict=True)])
+        pairs, codes, places = self._sorted
+        wanted = places + 1j * np.fmin(as_matrix(columns), _MISSING)
+        return np.where(pairs[found := pairs.searchsorted(wanted)] == wanted, codes[found], -1)
+
+
+class ByLevel(Recipe):
+    levels: dict[str, Levels]
+
+    @cached_apart
+    def _finder(self) -> Finder:
+        return Finder(self.levels.values())
+
+    def codes(self, frame: Frame) -> Array:
+        codes = self._finder.codes([frame[name] for name in self.levels])
+        return codes.reshape(len(self.levels), len(frame)).astype(np.intp, copy=False)
+
+    def places(self, names: Iterable[str]) -> Array:
+        """Of these columns, among the codes."""
+        return np.array(list(map(list(self.levels).index, names)), dtype=np.intp)
 
 
 def repeated_numbers(frame: Frame) -> list[str]:
@@ -66,19 +98,23 @@ def level_columns(frame: Frame, target: Target, most: int) -> list[str]:
     return sorted(names, key=lambda name: -screen.gain(screen.levels(name)))[:most]
 
 
-class Lookup(Recipe):
+class Lookup(ByLevel):
     """New rows look their level up in one table per new column."""
 
     encodes_crosses = True
-    tables: dict[str, tuple[Levels, dict[str, Array]]]
+    tables: dict[str, tuple[str, Array]]  # by label: the column, and a value for each of its codes
+
+    @cached_apart
+    def _joined(self) -> tuple[Array, Array, Array]:
+        """All the tables in one, with the entry for code -1 before each."""
+        tables = [np.roll(table, 1) for _, table in self.tables.values()]
+        starts = np.cumsum([1, *map(len, tables)])[:-1, None]
+        places = self.places(names for names, _ in self.tables.values())
+        return np.concatenate([[], *tables]), starts, places
 
     def generate(self, frame: Frame) -> Columns:
-        columns: Columns = {}
-        for name, (levels, tables) in self.tables.items():
-            codes = levels.codes(frame[name])
-            for label, table in tables.items():
-                columns[label] = table[codes]
-        return columns
+        joined, starts, places = self._joined
+        return dict(zip(self.tables, joined[starts + self.codes(frame)[places]], strict=True))
 
 
 @stored("counts", shared=True)
@@ -90,7 +126,7 @@ class Counts(Lookup):
     """
 
     def learn(self, frame: Frame, target: Target) -> Columns:
-        self.tables, columns = {}, {}
+        self.levels, self.tables, columns = {}, {}, {}
         counted: Array = (target.weights > 0).astype(np.float64)
         for name in level_columns(frame, target, affordable(len(frame), 100)):
             levels, label = Levels(frame[name]), f"count({name})"
@@ -99,7 +135,8 @@ class Counts(Lookup):
             if target.groups is not None:
                 cells = pair_levels(codes + 1, exact_levels(target.groups))
                 own = np.bincount(cells, counted)[cells]
-            self.tables[name] = levels, {label: np.log1p(totals).astype(np.float32).astype(float)}
+            self.levels[name] = levels
+            self.tables[label] = name, np.log1p(totals).astype(np.float32).astype(float)
             columns[label] = np.log1p(np.maximum(totals[codes] - own, 0)).astype(np.float32)
         return {label: values.astype(np.float64) for label, values in columns.items()}
 
@@ -111,20 +148,19 @@ class TargetEncoding(Lookup):
     SMOOTHING = 5.0
 
     def learn(self, frame: Frame, target: Target) -> Columns:
-        self.tables, columns = {}, {}
+        self.levels, self.tables, columns = {}, {}, {}
         signals, weights = base.signals(target).T, base.unit_weights(target)
         parts = target.random_parts(base.INNER_PARTS)
         most = max(affordable(len(frame), 160) // len(signals), 2)
         for name in level_columns(frame, target, most):
-            levels, tables = Levels(frame[name]), {}
+            self.levels[name] = levels = Levels(frame[name])
             slots = len(levels) + 1
             codes = levels.codes(frame[name]) % slots
             sizes = _sums_without_each_part(parts, codes, weights, slots)
             for index, signal in enumerate(signals):
                 sums = _sums_without_each_part(parts, codes, weights * signal, slots)
                 shifts, label = self._shifts(sums, sizes), f"target{index}({name})"
-                tables[label], columns[label] = shifts[-1].copy(), shifts[parts, codes]
-            self.tables[name] = levels, tables
+                self.tables[label], columns[label] = (name, shifts[-1].copy()), shifts[parts, codes]
         return columns
 
     def _shifts(self, sums: Array, sizes: Array) -> Array:
@@ -140,7 +176,7 @@ def _sums_without_each_part(parts: Array, codes: Array, amounts: Array, slots: i
 
 
 @stored("crosses", shared=True)
-class Crosses(Recipe):
+class Crosses(ByLevel):
     """A category for each pair of levels, where the pair tells more than its two columns."""
 
     MOST = most_categories = 30
@@ -152,30 +188,33 @@ class Crosses(Recipe):
         screen.explain_columns(screen.strongest(base.number_columns(frame), 24))
         for codes in levels.values():
             screen.explain(codes, 0.5)
-        gains = {
-            (a, b): screen.gain(pair_levels(levels[a], levels[b]))
-            for a, b in combinations(names, 2)
-        }
+        tried = combinations(names, 2)
+        gains = {(a, b): screen.gain(pair_levels(levels[a], levels[b])) for a, b in tried}
         most = affordable(len(frame), self.MOST, cells=10_000_000)
         pairs = sorted(gains, key=lambda pair: -gains[pair])[:most]
         self.levels = {name: Levels(frame[name]) for pair in pairs for name in pair}
-        self.pairs = {pair: Levels(keys) for pair, keys in self._keys(frame, pairs).items()}
+        keys = self._keys(frame, self.places(chain(*pairs)))
+        self.pairs = dict(zip(pairs, map(Levels, keys), strict=True))
         return self.generate(frame)
 
-    def generate(self, frame: Frame) -> Columns:
-        keys = self._keys(frame, list(self.pairs))
-        return {
-            f"cross({plain(a)!r}, {plain(b)!r})": levels.as_category(keys[a, b])
-            for (a, b), levels in self.pairs.items()
-        }
+    @cached_apart
+    def _crosses(self) -> tuple[Finder, Array, list[str], list[range]]:
+        labels = [f"cross({plain(a)!r}, {plain(b)!r})" for a, b in self.pairs]
+        levels = [range(len(own)) for own in self.pairs.values()]
+        return Finder(self.pairs.values()), self.places(chain(*self.pairs)), labels, levels
 
-    def _keys(self, frame: Frame, pairs: list[tuple[str, str]]) -> dict[tuple, Array]:
-        codes = {name: known.codes(frame[name]) for name, known in self.levels.items()}
-        return {(a, b): codes[a] * (MAX_LEVELS + 1) + codes[b] for a, b in pairs}
+    def generate(self, frame: Frame) -> Columns:
+        finder, places, labels, levels = self._crosses
+        codes = finder.codes(self._keys(frame, places))
+        return dict(zip(labels, map(Category, codes, levels), strict=True))
+
+    def _keys(self, frame: Frame, places: Array) -> Array:
+        codes = self.codes(frame)
+        return codes[places[::2]] * (MAX_LEVELS + 1) + codes[places[1::2]]
 
 
 @stored("categories", shared=True)
-class Categories(Recipe):
+class Categories(ByLevel):
     """A category beside each number whose exact value tells more than its size does."""
 
     MOST = most_categories = 12
@@ -190,10 +229,8 @@ class Categories(Recipe):
         return self.generate(frame)
 
     def generate(self, frame: Frame) -> Columns:
-        return {
-            f"category({name})": levels.as_category(frame[name])
-            for name, levels in self.levels.items()
-        }
+        codes = zip(self.levels, self.codes(frame), strict=True)
+        return {f"category({n})": Category(own, range(len(self.levels[n]))) for n, own in codes}
 
 
 def _surprise(screen: Screen, name: str) -> float:
@@ -201,7 +238,6 @@ def _surprise(screen: Screen, name: str) -> float:
     levels = screen.levels(name)
     sizes = np.bincount(levels)
     row_variance = (screen.residuals**2).sum() / len(levels)
-    noise = row_variance * np.sqrt(
-        2 * (sizes * (sizes - 1) / (sizes + screen.SMOOTHING) ** 2).sum()
-    )
+    pairs = (sizes * (sizes - 1) / (sizes + screen.SMOOTHING) ** 2).sum()
+    noise = row_variance * np.sqrt(2 * pairs)
     return screen.gain(levels) / noise if noise else 0.0

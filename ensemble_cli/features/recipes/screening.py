@@ -51,10 +51,8 @@ class Screen:
         Products of a row with itself are left out, so noise gains 0 however many levels it has.
         """
         sizes = np.bincount(levels, self.weights) + self.SMOOTHING
-        shared = sum(
-            np.bincount(levels, row) ** 2 - np.bincount(levels, row**2)
-            for row in self.residuals * self.weights
-        )
+        weighted = self.residuals * self.weights
+        shared = sum(np.bincount(levels, w) ** 2 - np.bincount(levels, w**2) for w in weighted)
         return float((shared / sizes).sum())
 
     def explain(self, levels: Array, rate: float = 1.0) -> None:

@@ -37,7 +37,9 @@ class Space:
         axes = [np.interp(frame[name], *knots) for name, knots in self.knots.items()]
         for name, levels in self.levels.items():
             axes.extend(frame[name] == levels[:, None])
-        return np.nan_to_num(np.column_stack(axes or [np.zeros(len(frame))]).astype(np.float64))
+        points = np.array(axes or [np.zeros(len(frame))], dtype=float).T.copy()
+        points[np.isnan(points)] = 0
+        return points
 
 
 def _standard(values: Array, reference: Array) -> Array:
@@ -66,20 +68,15 @@ class Neighbours(Recipe):
         return self._columns(frame, _units(target), _units(target)[rows])
 
     def generate(self, frame: Frame) -> Columns:
-        return self._columns(frame, np.zeros(len(frame)), None)
+        return self._columns(frame, None, None)
 
     def _maps(self, frame: Frame, target: Target) -> list[tuple[str, str]]:
         screen = Screen(frame, target)
-        names = [
-            name
-            for name in base.number_columns(frame)
-            if base.distinct_count(screen.frame[name]) > 20
-        ]
+        names = [n for n in base.number_columns(frame) if base.distinct_count(screen.frame[n]) > 20]
         bins = {name: screen.bins(name, 32) for name in screen.strongest(names, 16)}
         screen.explain_columns(list(bins))
-        gains = {
-            (a, b): screen.gain(pair_levels(bins[a], bins[b])) for a, b in combinations(bins, 2)
-        }
+        pairs = combinations(bins, 2)
+        gains = {(a, b): screen.gain(pair_levels(bins[a], bins[b])) for a, b in pairs}
         return sorted(gains, key=lambda pair: -gains[pair])[:1]
 
     @cached_apart
@@ -88,33 +85,29 @@ class Neighbours(Recipe):
 
         return {pair: KDTree(points) for pair, points in self.points.items()}
 
-    def _columns(self, frame: Frame, units: Array, known_units: Array | None) -> Columns:
+    def _columns(self, frame: Frame, units: Any, known: Any) -> Columns:
         columns: Columns = {}
         for pair, space in self.spaces.items():
-            tree, points = self._trees[pair], space.points(frame)
-            ranks = list(range(1, min(max(self.SIZES) + 1, tree.n) + 1))
-            blocks = []
-            for rows in np.array_split(np.arange(len(frame)), len(frame) // 20_000 + 1):
+            tree, points, blocks = self._trees[pair], space.points(frame), []
+            count = min(max(self.SIZES) + 1, tree.n)
+            for rows in (slice(at, at + 20_000) for at in range(0, max(len(frame), 1), 20_000)):
                 spot_of_row, spots = pd.factorize(points[rows].view(complex)[:, 0])
-                spots = spots.view(float).reshape(-1, 2)
-                distances, nearest = (found[spot_of_row] for found in tree.query(spots, ranks))
-                allowed = (
-                    nearest >= 0
-                    if known_units is None
-                    else known_units[nearest] != units[rows, None]
-                )
+                found = tree.query(spots.view(float).reshape(-1, 2), count)
+                distances, nearest = (own.reshape(-1, count)[spot_of_row] for own in found)
+                allowed = nearest >= 0 if units is None else known[nearest] != units[rows, None]
                 blocks.append(self._summarise(distances, nearest, allowed))
-            columns |= {f"near{i}{pair}": v for i, v in enumerate(np.vstack(blocks).T)}
+            columns |= {f"near{i}{pair}": v for i, v in enumerate(np.concatenate(blocks).T)}
         return columns
 
     def _summarise(self, distances: Array, nearest: Array, allowed: Array) -> Array:
-        summaries, found, signals = [], allowed.cumsum(axis=1), self.signals[nearest]
-        for size in self.SIZES:
-            weights = self.weights[nearest] * (allowed & (found <= size))
-            with np.errstate(invalid="ignore"):
-                weights = weights / weights.sum(axis=1, keepdims=True)
-            summaries += [np.einsum("rn,rns->rs", weights, signals), (weights * distances).sum(1)]
-        return np.column_stack(summaries)
+        """For each size, the mean signals and the mean distance."""
+        within = allowed.cumsum(axis=1) <= np.array(self.SIZES)[:, None, None]
+        weights = self.weights[nearest] * (allowed & within)
+        with np.errstate(invalid="ignore"):
+            weights /= weights.sum(axis=2, keepdims=True)
+        means = np.einsum("krn,rns->krs", weights, self.signals[nearest])
+        both = np.concatenate([means, (weights * distances).sum(2, keepdims=True)], axis=2)
+        return np.concatenate(both, axis=1)
 
 
 @stored("kernel", shared=True)

@@ -1,7 +1,7 @@
 """From raw columns to what the net reads: scaled values, ranks and indices of levels."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,10 +57,10 @@ class Lookup:
     counts: Array
     width: int
 
-    def level(self, numbers: Array, codes: Array) -> Array:
-        values = _keys(numbers[:, self.column]) if self.is_number else codes[:, self.column]
+    def codes(self, values: Array) -> Array:
+        values = _keys(values) if self.is_number else values
         nearest = self.known[:-1].searchsorted(values)
-        return (nearest + 1) * (self.known[nearest] == values)
+        return np.where(self.known[nearest] == values, nearest, -1)
 
 
 @stored("net_inputs", shared=True)
@@ -96,14 +96,19 @@ class Encoder:
         scaled = (known - medians) / spreads
         scaled /= np.hypot(1, scaled / 3)  # a smooth clip to (-3, 3)
         values = scaled.astype(np.float32, order="C")
-        ranks = np.empty((len(numbers), len(self.curved)), np.float32)
-        levels = np.empty((len(numbers), len(self.lookups)), np.int32)
         places = columns.searchsorted([scale.column for scale in self.curved]).tolist()
-        for index, scale in enumerate(self.curved):
-            ranks[:, index] = scale.rank(known[:, places[index]])
-        for index, lookup in enumerate(self.lookups):
-            levels[:, index] = lookup.level(numbers, codes)
-        return Batch(values, ranks, levels)
+        ranks = [scale.rank(known[:, at]) for scale, at in zip(self.curved, places, strict=True)]
+        looked_up = [(numbers if own.is_number else codes)[:, own.column] for own in self.lookups]
+        levels = self._finder.codes(looked_up).astype(np.int32).reshape(-1, len(numbers)) + 1
+        return Batch(
+            values, np.array(ranks, np.float32).reshape(-1, len(numbers)).T.copy(), levels.T.copy()
+        )
+
+    @cached_apart
+    def _finder(self) -> Any:
+        from ensemble_cli.features.recipes.levels import Finder
+
+        return Finder(self.lookups)
 
 
 def _fit_scale(column: int, values: Array) -> Scale | None:

@@ -15,7 +15,7 @@ from ensemble_cli.models.net.objective import Objective
 from ensemble_cli.models.net.optimiser import Adam, RotatedAdam
 from ensemble_cli.models.net.settings import Settings
 
-ENCODED_ROWS, PREDICTED_ROWS, FEW_ROWS = 16_384, 256, 16
+ENCODED_ROWS, PREDICTED_ROWS, FEW_ROWS = 16_384, 256, 8
 WORK_PER_SNAPSHOT = 2e9  # rows times weights: about a quarter of a second
 WARM_UP = 0.05
 AVERAGED = 0.1  # the running average of the weights spans about this share of the steps so far
@@ -41,11 +41,12 @@ class Network:
         return result
 
     def _predict_batch(self, rows: Batch, batch: slice) -> Array:
-        # Always a full batch, since BLAS rounds differently for different shapes.
-        size = PREDICTED_ROWS if len(rows.values) > FEW_ROWS else FEW_ROWS
-        padded = rows.take(np.minimum(batch.start + np.arange(size), batch.stop - 1))
-        outputs = (self.architecture.forward(weights, padded)[0] for weights in self.members)
-        mean = np.mean([self.objective.prediction(output) for output in outputs], axis=0)
+        # A full batch, since BLAS rounds by the shape. A few rows are not worth that time.
+        if len(rows.values) > FEW_ROWS:
+            rows = rows.take(np.minimum(batch.start + np.arange(PREDICTED_ROWS), batch.stop - 1))
+        outputs = [self.architecture.forward(weights, rows)[0] for weights in self.members]
+        each = self.objective.prediction(np.concatenate(outputs, axis=1))
+        mean = each.reshape(len(outputs), len(rows.values), -1).mean(axis=0)
         return mean[: batch.stop - batch.start]
 
 

@@ -12,10 +12,7 @@ from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array, Task
 from ensemble_cli.models.base import Context, Learner, ModelType, Size, Training
 from ensemble_cli.models.net import Network, Settings, train
-from ensemble_cli.models.params import (
-    check_names,
-    number,
-)
+from ensemble_cli.models.params import check_names, number
 
 
 @stored("net")
@@ -47,15 +44,13 @@ class NeuralNet(ModelType):
             _settings(spec)
         except ValidationError as failure:
             error = failure.errors()[0]
-            raise SettingError(
-                ("params", *error["loc"][:1]), f"is not valid: {error['msg']}."
-            ) from None
+            problem = f"is not valid: {error['msg']}."
+            raise SettingError(("params", *error["loc"][:1]), problem) from None
 
     def fit(self, training: Training) -> Net:
         numbers, codes = _inputs(training.x, training.categorical)
-        snapshots = train(
-            numbers, codes, training.target, _settings(training.spec), training.context.seed
-        )
+        settings, seed = _settings(training.spec), training.context.seed
+        snapshots = train(numbers, codes, training.target, settings, seed)
         for done, network in enumerate(snapshots, 1):  # noqa: B007
             if training.stop_after(done, np.inf):
                 break
@@ -65,6 +60,5 @@ class NeuralNet(ModelType):
         effort = number(params, 1, "effort") * number(params, 1, "members")
         hidden = params.get("hidden")
         breadth = (sum(hidden) / 192) ** 0.85 if isinstance(hidden, list) else 1
-        return (
-            effort * breadth * max(size.rows**0.55, size.rows / 250) * (size.columns + 12) * 1.3e-4
-        )
+        steps = max(size.rows**0.55, size.rows / 250)
+        return effort * breadth * steps * (size.columns + 12) * 1.3e-4

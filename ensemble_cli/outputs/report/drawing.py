@@ -96,8 +96,7 @@ def label_rows(axes: Axes, names: list[Any], size: float = 10) -> None:
 def finish(axes: Axes, title: str, caption: str) -> Chart:
     text, figure = io.StringIO(), axes.get_figure(root=True)
     assert figure is not None
-    FigureCanvasSVG(figure).print_svg(
-        text, metadata=dict.fromkeys(("Date", "Creator", "Type", "Format"))
-    )
+    unwanted = dict.fromkeys(("Date", "Creator", "Type", "Format"))
+    FigureCanvasSVG(figure).print_svg(text, metadata=unwanted)
     svg = text.getvalue()
     return Chart(title, caption, svg[svg.index("<svg") :])

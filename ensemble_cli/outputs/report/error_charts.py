@@ -36,10 +36,8 @@ def roc(found: Findings) -> Chart | None:
     task, target = found.target.task, found.target.take(found.sample)
     if task.is_regression or found.submitted.output == "label":
         return None
-    axes, values = (
-        d.canvas("false positive rate", "true positive rate"),
-        found.submitted.oof[found.sample],
-    )
+    axes = d.canvas("false positive rate", "true positive rate")
+    values = found.submitted.oof[found.sample]
     axes.plot([0, 1], [0, 1], color=FAINT)
     common = [1] if task.width == 1 else np.argsort(-np.bincount(target.y))[:6]
     lines = {}
@@ -79,9 +77,8 @@ def confusion(found: Findings) -> Chart | None:
     classes, submitted = found.target.task.classes, found.submitted
     if not classes:
         return None
-    counts = Judged(found.target, submitted.oof, submitted.decided_oof()).confusion(
-        found.target.weights
-    )
+    judged = Judged(found.target, submitted.oof, submitted.decided_oof())
+    counts = judged.confusion(found.target.weights)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     named = len(classes) <= _NAMED_CLASSES
     axes = d.canvas("predicted", "true", left=0.3 + (d.margin_for(classes) if named else 0.2))
@@ -122,10 +119,8 @@ def votes(found: Findings) -> Chart | None:
     )
     if not every.any() or not target.y.any():
         return None
-    recall, precision = (
-        true[every > 0] / (target.weights @ target.y),
-        true[every > 0] / every[every > 0],
-    )
+    true, every = true[every > 0], every[every > 0]
+    recall, precision = true / (target.weights @ target.y), true / every
     axes = d.canvas("recall", "precision")
     axes.plot(recall, precision, color=ACCENT, marker="o", markersize=4)
     strictest = "AND" if len(recall) == count else f"k = {len(recall)}"
@@ -133,28 +128,22 @@ def votes(found: Findings) -> Chart | None:
         axes.annotate(name, (recall[end], precision[end]), (6, 4), textcoords="offset points")
     axes.margins(0.15)
     axes.grid()
-    return d.finish(
-        axes, "From OR to AND", f"Positive when at least k of the {count} models vote so."
-    )
+    caption = f"Positive when at least k of the {count} models vote so."
+    return d.finish(axes, "From OR to AND", caption)
 
 
 def shift(found: Findings) -> Chart | None:
     submitted = found.submitted
     if submitted.test is None:
         return None
-    sides = [
-        values[:: len(values) // 100_000 + 1].max(axis=1)
-        for values in (submitted.oof, submitted.test)
-    ]
+    sides = [v[:: len(v) // 100_000 + 1].max(axis=1) for v in (submitted.oof, submitted.test)]
     low, high = np.quantile(np.concatenate(sides), [0.002, 0.998])
     edges = np.linspace(low, max(high, low + 1e-6 * (1 + abs(low))), 31)
-    axes = d.canvas(
-        "top probability" if submitted.oof.shape[1] > 1 else "prediction", "share of rows"
-    )
+    shown = "top probability" if submitted.oof.shape[1] > 1 else "prediction"
+    axes = d.canvas(shown, "share of rows")
     oof, test = (np.histogram(side.clip(low, high), edges)[0] / len(side) for side in sides)
     axes.stairs(oof, edges, fill=True, color=FAINT, label="out of fold")
     axes.stairs(test, edges, color=ACCENT, linewidth=1.8, label="test")
     axes.legend(fontsize=9)
-    return d.finish(
-        axes, "Out-of-fold and test predictions", "Unlike shapes mean that the test rows differ."
-    )
+    caption = "Unlike shapes mean that the test rows differ."
+    return d.finish(axes, "Out-of-fold and test predictions", caption)

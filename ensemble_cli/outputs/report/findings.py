@@ -71,9 +71,8 @@ class Findings:
     def ranked(self) -> pd.DataFrame:
         """The metrics by name, best first."""
         ascending = not self.metric.greater_is_better
-        return self.metrics.sort_values("score", ascending=ascending, kind="stable").set_index(
-            "name"
-        )
+        ranked = self.metrics.sort_values("score", ascending=ascending, kind="stable")
+        return ranked.set_index("name")
 
     @cached_property
     def ranked_models(self) -> pd.DataFrame:

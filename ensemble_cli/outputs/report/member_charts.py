@@ -23,9 +23,8 @@ def gains(found: Findings) -> Chart | None:
     axes = d.named_rows(list(rows.index), f"gain in {d.short(found.metric.name)}")
     colours = np.where(rows["submitted"], SECOND, np.where(rows["kind"] == "model", MUTED, ACCENT))
     axes.axvline(0, color=INK, linewidth=0.8)
-    axes.hlines(
-        range(len(rows)), rows["gain_low"], rows["gain_high"], colors=list(colours), linewidth=2
-    )
+    ends = rows["gain_low"], rows["gain_high"]
+    axes.hlines(range(len(rows)), *ends, colors=list(colours), linewidth=2)
     axes.scatter(rows["gain"], range(len(rows)), c=colours, zorder=3)
     caption = (
         "Paired 95% intervals; right is better. Orange: submitted. Blue: ensembles. Grey: models."
@@ -48,10 +47,8 @@ def weights(found: Findings) -> Chart | None:
     table = found.weights[
         (found.weights["class"] == "") & (found.weights["member"] != "(intercept)")
     ]
-    name = next(
-        (n for n in (found.submitted.name, *found.ranked.index) if n in set(table["ensemble"])),
-        None,
-    )
+    names = (found.submitted.name, *found.ranked.index)
+    name = next((name for name in names if name in set(table["ensemble"])), None)
     values = table[table["ensemble"] == name].set_index("member")["weight"]
     return _bars(values, "weight", f"Weights in {d.short(name)}", "Learnt on all rows.")
 
@@ -59,12 +56,8 @@ def weights(found: Findings) -> Chart | None:
 def losses(found: Findings) -> Chart | None:
     caption = "How much worse it scores when the member's weight is shared among the others."
     title = f"What {d.short(found.examined)} loses without each"
-    return _bars(
-        pd.Series(found.losses, dtype=float),
-        f"loss in {d.short(found.metric.name)}",
-        title,
-        caption,
-    )
+    losses = pd.Series(found.losses, dtype=float)
+    return _bars(losses, f"loss in {d.short(found.metric.name)}", title, caption)
 
 
 def importance(found: Findings) -> Chart | None:

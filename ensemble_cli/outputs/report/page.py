@@ -43,9 +43,8 @@ def render(found: Findings) -> str:
         }
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"score": as_score, "gain": as_gain, "duration": duration}
-    template = environment.from_string(
-        resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    )
+    page = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    template = environment.from_string(page)
     rows = found.ranked.reset_index().to_dict("records")
     chosen = next(row for row in rows if row["submitted"])
     return printable(template.render(found=found, charts=charts, rows=rows, chosen=chosen))

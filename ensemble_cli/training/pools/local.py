@@ -79,10 +79,8 @@ class LocalPool(Pool):
     def start(self, workload: Workload, job: Job, demand: Demand) -> Future[Result] | None:
         busy = self._busy()
         cores = self.slots - sum(worker.threads for worker in busy)
-        gpus = sorted(
-            set(range(self.gpus if job.wants_gpu or demand.for_gpus else 0))
-            - {worker.gpu for worker in busy}
-        )
+        wanted = range(self.gpus if job.wants_gpu or demand.for_gpus else 0)
+        gpus = sorted(set(wanted) - {worker.gpu for worker in busy})
         memory = self.memory if demand.alone else demand.memory + _WORKER_BYTES
         spare = self.memory - sum(worker.memory for worker in busy)
         if (
