@@ -88,7 +88,7 @@ def predict(
     new: Any,
     config: ConfigSource = "config.yaml",
     *,
-    model: FilePath | None = None,
+    model: FilePath | FittedEnsemble | None = None,
     run: int | None = None,
     proba: bool = False,
     trust: bool = False,

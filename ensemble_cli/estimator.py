@@ -72,6 +72,9 @@ class _Ensemble(BaseEstimator):
         """Columns are taken by position; scikit-learn checks their names."""
         if is_frame(x) and not isinstance(x, pd.DataFrame):
             x = typed.from_object(x, "X").cells.to_pandas()
+        weight, known = (self.data or {}).get("weight"), getattr(self, "feature_names_in_", ())
+        if not fitting and isinstance(x, pd.DataFrame) and weight in known and weight not in x:
+            (x := x.copy(deep=False)).insert(min(list(known).index(weight), x.shape[1]), weight, 1)
         as_array = {"dtype": None, "ensure_all_finite": False, "ensure_min_samples": 1 + fitting}
         checked = validation.validate_data(
             self, x, reset=fitting, skip_check_array=isinstance(x, pd.DataFrame), **as_array
@@ -83,6 +86,10 @@ class _Ensemble(BaseEstimator):
     def _fit(self, rows: pd.DataFrame, y: Any, task: str) -> Self:
         validation.check_consistent_length(rows, y)
         settings = {k: value for k, value in self.get_params(False).items() if value is not None}
+        if hasattr(self.folds, "split"):
+            raise ValueError("folds takes no splitter. Give a number, or {'group': 'column'}.")
+        if not self.keep_models:
+            raise ValueError("keep_models is False, which leaves nothing to predict with.")
         options = Options(jobs=settings.pop("jobs", None))
         listener, target = Listener() if settings.pop("quiet") else PlainListener(), "target"
         while rows.columns.str.strip("_ ").str.lower().isin([target]).any():

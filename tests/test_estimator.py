@@ -72,3 +72,9 @@ def test_labels_come_back_as_they_were(work, labels):
 def test_a_wrong_setting_is_a_value_error_that_names_it(work):
     with pytest.raises(ValueError, match="Did you mean 'lightgbm'"):
         EnsembleRegressor(models={"m": "lightgmb"}).fit(np.eye(30), np.arange(30))
+
+
+def test_new_rows_need_no_weights(work):
+    x = pd.DataFrame({"w": np.arange(60) % 3 + 1.0, "a": np.arange(60.0)})
+    model = EnsembleRegressor(models={"r": "ridge"}, folds=3, data={"weight": "w"}).fit(x, x["a"])
+    np.testing.assert_array_equal(model.predict(x[["a"]]), model.predict(x))

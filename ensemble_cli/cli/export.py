@@ -48,7 +48,7 @@ def export(
         return
     say(f"Wrote {out} ({decimal(size)}): {ensemble}.")
     if latency:
-        say(f"One row takes {about['milliseconds']:.2g} ms here. {_cost(about)}")
+        say(f"One row takes {about['milliseconds']:.1f} ms here. {_cost(about)}")
     if holds_code(out.read_bytes()):
         say("It holds your own class, so it loads only with --trust, on this version of Python.")
 

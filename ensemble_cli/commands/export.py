@@ -20,6 +20,7 @@ from ensemble_cli.ensemble.fitted import FittedEnsemble, needed
 from ensemble_cli.ensemble.restoring import arrays_of, outline, restore
 from ensemble_cli.ensemble.slimming import HEADROOM, Slimming, latency
 from ensemble_cli.metrics import built_in
+from ensemble_cli.outputs.manifest import Manifest
 from ensemble_cli.store.history import Run
 from ensemble_cli.tables.reading import read_parts
 from ensemble_cli.tables.writing import refuse_as_output
@@ -41,7 +42,9 @@ def export(
     project = last_training.where_last_written(source, options)
     run = run_to_use(project, number)
     if out:
-        refuse_as_output(out, project.files, [project.store, project.output / "history"])
+        written = manifest.stamps if (manifest := Manifest.read(project.output)) else ()
+        outputs = (project.output / name for name in written)
+        refuse_as_output(out, [*project.files, *project.records, *outputs])
     with project.pointing_at_lines(), explaining_disk_errors():
         ensemble = _within(limit, run, project, listener) if limit else restore(run, project)
         if out:

@@ -46,13 +46,14 @@ def predict(
         raise InputError("--model names the ensemble itself, so leave out --run and --output.")
     if model is not None:
         project = load_project({"data": {"train": "", "target": ""}}, options)
-        ensemble, inputs = load(model, trust=options.trust), [Path(model)]
+        inputs = [] if isinstance(model, FittedEnsemble) else [Path(model)]
+        ensemble = load(model, trust=options.trust) if inputs else model
     else:
         project = last_training.where_last_written(source, options)
         chosen = run_to_use(project, run)
         which = f"run {chosen.number}" if chosen.number else chosen.folder
         listener.say(f"Predicting with {chosen.record['submitted']} of {which}.")
-        ensemble, inputs = restore(chosen, project), project.files
+        ensemble, inputs = restore(chosen, project), [*project.files, *project.records]
     ensemble = replace(ensemble, schema=ensemble.schema.overruled_by(project.config.data))
     watch = DriftWatch(ensemble.profile, {column.name for column in ensemble.readings[0]})
     predictor = _Predictor(ensemble, _shape(ensemble, proba, listener), proba, watch, listener)

@@ -66,6 +66,11 @@ class Project:
         return [*filter(None, [self.file]), *self.inputs]
 
     @property
+    def records(self) -> list[Path]:
+        """The folders in which no file of the user's choice may replace one."""
+        return [self.store, self.output / "history"]
+
+    @property
     def _runs(self) -> Path:
         """Beside the config, unless that is read-only, as input folders are on Kaggle."""
         return (self.folder if os.access(self.folder, os.W_OK) else Path.cwd()) / "runs"

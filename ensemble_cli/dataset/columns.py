@@ -34,10 +34,11 @@ class ColumnReader:
     def __init__(
         self, table: Table, spec: DataSpec, listener: Listener, strict: bool = False
     ) -> None:
-        """If `strict`, a column in which nothing can be read is refused however short it is."""
+        """`strict` is for a program's rows, which may be too few to show how they are written: a
+        cell that is unreadable, or written unlike the training file's, is then refused."""
         self.strict = strict
         self.table, self.day_first, self.listener = table, spec.day_first, listener
-        self.numbers = NumberReader(table, spec.decimal)
+        self.numbers = NumberReader(table, spec.decimal, strict)
 
     def learn(
         self, names: list[str], categorical: set[str], ids_too: bool = False
@@ -161,7 +162,7 @@ class ColumnReader:
             values, words = numbers.values, numbers.words
         else:
             if column.kind == "date":
-                values = read_dates(self.table, name, self.day_first, column.style)[0]
+                values = read_dates(self.table, name, self.day_first, column.style, self.strict)[0]
             else:
                 values = spans.read_spans(self.table, name, column.style)[0]
             words = self._unread(name, values)

@@ -18,7 +18,7 @@ from ensemble_cli.tables import typed
 from ensemble_cli.tables.reading import read_table
 from ensemble_cli.tables.table import Table
 
-NAME = "the new rows"
+NAME = "the input"
 _NUMBERS: Any = (int, float, np.integer, np.floating)
 
 
@@ -47,6 +47,8 @@ class NewRows:
 
     def read(self, columns: tuple[Column, ...], listener: Listener) -> Frame:
         """Plain cells of a few rows are taken as they are, and all else goes to the reader."""
+        if isinstance(self.source, list) and len(self.source) > 1:
+            _require_in_each(self.source, columns)
         plain = {
             c.name: own for c in columns if (own := _plain(c, self.cells.get(c.name))) is not None
         }
@@ -62,6 +64,16 @@ class NewRows:
         if all(column.name in self.cells for column in columns):
             source = {column.name: self.cells[column.name] for column in columns}
         return typed.from_object(pd.DataFrame(source), NAME)
+
+
+def _require_in_each(rows: list[Any], columns: tuple[Column, ...]) -> None:
+    """As a row alone would be refused."""
+    wanted = {column.name for column in columns} & set().union(*rows)
+    for number, row in enumerate(rows, 1):
+        if lacking := wanted - row.keys():
+            raise InputError(
+                f"Row {number} has no {min(lacking)!r}. Give None for a missing value."
+            )
 
 
 def as_table(rows: Any) -> Any:

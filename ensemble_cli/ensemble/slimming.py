@@ -97,7 +97,7 @@ class Slimming:
         candidates = {model.name: self._candidate(model) for model in models}
         allowed = HEADROOM * self.limit - self._overhead(candidates)
         chosen = self._choose(candidates, allowed)
-        if chosen is None or self.cost_of(self._score(chosen)) > _WORTH_A_STUDENT:
+        if allowed > 0 and (not chosen or self.cost_of(self._score(chosen)) > _WORTH_A_STUDENT):
             candidates |= self._student(candidates)
         while chosen := self._choose(candidates, allowed):
             ensemble = self._assembled(chosen, candidates)
@@ -106,7 +106,7 @@ class Slimming:
             spent = sum(candidates[name].cost for name in ensemble.models)
             allowed = min(0.95 * spent, spent * HEADROOM * self.limit / taken)
         least = (self._overhead(candidates) + min(c.cost for c in candidates.values())) / HEADROOM
-        hint = f"Allow {1.25 * max(least, self.limit):.2g} or more."
+        hint = f"Allow {1.25 * max(least, self.limit):.1f} or more, or let the machine be idle."
         raise InputError(f"No model answers a row within --latency {self.limit:g} here. {hint}")
 
     def cost_of(self, score: float) -> float:

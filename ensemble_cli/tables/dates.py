@@ -79,7 +79,11 @@ def _text(table: Table, column: str) -> pa.Array:
 
 
 def read_dates(
-    table: Table, column: str, day_first: bool | None, style: DateStyle | None = None
+    table: Table,
+    column: str,
+    day_first: bool | None,
+    style: DateStyle | None = None,
+    strict: bool = False,
 ) -> tuple[Array, DateStyle]:
     """Naive UTC times, or NaT. `day_first` is the config's. With no `style`, it is learnt."""
     learnt = style or DateStyle(day_first)
@@ -88,7 +92,7 @@ def read_dates(
     else:
         levels, index = distinct(_text(table, column))
         if (plain := _in_iso_8601(levels)) is None:
-            reader = _Reader(table, column, index, day_first)
+            reader = _Reader(table, column, index, day_first, strict)
             plain, learnt = reader.read(levels, learnt, learning=style is None)
         times = plain
     learnt = style or _with_range(learnt, times)
@@ -115,6 +119,7 @@ class _Reader:
     column: str
     index: Array  # each row's distinct cell
     day_first: bool | None
+    strict: bool  # one date in the other order is refused, as a sign of the rows to come
 
     def read(self, levels: pa.Array, style: DateStyle, learning: bool) -> tuple[Array, DateStyle]:
         days, of_level, microseconds = take_apart(levels)
@@ -148,6 +153,13 @@ class _Reader:
         ):
             order, is_clear = usual, shown in (None, usual)
             problem = "but other dates there have the day and the month the other way round"
+            other = days.unordered & ((days.month if usual else days.day) > 12)
+            if self.strict and other.any():
+                place = self.table.about(self.column, other[of_level][self.index])
+                first = "day" if usual else "month"
+                raise InputError(
+                    f"{place}, but the training file has the {first} first. Swap them."
+                )
         elif min(for_day, for_month) > (for_day + for_month) / 10:
             order, is_clear = self.day_first, self.day_first is not None
             problem = "and some dates there start with the day, others with the month"

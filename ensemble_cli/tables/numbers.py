@@ -66,6 +66,7 @@ class NumberReader:
 
     table: Table
     decimal: str | None = None
+    strict: bool = False  # sizes alone settle nothing
 
     def read(self, column: str, style: NumberStyle | None = None) -> Numbers:
         """With no `style`, the table's clear cases settle the ambiguous ones."""
@@ -163,7 +164,8 @@ class NumberReader:
         by_others = np.sign(by_size[np.abs(point - comma) > 0].sum())
         learnt, shown = _MARKS[style.decimal], own or _MARKS[self._mark_in_table] or by_others
         as_learnt = np.where((own == -learnt) & (by_size != learnt), 0, learnt)
-        return np.where(known, as_learnt, np.sign(by_size + shown))
+        guessed = 0 if self.strict and not own else np.sign(by_size + shown)
+        return np.where(known, as_learnt, guessed)
 
     def _is_known(self, mark: str, style: NumberStyle) -> bool:
         return bool(style.decimal) and mark in style.marks and style.semicolons == self._semicolons
@@ -173,7 +175,7 @@ class NumberReader:
             problem = "where the mark could stand for decimals or for thousands"
             hint = 'Write it without thousands marks, or set data.decimal to "," or "."'
             if not is_training:
-                hint = "Save it as the training file is, or give `predict` its data.decimal"
+                hint = "Write it as the training file does, or give `predict` --set data.decimal"
             raise InputError(f"{self.table.about(column, cells)}, {problem}. {hint}.")
 
     def _refuse_other_signs(

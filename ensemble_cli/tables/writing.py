@@ -88,13 +88,14 @@ def _as_cells(column: pa.Array, separator: str) -> pa.Array:
     return pc.if_else(special, quoted, cells)
 
 
-def refuse_as_output(path: Path, inputs: Iterable[Path | None], kept: Iterable[Path] = ()) -> None:
-    """For a path that the user chose. `kept` are folders whose files must stay as they are."""
-    files = (locate(source)[0] for source in inputs if source)
-    if path.exists() and any(file.exists() and path.samefile(file) for file in files):
-        raise InputError(f"{path} is also an input, and would be lost. Name another file with -o.")
-    if path.is_dir() or (path.exists() and any(is_inside(path, folder) for folder in kept)):
-        raise InputError(f"{path} is a folder, or a run's own record. Name another file with -o.")
+def refuse_as_output(path: Path, kept: Iterable[Path | None]) -> None:
+    """For a path that the user chose. `kept` are files, and folders of files, that must stay."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file with -o.")
+    for own in (locate(source)[0] for source in kept if source and path.exists()):
+        if own.exists() and (path.samefile(own) or is_inside(path, own)):
+            problem = f"{path} is also an input or a run's own file, and would be lost."
+            raise InputError(f"{problem} Name another file with -o.")
 
 
 def write_result(path: Path, parts: Iterable[pa.Table], inputs: Iterable[Path | None]) -> None:

@@ -229,3 +229,26 @@ def test_a_latency_needs_the_runs_own_data(work, clock):
     work.train.loc[0, "a"] += 1
     assert "has changed since run 1" in work.save().refused("export", "--latency", 3)
     assert "above 0" in work.refused("export", "--latency", 0)
+
+
+def test_a_programs_rows_are_not_guessed_at(work):
+    days = pd.date_range("2024-01-01", periods=90)
+    rows = pd.DataFrame({"x": np.linspace(-3, 3, 90), "day": days.strftime("%d/%m/%Y")})
+    config = {"data": {"train": rows.assign(y=range(90)), "target": "y"}, "models": {"r": "ridge"}}
+    ensemble_cli.run(config | {"task": "regression", "folds": 3}, quiet=True)
+    model = ensemble_cli.export(config | {"task": "regression", "folds": 3})
+    row = {"x": 1.5, "day": "23/02/2024"}
+    assert ensemble_cli.predict(row, model=model)["y"][0] == model.predict(row)[0]
+    for wrong, said in [
+        (row | {"x": "1,500"}, "decimals or for thousands"),
+        (row | {"day": "02/23/2024"}, "has the day first"),
+        ([row, {"day": row["day"]}], "Row 2 has no 'x'"),
+    ]:
+        with pytest.raises(ensemble_cli.InputError, match=said):
+            model.predict(wrong)
+
+
+def test_a_runs_own_files_are_not_replaced(work, model):
+    assert "would be lost" in work.refused("export", "-o", "runs/config/submission.csv")
+    kept = next(Path("runs/config/history").rglob("submission.csv"))
+    assert "would be lost" in work.refused("predict", "test.csv", "-o", kept)
