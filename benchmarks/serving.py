@@ -88,7 +88,7 @@ if __name__ == "__main__":
     parser.add_argument("datasets", nargs="+", type=lambda path: Path(path).resolve())
     parser.add_argument("--out", type=lambda path: Path(path).resolve())
     parser.add_argument("--autogluon", help="a Python that has it")
-    parser.add_argument("--latencies", nargs="*", type=float, default=[3, 1])
+    parser.add_argument("--latencies", nargs="*", type=float, default=[3, 1.5])
     parser.add_argument("--serve", type=Path, help=argparse.SUPPRESS)
     given = parser.parse_args()
     for dataset in given.datasets:
