@@ -6,7 +6,7 @@ from ensemble_cli.models import classic
 from ensemble_cli.models.bagging import Bagging
 from ensemble_cli.models.base import ModelType
 from ensemble_cli.models.catboost import CatBoost
-from ensemble_cli.models.forest import Forests
+from ensemble_cli.models.forest import Forests, OneTree
 from ensemble_cli.models.lightgbm import LightGBM
 from ensemble_cli.models.net.type import NeuralNet
 from ensemble_cli.models.scikit import OwnEstimator
@@ -20,7 +20,7 @@ MODEL_TYPES: dict[str, ModelType] = {
         "scikit-learn's gradient boosting", "ensemble.HistGradientBoosting*"
     ),
     "adaboost": classic.AdaBoost("SAMME; AdaBoost.R2 for regression", "ensemble.AdaBoost*"),
-    "decision_tree": classic.Tree("One tree", "tree.DecisionTree*"),
+    "decision_tree": OneTree("One tree", "tree.DecisionTree*"),
     "random_forest": Forests("Deep trees on bootstrap samples", "ensemble.RandomForest*"),
     "extra_trees": Forests("Deep trees with random splits", "ensemble.ExtraTrees*", effort=0.6),
     "logistic": classic.Linear("Logistic regression", "linear_model.LogisticRegression"),

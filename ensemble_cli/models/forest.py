@@ -81,6 +81,12 @@ def _descend(x: Array, splits: tuple[Array, ...], starts: Array, out: Array) -> 
             out[tree, row] = starts[tree] + tree + ~node
 
 
+class OneTree(Tree):
+    def fit(self, training: Training) -> Forest:
+        fitted = self._fitted(training, training.x, training.target).estimator
+        return Forest.of([_arrays(fitted.tree_, training.target.task)], None)
+
+
 @dataclass
 class Forests(Tree):
     effort: float = 1  # of a split, against a random forest's

@@ -157,7 +157,8 @@ def model(files: dict[str, bytes], trusted: bool, details: dict[str, Any]) -> by
     import ensemble_cli.models.model  # noqa: F401  (it defines the tags)
 
     with archives.noticing_damage(*archives.REFUSALS):
-        loaded = _Unpickler(files, trusted, details.get("pickled_by", plain.PYTHON)).load()
+        with plain.library_changes():
+            loaded = _Unpickler(files, trusted, details.get("pickled_by", plain.PYTHON)).load()
         packed = archives.pack(_converted(loaded))
         archives.unpack(archives.read_files(packed), trusted)  # before it replaces the only copy
     return packed

@@ -4,6 +4,8 @@ import copyreg
 import importlib
 import pickle
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from types import BuiltinFunctionType, FunctionType
@@ -190,7 +192,8 @@ class Reader:
                 self._require_trust(True)
                 if python != PYTHON:
                     raise OtherPythonError(python)
-                return pickle.loads(self._decode(file).content)
+                with library_changes():
+                    return pickle.loads(self._decode(file).content)
         raise ValueError(f"it holds the unknown item {tree!r:.60}")
 
     def _require_trust(self, is_code: bool) -> None:
@@ -199,7 +202,17 @@ class Reader:
 
 
 def _built(function: Any, arguments: tuple[Any, ...], state: Any) -> Any:
-    item = function(*arguments)
-    if state is not None:
-        (item.__setstate__ if hasattr(item, "__setstate__") else vars(item).update)(state)
+    with library_changes():
+        item = function(*arguments)
+        if state is not None:
+            (item.__setstate__ if hasattr(item, "__setstate__") else vars(item).update)(state)
     return item
+
+
+@contextmanager
+def library_changes() -> Iterator[None]:
+    """The checksums held, so an object that cannot be rebuilt is from another version."""
+    try:
+        yield
+    except (TypeError, ValueError, KeyError) as error:
+        raise ImportError(f"a library's classes have changed ({error})") from None

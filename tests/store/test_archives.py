@@ -16,10 +16,12 @@ from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from ensemble_cli.core.errors import RunError
 from ensemble_cli.core.task import Task
 from ensemble_cli.models.scikit import Estimator
 from ensemble_cli.models.single import Constant
 from ensemble_cli.store import archives, plain
+from ensemble_cli.store.loading import explaining_refusals
 from ensemble_cli.training import announcing, plan
 
 OWN = "from sklearn.linear_model import LogisticRegression\nclass Mine(LogisticRegression): pass"
@@ -128,3 +130,10 @@ def test_another_python_is_told_so_and_trains_that_class_again(own, monkeypatch)
     own.run()
     assert own.fits == 5
     own.cli("predict", "test.csv")
+
+
+def test_a_library_that_has_changed_is_not_taken_for_damage(monkeypatch):
+    files = archives.read_files(archives.pack(Constant(StandardScaler().fit(np.eye(2)))))
+    monkeypatch.setattr(StandardScaler, "__setstate__", lambda self, state, new: None)
+    with pytest.raises(RunError, match="versions that it was trained"), explaining_refusals("m"):
+        archives.unpack(files, trusted=False)
