@@ -3,6 +3,7 @@
 from typing import Any
 
 from ensemble_cli.models import classic
+from ensemble_cli.models.additive import Additive
 from ensemble_cli.models.bagging import Bagging
 from ensemble_cli.models.base import ModelType
 from ensemble_cli.models.catboost import CatBoost
@@ -25,6 +26,7 @@ MODEL_TYPES: dict[str, ModelType] = {
     "extra_trees": Forests("Deep trees with random splits", "ensemble.ExtraTrees*", effort=0.6),
     "logistic": classic.Linear("Logistic regression", "linear_model.LogisticRegression"),
     "ridge": classic.Linear("Ridge regression or classifier", "linear_model.RidgeClassifier Ridge"),
+    "additive": Additive(),
     "mlp": classic.Perceptron("scikit-learn's perceptron", "neural_network.MLP*"),
     "neural_net": NeuralNet(),
     "knn": classic.Neighbours("Nearest neighbours", "neighbors.KNeighbors*"),

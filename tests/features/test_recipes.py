@@ -114,11 +114,14 @@ def test_every_recipe_can_follow_every_other_and_itself():
     assert list(train) == list(new)
 
 
-@pytest.mark.parametrize("name", ["target_encoding", "counts", "neighbours", "kernel", "text"])
+@pytest.mark.parametrize(
+    "name", ["target_encoding", "counts", "neighbours", "kernel", "local_kernel", "text"]
+)
 @pytest.mark.parametrize("grouped", [False, True])
 def test_own_label_never_reaches_own_encoding(name, grouped, monkeypatch):
     # The kernel's axis lengths are one choice for the whole fold, like a choice of columns.
     monkeypatch.setattr(RECIPES["kernel"], "STEPS", 0)
+    monkeypatch.setattr(RECIPES["local_kernel"], "STEPS", 0)
     frame, target = table()
     frame = frame.drop(columns="z")
     groups = np.arange(300) // 3 if grouped else None
@@ -185,6 +188,17 @@ def test_arithmetic_finds_the_ratio_behind_the_target():
     ratio = (frame["b"] / frame["d"]).to_numpy()
     best = added("arithmetic", frame, Target(REGRESSION, np.sin(3 * ratio))).iloc[:, 0]
     np.testing.assert_allclose(best, ratio)
+
+
+def test_arithmetic_finds_a_pair_whose_columns_tell_nothing_alone():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(1500, 60))).add_prefix("c")
+    gap = rng.normal(size=1500) / 100
+    frame["c41"] = frame["c17"] + gap
+    y = (gap > 0) + frame[frame.columns[:16]].sum(axis=1) / 4
+    assert (
+        "'c17' - 'c41'" in added("arithmetic", frame, Target(REGRESSION, y.to_numpy())).columns[0]
+    )
 
 
 def test_aggregates_match_pandas():

@@ -2,6 +2,7 @@
 
 from ensemble_cli.features.recipes.base import Recipe, visible
 from ensemble_cli.features.recipes.levels import Categories, Counts, Crosses, TargetEncoding
+from ensemble_cli.features.recipes.local import LocalKernel
 from ensemble_cli.features.recipes.numbers import Aggregates, Arithmetic
 from ensemble_cli.features.recipes.similarity import Kernel, Neighbours
 from ensemble_cli.features.recipes.text import Text
@@ -17,5 +18,6 @@ RECIPES: dict[str, type[Recipe]] = {
     "aggregates": Aggregates,
     "neighbours": Neighbours,
     "kernel": Kernel,
+    "local_kernel": LocalKernel,
     "text": Text,
 }

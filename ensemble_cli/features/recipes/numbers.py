@@ -5,6 +5,7 @@ from itertools import combinations, product
 
 import numpy as np
 
+from ensemble_cli.core.compiling import compiled
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.frame import Frame
@@ -14,6 +15,8 @@ from ensemble_cli.features.recipes.levels import ByLevel, Levels, level_columns
 from ensemble_cli.features.recipes.screening import Screen, quantile_bins
 
 OPERATIONS = {"/": np.divide, "-": np.subtract, "*": np.multiply, "+": np.add}
+Formula = tuple[str, str, str]
+_BINS = 16
 LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -29,33 +32,78 @@ def calculate(formulas: Iterable[tuple[Array, str, Array]]) -> Array:
 class Arithmetic(Recipe):
     """The ratios, differences, products and sums that best explain what single columns do not."""
 
-    MOST = 16
+    FEWEST, MOST = 16, 48
+    ROWS, CELLS = 8_000, 60_000_000  # rows times formulas
 
     def learn(self, frame: Frame, target: Target) -> Columns:
-        screen = Screen(frame, target, rows=8_000)
+        screen = Screen(frame, target, self.ROWS)
         names = [n for n in base.number_columns(frame) if base.distinct_count(screen.frame[n]) > 2]
-        names = screen.strongest(names, 14)
-        screen.explain_columns(names + screen.strongest(frame.names("i"), 14))
-        values = {name: screen.frame[name] for name in names}
+        names = screen.strongest(names, min(int((self.CELLS / 2 / len(screen.frame)) ** 0.5), 120))
+        screen.explain_columns(screen.strongest(names, 24) + screen.strongest(frame.names("i"), 14))
+        most = affordable(len(frame), int(np.clip(len(names), self.FEWEST, self.MOST)))
         candidates = {
-            (a, sign, b): quantile_bins(calculate([(values[a], sign, values[b])])[0])
-            for (a, b), sign in product(combinations(names, 2), OPERATIONS)
+            (a, sign, b): quantile_bins(
+                calculate([(screen.frame[a], sign, screen.frame[b])])[0], _BINS
+            )
+            for a, sign, b in _shortlist(screen, names, 4 * most)
         }
-        most = affordable(len(frame), self.MOST)
-        shortlist = sorted(candidates, key=lambda f: -screen.gain(candidates[f]))[: 4 * most]
-        self.formulas = []
-        # One at a time, so that near copies of the best formula do not take every place.
-        for _ in range(min(most, len(shortlist))):
-            best = max(shortlist, key=lambda formula: screen.gain(candidates[formula]))
-            screen.explain(candidates[best], 0.5)
-            shortlist.remove(best)
-            self.formulas.append(best)
+        gains = {formula: screen.gain(bins) for formula, bins in candidates.items()}
+        self.formulas: list[Formula] = []
+        # One at a time, so that near copies of the best formula do not take every place. Gains
+        # only fall as others are taken, so just the leader's is worked out again.
+        while gains and len(self.formulas) < most:
+            best = max(gains, key=gains.__getitem__)
+            gains[best] = screen.gain(candidates[best])
+            if gains[best] >= max(gains.values()):
+                screen.explain(candidates[best], 0.5)
+                self.formulas.append(best)
+                del gains[best]
         return self.generate(frame)
 
     def generate(self, frame: Frame) -> Columns:
         results = calculate((frame[a], sign, frame[b]) for a, sign, b in self.formulas)
         labels = (f"{a!r} {sign} {b!r}" for a, sign, b in self.formulas)
         return dict(zip(labels, results, strict=True))
+
+
+def _shortlist(screen: Screen, names: list[str], count: int) -> list[Formula]:
+    """Every formula on every pair is tried."""
+    if len(names) < 2:
+        return []
+    columns = np.array([screen.frame[name] for name in names], np.float32)
+    gains = _pair_gains(columns, screen.residuals * screen.weights, screen.SMOOTHING)
+    formulas = [(a, sign, b) for (a, b), sign in product(combinations(names, 2), OPERATIONS)]
+    return [formulas[at] for at in np.argsort(-gains, kind="stable")[:count]]
+
+
+@compiled(error_model="numpy")
+def _pair_gains(columns: Array, residuals: Array, smoothing: float) -> Array:
+    """`Screen.gain` of each formula's bins, roughly: their edges are from a few of the rows."""
+    count, rows = columns.shape
+    gains, bins = [], np.empty(rows, np.int32)
+    sizes, sums, squares = np.empty(_BINS + 1), np.empty(_BINS + 1), (residuals**2).sum() / rows
+    for first in range(count):
+        for second in range(first + 1, count):
+            a, b = columns[first], columns[second]
+            for values in (a / b, a - b, a * b, a + b):
+                some = np.sort(values[:: rows // 128 + 1])
+                some = some[np.isfinite(some)]
+                bins[:] = 0
+                for step in range(1, _BINS if len(some) else 0):
+                    edge = some[len(some) * step // _BINS]
+                    for row in range(rows):
+                        bins[row] += values[row] > edge
+                sizes[:], gain = 0, 0.0
+                for row in range(rows):
+                    bins[row] = bins[row] if np.isfinite(values[row]) else _BINS
+                    sizes[bins[row]] += 1
+                for signal in residuals:
+                    sums[:] = 0
+                    for row in range(rows):
+                        sums[bins[row]] += signal[row]
+                    gain += (sums**2 / (sizes + smoothing)).sum()
+                gains.append(gain - (squares * sizes / (sizes + smoothing)).sum())
+    return np.array(gains)
 
 
 @stored("aggregates", shared=True)

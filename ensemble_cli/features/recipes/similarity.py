@@ -46,7 +46,7 @@ def _standard(values: Array, reference: Array) -> Array:
     return (values - reference.mean()) / (reference.std() or 1.0)
 
 
-def _units(target: Target) -> Array:
+def units_of(target: Target) -> Array:
     """Rows of one unit may not see each other's labels."""
     return np.arange(len(target)) if target.groups is None else target.groups
 
@@ -65,7 +65,7 @@ class Neighbours(Recipe):
         # A search tree cannot split rows that share one spot, and would scan them all.
         jitter = np.random.default_rng(0).uniform(-1e-6, 1e-6, (len(rows), 2))
         self.points = {pair: space.points(sample) + jitter for pair, space in self.spaces.items()}
-        return self._columns(frame, _units(target), _units(target)[rows])
+        return self._columns(frame, units_of(target), units_of(target)[rows])
 
     def generate(self, frame: Frame) -> Columns:
         return self._columns(frame, None, None)
