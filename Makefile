@@ -1,4 +1,5 @@
-# Needs only Python 3.11+ and make. uv goes into .tools, the locked packages into .venv.
+# Needs only Python and make. uv goes into .tools, the locked packages into .venv.
+# uv takes the Python of .python-version, since CatBoost has no build for 3.15.
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
@@ -34,6 +35,6 @@ $(UV):
 	$(PYTHON) -m venv .tools
 	.tools/bin/pip install --quiet uv
 
-.venv/.installed: pyproject.toml uv.lock | $(UV)
-	$(UV) sync --locked --python $(PYTHON)
+.venv/.installed: pyproject.toml uv.lock .python-version | $(UV)
+	$(UV) sync --locked
 	touch $@

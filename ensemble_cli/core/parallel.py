@@ -3,25 +3,13 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, cached_property
-from typing import Any, TypeVar
+from functools import cache
 
 from ensemble_cli.core.errors import InputError
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 CORE_LIMIT: ContextVar[int | None] = ContextVar("core_limit", default=None)
-
-
-class cached_apart(cached_property[R]):
-    """Python 3.11's `cached_property` has one lock for all instances, so threads queue for it."""
-
-    def __init__(self, function: Callable[[Any], R]) -> None:
-        super().__init__(function)
-        self.lock = nullcontext()
 
 
 def usable_cores() -> int:
@@ -47,7 +35,7 @@ def within_cores(jobs: int | None) -> Iterator[None]:
         CORE_LIMIT.reset(token)
 
 
-def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     items = list(items)
     if len(items) == 1 or usable_cores() == 1:
         return [function(item) for item in items]
@@ -55,7 +43,7 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(pool.map(function, items))
 
 
-def streamed(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def streamed[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """As `in_threads`, but only a few results ahead of the one in use."""
     if usable_cores() == 1:
         yield from map(function, items)
@@ -71,7 +59,7 @@ def streamed(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 
 
 @contextmanager
-def beside(function: Callable[[], R]) -> Iterator[Callable[[], R]]:
+def beside[R](function: Callable[[], R]) -> Iterator[Callable[[], R]]:
     """Starts the call on another thread, if there is another core, and gives what awaits it."""
     with _threads() as pool:
         yield pool.submit(function).result if usable_cores() > 1 else function

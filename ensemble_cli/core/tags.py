@@ -6,9 +6,7 @@ are part of the store's format.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-T = TypeVar("T", bound=type)
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ BY_NAME: dict[str, Tag] = {}
 BY_CLASS: dict[type, Tag] = {}
 
 
-def stored(
+def stored[T: type](
     name: str, *fields: str, shared: bool = False, is_code: bool = False
 ) -> Callable[[T], T]:
     def register(cls: T) -> T:

@@ -23,7 +23,7 @@ def have_unlike_outcomes(workload: Workload) -> bool:
     counts = [
         np.bincount(target.y[rows], minlength=len(target.task.classes)) for rows, _ in folds.pairs()
     ]
-    shares = np.array([own / max(own.sum(), 1) for own in counts])
+    shares = np.array([own / (own.sum() or 1) for own in counts])
     usual = shares.mean(axis=0)
     return bool((shares.std(axis=0) > _UNLIKE * np.sqrt(usual * (1 - usual))).any())
 

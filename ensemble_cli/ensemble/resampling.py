@@ -46,7 +46,7 @@ class Blocks:
     def _are_large(self) -> bool:
         rarest = np.inf if self.target.task.is_regression else np.bincount(self.target.y).min()
         smallest = min(len(rows) for rows, _ in self._parts)
-        return smallest >= _LARGE_BLOCK and rarest >= 50 * _BLOCKS
+        return smallest >= _LARGE_BLOCK and bool(rarest >= 50 * _BLOCKS)
 
     def replicates(self, judged: Judged) -> Array:
         """Values whose spread, over the root of their count, is the score's standard error."""

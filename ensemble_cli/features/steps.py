@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,6 @@ import pandas as pd
 
 from ensemble_cli import usercode
 from ensemble_cli.core.errors import SettingError
-from ensemble_cli.core.parallel import cached_apart
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.frame import Category, Frame, Prepared
@@ -44,7 +44,7 @@ class Vocabulary:
         self.levels = {name: frame.columns[name].levels for name in frame.names("i")}
         return frame
 
-    @cached_apart
+    @cached_property
     def _known(self) -> dict[str, Known]:
         return {name: Known(levels) for name, levels in self.levels.items()}
 

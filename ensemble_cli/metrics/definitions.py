@@ -5,11 +5,11 @@ resampling behind an interval.
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from ensemble_cli.core.combine import TINY, decide, per_class
-from ensemble_cli.core.parallel import cached_apart
 from ensemble_cli.core.task import Array, Target
 from ensemble_cli.metrics.ranking import Ranking
 
@@ -21,26 +21,26 @@ class Judged:
     labels: Array | None = None  # default: the most probable class
     memo: dict[object, Array] = field(default_factory=dict)
 
-    @cached_apart
+    @cached_property
     def rankings(self) -> list[Ranking]:
         y, width = self.target.y, self.values.shape[1]
         classes = [1] if width == 1 else range(width)
         return [Ranking(self.values[:, i], y == label) for i, label in enumerate(classes)]
 
-    @cached_apart
+    @cached_property
     def decided(self) -> Array:
         return decide(self.values) if self.labels is None else self.labels
 
-    @cached_apart
+    @cached_property
     def cells(self) -> Array:
         return self.target.y * len(self.target.task.classes) + self.decided
 
-    @cached_apart
+    @cached_property
     def surprise(self) -> Array:
         shares = true_class_share(self.values, self.target).astype(float, copy=False)
         return np.negative(np.log(shares.clip(TINY, 1, out=shares), out=shares), out=shares)
 
-    @cached_apart
+    @cached_property
     def squared_errors(self) -> Array:
         if self.values.shape[1] == 1:
             return np.square(self.values[:, 0] - self.target.y, dtype=float)

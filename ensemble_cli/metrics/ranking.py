@@ -1,10 +1,10 @@
 """True and false positives as a threshold falls through one column of scores."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ensemble_cli.core.parallel import cached_apart
 from ensemble_cli.core.task import Array
 
 
@@ -32,13 +32,13 @@ class Ranking:
         hits = ordered * positive
         return _steps(hits.cumsum()[ends], (ordered - hits).cumsum()[ends])
 
-    @cached_apart
+    @cached_property
     def _sorted_rows(self) -> tuple[Array, Array, Array | slice]:
         order = (-self.scores).argsort()
         ends = _ends_of_ties(self.scores[order])
         return order, self.positive[order], slice(None) if len(ends) == len(order) else ends
 
-    @cached_apart
+    @cached_property
     def _counted(self) -> Steps:
         """Sorting is several times quicker than finding the order, so each label rides along in
         the last bit of its score. The sign bit makes room for it."""

@@ -121,8 +121,9 @@ class _Posterior:
         )
         self.priors = priors.clip(1e-8, 100)
         if self.task.is_regression:
-            errors = self.weights @ (self.margins - self.goals)[:, 0] ** 2
-            self.noise = max(errors / max(len(self.goals) - used.sum() - 1, 1), 1e-4)
+            errors = float(self.weights @ (self.margins - self.goals)[:, 0] ** 2)
+            free = max(len(self.goals) - float(used.sum()) - 1, 1)
+            self.noise = max(errors / free, 1e-4)
 
     def _step(self, output: int, penalties: Array) -> Array:
         """Gives the posterior variances."""

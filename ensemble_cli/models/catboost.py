@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import tempfile
 from copy import deepcopy
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,6 @@ import numpy as np
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.compiling import Late
 from ensemble_cli.core.errors import SettingError
-from ensemble_cli.core.parallel import cached_apart
 from ensemble_cli.core.tags import NativeFile, stored
 from ensemble_cli.core.task import Array, Target, Task
 from ensemble_cli.models.base import Context, Learner, Pace, Size, Training
@@ -50,12 +50,12 @@ class Booster(Learner):
         # A loaded model no longer knows that some losses predict on the log scale.
         self.loss = model.get_params()["loss_function"]
 
-    @cached_apart
+    @cached_property
     def _model(self) -> cb.CatBoost:
         model = _class_for(self.is_regression)(loss_function=self.loss)
         return model.load_model(blob=self.file.content)
 
-    @cached_apart
+    @cached_property
     def file(self) -> NativeFile:
         if self.rounds and self.rounds < self._model.tree_count_:
             self._model.shrink(self.rounds)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +12,6 @@ import numpy as np
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.compiling import Late
 from ensemble_cli.core.errors import SettingError
-from ensemble_cli.core.parallel import cached_apart
 from ensemble_cli.core.tags import NativeFile, stored
 from ensemble_cli.core.task import Array, Target, Task
 from ensemble_cli.models.base import Context, Learner, Size, Training
@@ -41,18 +40,18 @@ class Booster(Learner):
     def __init__(self, booster: lgb.Booster) -> None:
         self._booster = booster
 
-    @cached_apart
+    @cached_property
     def _booster(self) -> lgb.Booster:
         return lgb.Booster(model_str=self.file.content.decode())
 
-    @cached_apart
+    @cached_property
     def file(self) -> NativeFile:
         return NativeFile("lightgbm.txt", self._text().encode())
 
     def _text(self) -> str:
         return self._booster.model_to_string(num_iteration=self.rounds)
 
-    @cached_apart
+    @cached_property
     def _stored_table(self) -> SplitTable | None:
         return SplitTable.of(self.file.content.decode())
 

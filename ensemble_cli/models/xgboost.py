@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,6 @@ import numpy as np
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.compiling import Late
 from ensemble_cli.core.errors import SettingError
-from ensemble_cli.core.parallel import cached_apart
 from ensemble_cli.core.tags import NativeFile, stored
 from ensemble_cli.core.task import Array, Target, Task
 from ensemble_cli.models.base import Context, Learner, Size, Training
@@ -44,14 +44,14 @@ class Booster(Learner):
     def __init__(self, booster: xgb.Booster, missing: float, linear: bool) -> None:
         self._booster, self.missing, self.linear = booster, missing, linear
 
-    @cached_apart
+    @cached_property
     def _booster(self) -> xgb.Booster:
         booster = xgb.Booster({"nthread": 1, "device": "cpu"}, None, bytearray(self.file.content))
         booster.save_config()  # settles it, before threads share it
         self._threads = 1
         return booster
 
-    @cached_apart
+    @cached_property
     def file(self) -> NativeFile:
         booster = self._booster[: self.rounds] if self.rounds else self._booster
         return NativeFile("xgboost.ubj", bytes(booster.save_raw("ubj")))

@@ -28,7 +28,7 @@ def noticing_damage(*others: type[Exception]) -> Iterator[None]:
     """Damage can surface as almost any error, but a failing machine says nothing of the file."""
     try:
         yield
-    except (MemoryError, EnsembleError) + others:  # noqa: RUF005
+    except (MemoryError, EnsembleError, Warning) + others:  # noqa: RUF005
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno != errno.EINVAL:  # a seek to a damaged offset

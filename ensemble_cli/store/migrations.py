@@ -19,7 +19,7 @@ from ensemble_cli.core import tags
 from ensemble_cli.core.files import file_digest, read_json, stamp
 from ensemble_cli.core.tags import NativeFile
 from ensemble_cli.core.task import Array
-from ensemble_cli.store import archives, plain
+from ensemble_cli.store import archives, plain, trees
 
 _SAME_VALUE = 1e-6  # a net's last digits differ between processors
 _COPYING_NANOSECONDS = 60e9
@@ -182,6 +182,8 @@ class _Unpickler(pickle.Unpickler):
         package, _, inner = module.partition(".")
         if package == "ensemble_cli":
             return _built_in(inner, name)
+        if (module, name) == trees.NAME:
+            return trees.Nodes
         if name in _DATA.get(module, "").split():
             return super().find_class(module, name)
         if found := plain.harmless(module, name):
@@ -213,6 +215,7 @@ def _converted(item: Any) -> Any:
     if type(item) is dict:
         return {key: _converted(value) for key, value in item.items()}
     if not isinstance(item, _Old):
+        trees.renew(item, set())
         return item
     fields = {name: _converted(value) for name, value in vars(item).items() if name != "tag"}
     if not item.tag:  # a forest's tree

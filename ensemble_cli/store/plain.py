@@ -17,6 +17,7 @@ import numpy as np
 from ensemble_cli.core import tags
 from ensemble_cli.core.files import digest
 from ensemble_cli.core.tags import NativeFile
+from ensemble_cli.store import trees
 
 PYTHON = "{}.{}".format(*sys.version_info)
 _ALIGNMENT = 64
@@ -185,7 +186,7 @@ class Reader:
                 self._require_trust(tags.BY_NAME[name].is_code)
                 return tags.restored(name, {key: self._decode(v) for key, v in fields.items()})
             case "name", [module, name] if found := harmless(module, name):
-                return found
+                return trees.Nodes if (module, name) == trees.NAME else found
             case "call", parts:
                 return _built(*self._decode(parts))
             case "pickle", [python, file]:
@@ -206,6 +207,7 @@ def _built(function: Any, arguments: tuple[Any, ...], state: Any) -> Any:
         item = function(*arguments)
         if state is not None:
             (item.__setstate__ if hasattr(item, "__setstate__") else vars(item).update)(state)
+        trees.renew(item, set())
     return item
 
 

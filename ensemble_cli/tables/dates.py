@@ -53,7 +53,7 @@ def holds_dates(table: Table, column: str) -> bool:
     if matches(sample.filter(has_digits), r"\d+").all():  # as likely to be amounts or codes
         return dates >= 3 and (others == 0 or (others <= 2 and dates >= 20))
     is_open = matches(sample, f"{_NO_END}|{_NO_START}")
-    return bool(dates) and ((valid | is_open).mean() >= 0.9 or (others <= 5 and dates >= 20))
+    return bool(dates) and (float((valid | is_open).mean()) >= 0.9 or (others <= 5 and dates >= 20))
 
 
 def _is_typed(kind: pa.DataType) -> bool:

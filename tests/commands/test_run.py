@@ -71,8 +71,8 @@ def test_oof_test_means_and_stack_equal_a_plain_loop(work):
         assert work.metrics["score"][name] == pytest.approx(roc_auc_score(y, meta[name]))
 
     level, level_test = meta[list(pairs)].to_numpy(), meta_test[list(pairs)].to_numpy()
-    stacked, _ = loop(lambda: LogisticRegression(C=0.1), level, y, level_test)
-    whole = LogisticRegression(C=0.1).fit(level, y)
+    stacked, _ = loop(lambda: LogisticRegression(alpha=10), level, y, level_test)
+    whole = LogisticRegression(alpha=10).fit(level, y)
     assert work.metrics["score"]["stack"] == pytest.approx(roc_auc_score(y, stacked[:, 1]))
     np.testing.assert_allclose(work.read("submission")["y"], whole.predict_proba(level_test)[:, 1])
     weights = work.read("weights", index_col="member")["weight"]

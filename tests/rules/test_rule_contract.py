@@ -189,7 +189,7 @@ def test_linear_and_log_pool_equal_library_fits():
     np.testing.assert_allclose(
         learn("linear", values, target, nonnegative=False, alpha=3)["weights"], ridge
     )
-    pooled = LogisticRegression(C=1e9, fit_intercept=False, tol=1e-9).fit(
+    pooled = LogisticRegression(alpha=1e-9, fit_intercept=False, tol=1e-9).fit(
         np.log(x / (1 - x)), target.y
     )
     np.testing.assert_allclose(

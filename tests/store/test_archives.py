@@ -12,7 +12,7 @@ from helpers import ROOT, THREE
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -137,3 +137,10 @@ def test_a_library_that_has_changed_is_not_taken_for_damage(monkeypatch):
     monkeypatch.setattr(StandardScaler, "__setstate__", lambda self, state, new: None)
     with pytest.raises(RunError, match="versions that it was trained"), explaining_refusals("m"):
         archives.unpack(files, trusted=False)
+
+
+@pytest.mark.parametrize("kind", [RandomForestRegressor, GradientBoostingRegressor])
+def test_trees_inside_an_estimator_are_rebuilt_as_they_were(kind):
+    x = np.random.default_rng(0).normal(size=(50, 3))
+    fitted = make_pipeline(StandardScaler(), kind(n_estimators=3)).fit(x, x[:, 0])
+    np.testing.assert_array_equal(reloaded(Constant(fitted)).value.predict(x), fitted.predict(x))

@@ -22,6 +22,8 @@ from ensemble_cli.store.fits import Store
 
 CONFIGS = ["binary", "multiclass", "regression", "own"]
 
+pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
+
 
 def unpacked(work, name):
     with tarfile.open(ROOT / f"tests/store/released/{name}.tar.xz") as archive:

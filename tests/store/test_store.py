@@ -199,6 +199,7 @@ def test_without_kept_models_predict_says_so(work):
     assert "keep_models: true" in work.refused("predict", "test.csv")
 
 
+@pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
 def test_a_store_of_format_1_opens_whole(work):
     """The archive was written by the first release, and must never be made again."""
     shutil.unpack_archive(ROOT / "tests/store/released/format_1.zip", work.folder)

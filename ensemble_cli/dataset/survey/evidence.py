@@ -171,7 +171,7 @@ class Likeness:
         pairs, next_pairs = int(sizes @ (sizes - 1)) or 1, int(sizes[1:] @ sizes[:-1]) or 1
         same, near = products.sum() / pairs, (sums[1:] * sums[:-1]).sum() / next_pairs
         variances = sizes + sizes * (sizes - 1) * max(same, 0)  # of the sums
-        near_error = np.sqrt(variances[1:] @ variances[:-1]) / next_pairs
+        near_error = float(variances[1:] @ variances[:-1]) ** 0.5 / next_pairs
         return cls(same, np.sqrt(2 / pairs), near, near_error)
 
     @property

@@ -1,13 +1,13 @@
 """Recipes over levels: the values of a category, or of a number that repeats."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ensemble_cli.core.parallel import cached_apart
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.frame import FEW_ROWS, Category, Frame, as_matrix
@@ -35,7 +35,7 @@ class Levels:
     def codes(self, values: Array) -> Array:
         return self._index.get_indexer(values)
 
-    @cached_apart
+    @cached_property
     def _index(self) -> pd.Index:
         (index := pd.Index(self.known)).get_indexer(self.known[:1])  # built before threads share it
         return index
@@ -52,7 +52,7 @@ class Finder:
     def __init__(self, levels: Iterable[Any]) -> None:
         self.levels = list(levels)
 
-    @cached_apart
+    @cached_property
     def _sorted(self) -> tuple[Array, Array, Array]:
         known = (np.fmin(own.known, _MISSING, dtype=float) for own in self.levels)
         keys = (at + 1j * values for at, values in enumerate(known))
@@ -72,7 +72,7 @@ class Finder:
 class ByLevel(Recipe):
     levels: dict[str, Levels]
 
-    @cached_apart
+    @cached_property
     def _finder(self) -> Finder:
         return Finder(self.levels.values())
 
@@ -104,7 +104,7 @@ class Lookup(ByLevel):
     encodes_crosses = True
     tables: dict[str, tuple[str, Array]]  # by label: the column, and a value for each of its codes
 
-    @cached_apart
+    @cached_property
     def _joined(self) -> tuple[Array, Array, Array]:
         """All the tables in one, with the entry for code -1 before each."""
         tables = [np.roll(table, 1) for _, table in self.tables.values()]
@@ -197,7 +197,7 @@ class Crosses(ByLevel):
         self.pairs = dict(zip(pairs, map(Levels, keys), strict=True))
         return self.generate(frame)
 
-    @cached_apart
+    @cached_property
     def _crosses(self) -> tuple[Finder, Array, list[str], list[range]]:
         labels = [f"cross({plain(a)!r}, {plain(b)!r})" for a, b in self.pairs]
         levels = [range(len(own)) for own in self.pairs.values()]

@@ -1,9 +1,10 @@
 """A small Gaussian process around each row, in a space that is learnt for it."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ensemble_cli.core.compiling import compiled
-from ensemble_cli.core.parallel import cached_apart
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.frame import Frame
@@ -45,7 +46,7 @@ class LocalKernel(Recipe):
     def generate(self, frame: Frame) -> Columns:
         return self._columns(frame, np.full(len(frame), _NO_UNIT), np.zeros(len(self.centres), int))
 
-    @cached_apart
+    @cached_property
     def _axes(self) -> Array:
         return np.ascontiguousarray(self.centres.T)
 

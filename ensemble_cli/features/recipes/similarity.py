@@ -1,12 +1,12 @@
 """Recipes that borrow the targets of similar rows, which trees can only see axis by axis."""
 
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ensemble_cli.core.parallel import cached_apart
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.frame import Frame
@@ -79,7 +79,7 @@ class Neighbours(Recipe):
         gains = {(a, b): screen.gain(pair_levels(bins[a], bins[b])) for a, b in pairs}
         return sorted(gains, key=lambda pair: -gains[pair])[:1]
 
-    @cached_apart
+    @cached_property
     def _trees(self) -> dict[tuple[str, str], Any]:
         from scipy.spatial import KDTree
 

@@ -1,11 +1,11 @@
 """From raw columns to what the net reads: scaled values, ranks and indices of levels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ensemble_cli.core.parallel import cached_apart
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array, Target
 from ensemble_cli.models.net.settings import Settings
@@ -38,7 +38,7 @@ class Scale:
     spread: float
     knots: Array
 
-    @cached_apart
+    @cached_property
     def _ranks(self) -> Array:
         return np.linspace(0, 1, len(self.knots))
 
@@ -84,7 +84,7 @@ class Encoder:
         ]
         self.lookups = [lookup for lookup in lookups if len(lookup.known) and lookup.width]
 
-    @cached_apart
+    @cached_property
     def _scaling(self) -> tuple[Array, Array, Array]:
         table = np.array([(s.column, s.median, s.spread) for s in self.scales]).reshape(-1, 3)
         return table[:, 0].astype(int), table[:, 1], table[:, 2]
@@ -104,7 +104,7 @@ class Encoder:
             values, np.array(ranks, np.float32).reshape(-1, len(numbers)).T.copy(), levels.T.copy()
         )
 
-    @cached_apart
+    @cached_property
     def _finder(self) -> Any:
         from ensemble_cli.features.recipes.levels import Finder
 
