@@ -8,6 +8,7 @@ from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.task import Task
 from ensemble_cli.features import FRAME, RAW
+from ensemble_cli.features.recipes import RECIPES, Recipe
 from ensemble_cli.models import type_of
 from ensemble_cli.models.base import Size
 from ensemble_cli.models.params import SEED_NAMES, object_params, own_seed, take
@@ -101,13 +102,20 @@ def stops_early(spec: ModelSpec) -> bool:
 
 
 def estimated_seconds(spec: ModelSpec, size: Size) -> float:
+    """Of one fit, once its recipes are done."""
     added = len(recipes(spec)) * min(size.columns + 10, 40)
     rows = min(size.rows, spec.max_rows or size.rows)
     size = replace(size, rows=rows, columns=size.columns + added, stops_early=stops_early(spec))
     seconds = type_of(spec.type).seconds(size, spec.params)
     if spec.base:
         seconds *= estimated_seconds(spec.base, size)
-    return 0.02 + seconds + rows * added * 6e-8
+    return 0.02 + seconds + (preparing_seconds(spec.base, size) if spec.base else 0)
+
+
+def preparing_seconds(spec: ModelSpec, size: Size) -> float:
+    rows = min(size.rows, spec.max_rows or size.rows)
+    kinds = (RECIPES.get(str(step), Recipe) for step in recipes(spec))
+    return sum(kind.seconds(rows, size.columns + 3 * size.categories) for kind in kinds)
 
 
 def takes_device(spec: ModelSpec) -> bool:

@@ -77,7 +77,7 @@ def _fit(workload: Workload, job: Job, scratch: Path, started: float) -> Result:
     spec, context = with_frames(job.spec, target.task, _context(workload, job, started))
     prepare = partial(_prepare, workload, job, steps_for(spec, context), train_rows, held_rows)
     steps, train, held, test = _shared(scratch, job, prepare)
-    held_out = None
+    held_out, preparing = None, time.monotonic() - began
     if held is not None and held_rows is not None:
         held_out = Labelled(held, workload.target.take(held_rows))
     estimator, predicted = fit_estimator(spec, Labelled(train, target), held_out, context)
@@ -87,7 +87,7 @@ def _fit(workload: Workload, job: Job, scratch: Path, started: float) -> Result:
     model = _packed(Model(steps, estimator), job) if job.keep_model else None
     if model and archives.holds_code(model):
         about["python"] = plain.PYTHON
-    about["seconds"] = time.monotonic() - began
+    about |= {"seconds": time.monotonic() - began, "preparing": preparing}
     return Result(predicted, on_test, model, context.pace.cut_at, about)
 
 

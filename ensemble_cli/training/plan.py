@@ -175,6 +175,11 @@ class Plan:
         kinds = self.setting.workload.features.dtypes[self.columns]
         return footprint(self.spec, self.size, kinds, self.fitted_rows, self.predicted_rows)
 
+    @cached_property
+    def shared_recipes(self) -> str | None:
+        """Equal for models whose fits have the same generated features."""
+        return self.feature_key(self.fits[0])
+
     def feature_key(self, fit: Fit) -> str | None:
         if not self.recipes or not all(isinstance(step, str) for step in self.recipes):
             return None

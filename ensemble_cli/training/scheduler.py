@@ -95,6 +95,7 @@ class Scheduler:
                 return
             for plan in plans:
                 self.queue += plan.pending
+                self.estimates.begin(plan)
                 self._end_if_done(plan)
 
     def _in_progress(self, plan: Plan) -> int:

@@ -25,6 +25,11 @@ class Recipe(ABC):
     encodes_crosses = False
     most_categories = 0  # that it adds
 
+    @classmethod
+    def seconds(cls, rows: int, axes: int) -> float:
+        """Roughly, for a fit and its predictions. A category counts as a few `axes`."""
+        return rows * min(axes + 10, 40) * 2e-7
+
     @abstractmethod
     def learn(self, frame: Frame, target: Target) -> Columns:
         """Fit, and return the new columns of the training rows."""

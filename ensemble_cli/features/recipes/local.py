@@ -29,6 +29,11 @@ class LocalKernel(Recipe):
     NEIGHBOURS, LEARNING_NEIGHBOURS = 40, 24
     STEPS, BATCH, RATE = 80, 192, 0.06
 
+    @classmethod
+    def seconds(cls, rows: int, axes: int) -> float:
+        searched = min(min(rows, cls.ROWS) * (axes + 8), cls.CELLS)
+        return (1.25 * rows + cls.STEPS * cls.BATCH) * (3.5e-5 + searched * 1.4e-10)
+
     def learn(self, frame: Frame, target: Target) -> Columns:
         names = [n for n in base.number_columns(frame) + frame.names("i") if base.CROSS not in n]
         names = Screen(frame, target).strongest(names, self.COLUMNS)

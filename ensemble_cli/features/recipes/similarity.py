@@ -122,6 +122,11 @@ class Kernel(Recipe):
     # A sample holds few of a table's twin rows, so it overstates the noise in labels.
     LABEL_NOISE = 0.01
 
+    @classmethod
+    def seconds(cls, rows: int, axes: int) -> float:
+        known, pilot = min(rows, cls.ROWS), min(rows, cls.PILOT_ROWS)
+        return pilot**2 * 1.2e-6 + known**3 * 2e-11 + rows * known * 2e-8
+
     def learn(self, frame: Frame, target: Target) -> Columns:
         names = base.number_columns(frame) + frame.names("i")
         names = [name for name in names if base.CROSS not in name]
