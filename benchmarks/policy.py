@@ -67,9 +67,9 @@ def trials(dataset: Path, output: Path):
         {m: Node(name=m, output=kind, negative=task.is_regression) for m in columns},
         task,
         metric,
-        False,
+        Folds(np.zeros((1, 0)), 5),
     )
-    lineup = [ensemble for ensemble in lineup if ensemble.rule.apply]
+    lineup = [ensemble for ensemble in lineup if ensemble.rule.apply and not ensemble.is_hedge]
     for size, draw in ((s, d) for s in SIZES for d in range(DRAWS) if lineup and s <= len(train)):
         rows = train.sample(size, random_state=draw)
         target, folds = target_of(rows[name], task), Folds(rows["fold"].to_numpy()[None], 5)

@@ -1,7 +1,8 @@
 """Holdout error against time, on any folder of datasets, beside AutoGluon.
 
 Each dataset is a folder with train.csv, test.csv, truth.csv (the test rows' id and target) and
-task.json ({"task", "target", "metric"}). The error is 1 - AUC, log loss or RMSE, by scikit-learn.
+task.json ({"task", "target", "metric"}, and any "categorical" columns). The error is 1 - AUC, log
+loss or RMSE, by scikit-learn.
 
     python benchmarks/quality.py DATASETS --limits 30 60 240 --autogluon OTHER_VENV/bin/python
 """
@@ -49,7 +50,7 @@ def run_ours(dataset: Path, limit: int, work: Path, spent: int) -> dict:
     about = json.loads((dataset / "task.json").read_text())
     data = {name: str(dataset.resolve() / f"{name}.csv") for name in ("train", "test")}
     config = {
-        "data": data | {"target": about["target"]},
+        "data": data | {"target": about["target"], "categorical": about.get("categorical", [])},
         "task": about["task"],
         "metric": about["metric"],
     }

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from ensemble_cli.core.errors import RunError, some
 from ensemble_cli.core.predictions import Predictions
+from ensemble_cli.dataset.dataset import Dataset
 from ensemble_cli.ensemble import diversity
 from ensemble_cli.ensemble.comparison import Comparison
 from ensemble_cli.ensemble.crossfit import Blender
@@ -40,14 +41,15 @@ def compare_models(models: Members, trainer: Trainer, metric: Metric) -> Compari
     return comparison
 
 
-def lineup_of(graph: Graph, models: Members, comparison: Comparison, cells: int) -> list[RuleNode]:
-    """`cells` are the values in one member's predictions."""
+def lineup_of(
+    graph: Graph, models: Members, comparison: Comparison, dataset: Dataset
+) -> list[RuleNode]:
     if graph.rules is not None:
         return graph.rules
     nodes = {name: member.node for name, member in models.done.items()}
     trusted = {n: m for n, m in nodes.items() if not (comparison.own_folds_only and m.other_folds)}
-    task, by_time = comparison.target.task, comparison.folds.times is not None
-    lineup = default_lineup(trusted or nodes, task, comparison.metric, by_time)
+    task, folds, cells = dataset.task, dataset.workload.folds, dataset.cells
+    lineup = default_lineup(trusted or nodes, task, comparison.metric, folds)
     return [node if node.rule.apply else _affordable(node, comparison, cells) for node in lineup]
 
 

@@ -111,7 +111,8 @@ def choose(
     if (hedge := next((s for s in ranked if s.predictions.name in hedged), None)) is top:
         return name, _reason(comparison, top, base)
     if hedge and (gain := comparison.gain(top, hedge))[0] <= gain[1]:
-        return hedge.predictions.name, f"{name} scores better, but not by more than periods differ"
+        noise = "noise" if comparison.folds.times is None else "periods differ"
+        return hedge.predictions.name, f"{name} scores better, but not by more than {noise}"
     weighted = (s for s in ranked if (node := rules.get(s.predictions.name)) and node.rule.learn)
     learnt, is_stack = next(weighted, top), name in rules and not rules[name].rule.apply
     if learnt is not top and not is_stack and comparison.metric.needs != "label":

@@ -9,10 +9,12 @@ from ensemble_cli.config.schema import EnsembleSpec
 from ensemble_cli.core.errors import SettingError, counted, located, some, suggestion
 from ensemble_cli.core.predictions import Output, model_output
 from ensemble_cli.core.task import Task
+from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.ensemble.graph import ModelNode, Node, RuleNode
 from ensemble_cli.metrics import Metric
 from ensemble_cli.rules import RULES
 
+_SMOOTH = ("squared", "log", "pairs")  # the losses that those rules' own stand in for
 _ANY_RULE = {"rule", "of", "threshold", "calibrate"}
 
 
@@ -138,7 +140,7 @@ def _node(name: str, spec: EnsembleSpec, inputs: dict[str, Node], task: Task) ->
 
 
 def default_lineup(
-    models: Mapping[str, Node], task: Task, metric: Metric, by_time: bool
+    models: Mapping[str, Node], task: Task, metric: Metric, folds: Folds
 ) -> list[RuleNode]:
     """Every rule that suits the task and the metric, over the members that it can take."""
     lineup, usable = [], dict(models)
@@ -151,10 +153,13 @@ def default_lineup(
             spec = EnsembleSpec(rule=rule, **RULES[rule].defaults(task, len(own))[pattern])
             node = _node(f"{name}_ensemble" if name in models else name, spec, own, task)
             lineup += [node] if len(own) > 1 and metric.suits(node.output) else []
-    # Weights from a period or two fit those periods, so several ways to weigh are averaged.
+    # Each way to weigh fits some noise, or some period, and their mean fits less of it.
     plain = [n for n in lineup if n.rule.hedged and not n.spec.weights]
+    if folds.times is None:
+        is_measured = metric.loss in _SMOOTH and folds.groups is None
+        plain = [n for n in lineup if n.rule.learn and not n.spec.smooth and is_measured]
     hedged: dict[str, Node] = {n.name: n for n in plain if n.output == model_output(task)}
-    if by_time and len(hedged) > 1 and "hedge" not in models:
+    if len(hedged) > 1 and "hedge" not in models:
         hedge = _node("hedge", EnsembleSpec(rule="mean"), hedged, task)
         lineup.append(replace(hedge, is_hedge=True))
     return [replace(node, declared=False) for node in lineup]

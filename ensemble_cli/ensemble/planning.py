@@ -118,8 +118,8 @@ def _check_stacks(config: Config, workload: Workload) -> None:
 
 
 def _check_submit(config: Config, graph: Graph, dataset: Dataset, metric: Metric) -> None:
-    by_time, rules = dataset.workload.folds.times is not None, graph.rules
-    rules = default_lineup(graph.models, dataset.task, metric, by_time) if rules is None else rules
+    folds, rules = dataset.workload.folds, graph.rules
+    rules = default_lineup(graph.models, dataset.task, metric, folds) if rules is None else rules
     tuned = [f"{n}_tuned" for n in graph.models if metric.needs == "label" and not graph.rules]
     names = ["best", *graph.models, *tuned, *(node.name for node in rules)]
     if config.submit not in names:
@@ -172,7 +172,7 @@ def _portfolio(config: Config, dataset: Dataset, metric: Metric) -> dict[str, Mo
         return {}
     if tier == "default" and config.time_limit:  # the clock decides how far it gets
         tier = "best"
-    members = portfolio(tier, _facts(dataset, metric))
+    members = portfolio(tier, facts_of(dataset, metric))
     weighted = dataset.workload.target.weight is not None
     return {
         name: ModelSpec.model_validate(settings)
@@ -181,7 +181,7 @@ def _portfolio(config: Config, dataset: Dataset, metric: Metric) -> dict[str, Mo
     }
 
 
-def _facts(dataset: Dataset, metric: Metric) -> Facts:
+def facts_of(dataset: Dataset, metric: Metric) -> Facts:
     workload, task = dataset.workload, dataset.task
     kinds = [column.kind for column in dataset.columns if column.is_feature]
     y = workload.target.y

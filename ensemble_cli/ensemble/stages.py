@@ -96,7 +96,7 @@ def blend(
     tuned = choice.tuned_singles(blender, comparison)
     blending = Blending(blender, trainer, nested, bool(project.options.only))
     entries = [scores.predictions for scores in comparison.scores.values()]
-    built = blending.run(lineup_of(graph, models, comparison, dataset.cells), entries)
+    built = blending.run(lineup_of(graph, models, comparison, dataset), entries)
     trainer.close()
     if tuned and graph.rules is None and tuned[0].node.name not in models.done:
         built = built.plus(tuned[0]).in_order([tuned[0].node.name])

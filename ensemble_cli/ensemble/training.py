@@ -40,7 +40,10 @@ class ModelTraining:
         # The user's own models come first, cheapest first; the portfolio has its own order.
         plans = sorted(own, key=self.trainer.estimates.rough) + [p for p in plans if p not in own]
         trains = any(plan.pending for plan in plans)
-        for outcome in self.trainer.train(plans):
+        # A trial judges by squared errors, which say little of another loss on a quantity.
+        is_judged = not self.dataset.task.is_regression or self.metric.loss == "squared"
+        optional = [plan.name for plan in plans if is_judged and plan not in own]
+        for outcome in self.trainer.train(plans, optional=optional):
             yield (members := members.plus(self._member(outcome)))
         if (budget := self.trainer.budget) is None:
             return

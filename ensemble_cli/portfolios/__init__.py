@@ -12,7 +12,7 @@ Facts = dict[str, Any]
 
 
 @cache
-def _read(name: str) -> dict[str, Any]:
+def _read(name: str) -> dict[Any, Any]:
     text = resources.files(__name__).joinpath(name).read_text()
     return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
@@ -24,8 +24,18 @@ def members_of(tier: str) -> dict[str, Any]:
 
 def portfolio(tier: str, facts: Facts) -> dict[str, dict[str, Any]]:
     """Model settings by name, in order of expected gain per second."""
+    members, orders = members_of(tier), _read("order.yaml")
+    order = orders[max(least for least in orders if least <= facts["rows"])]
+    # What reads text goes second, since no table of the library shows its worth.
+    first = [order[0], *(n for n, own in members.items() if "texts" in own.get("when", {}))]
+    names = dict.fromkeys(name for name in (*first, *order, *members) if name in members)
+    return adapted({name: members[name] for name in names}, facts)
+
+
+def adapted(members: dict[str, Any], facts: Facts) -> dict[str, dict[str, Any]]:
+    """The settings of those that suit the table."""
     chosen = {}
-    for name, member in members_of(tier).items():
+    for name, member in members.items():
         if _holds(member.get("when", {}), facts):
             model = _adapted(member["model"], member.get("adapt", []), facts)
             common = _read("every_member.yaml")["adapt"]

@@ -1,4 +1,4 @@
-# The built-in members, in order of expected gain per second.
+# The built-in members. order.yaml has the order in which they are trained.
 #
 # `portfolio` is the smallest portfolio that includes the member. `when` limits it to some tables;
 # a range is [min, max]. Every entry of `adapt` that matches is merged over `model`, in order.
@@ -18,8 +18,8 @@ lgbm:
       model: {refit: true}
     - when: {rows: [0, 2000]}
       model: {params: {num_leaves: 12, min_child_samples: 5}}
-    - when: {rows: [100000, null]}
-      model: {early_stopping: 20, params: {n_estimators: 1000, learning_rate: 0.12, num_leaves: 63}}
+    - when: {rows: [12000, null]}
+      model: {early_stopping: 15, params: {n_estimators: 400, learning_rate: 0.13, num_leaves: 63}}
     - when: {rows: [1000000, null]}
       model: {params: {n_estimators: 500, learning_rate: 0.15, num_leaves: 127, min_child_samples: 100}}
     - &wide
@@ -84,21 +84,6 @@ lgbm_tweedie:
       model: {params: {num_leaves: 10, min_child_samples: 5}}
     - *large
 
-lgbm_geometry:
-  portfolio: fast
-  when: {rows: [2000, null], numbers: [2, null], classes: [1, 5]}
-  model:
-    type: lightgbm
-    features: &geometric [neighbours, arithmetic]
-    early_stopping: 40
-    params: {n_estimators: 2000, learning_rate: 0.06, num_leaves: 31, colsample_bytree: 0.35,
-             max_bin: 127, reg_lambda: 3, cat_smooth: 20, min_data_per_group: 30}
-  adapt:
-    - when: {rows: [0, 10000]}
-      model: {params: {num_leaves: 12}}
-    - *large
-    - *wide
-
 logistic:
   portfolio: fast
   when: {task: [binary, multiclass], rows: [0, 500000]}
@@ -109,20 +94,7 @@ logistic:
     - when: {texts: [1, null]}
       model: {features: [text]}
 
-xgb_shallow:
-  portfolio: fast
-  when: {rows: [0, 12000], classes: [1, 10]}
-  model:
-    type: xgboost
-    early_stopping: 80
-    params: {n_estimators: 3000, learning_rate: 0.05, max_depth: 4, subsample: 0.7,
-             colsample_bytree: 0.5, colsample_bynode: 0.6, max_cat_to_onehot: 32}
-  adapt:
-    - *tiny
-    - *read_text
-    - *wide
-
-# This and lgbm_kernel remember single rows. A mean over folds would blur a remembered row with
+# This and the members with a kernel remember single rows. A mean over folds would blur a remembered row with
 # the fold that never saw it, which is unlike anything that the blend learnt from; so they refit.
 extra_trees:
   portfolio: fast
@@ -137,7 +109,7 @@ extra_trees:
 
 lgbm_kernel:
   portfolio: fast
-  when: {rows: [0, 12000], classes: [1, 10]}
+  when: {rows: [0, 6000], classes: [1, 10]}
   model:
     type: lightgbm
     features: [kernel]
@@ -180,7 +152,7 @@ lgbm_random:
   adapt:
     - *tiny
     - when: {rows: [10000, null], classes: [1, 10]}
-      model: {features: *geometric, params: {num_leaves: 48, colsample_bytree: 0.5, reg_lambda: 3}}
+      model: {features: &geometric [neighbours, arithmetic], params: {num_leaves: 48, colsample_bytree: 0.5, reg_lambda: 3}}
     # Only for classes: a leaf's line can run far off on an outlier, and probabilities bound that.
     - when: {rows: [0, 9999], columns: [0, 199], classes: [2, 10]}
       model: {params: {linear_tree: true, linear_lambda: 10, num_leaves: 8, min_child_samples: 20}}
@@ -198,10 +170,9 @@ net_deep:
 
 gaussian_process:
   portfolio: default
-  when: {rows: [0, 12000], task: [regression]}
-  model: {type: ridge, features: [kernel], params: {alpha: 10}, extrapolation: 1}
+  when: {rows: [0, 6000], task: [regression]}
+  model: {type: ridge, features: [kernel], params: {alpha: 10}, extrapolation: 1, refit: true}
   adapt:
-    - *tiny
     - when: {positive_skew: [1, 1]}
       model: {target_transform: log1p}
 
@@ -245,7 +216,7 @@ catboost:
     - *read_text
 
 xgb_encoded:
-  portfolio: default
+  portfolio: best
   when: {classes: [1, 5]}
   model:
     type: xgboost
@@ -254,15 +225,14 @@ xgb_encoded:
     params: {n_estimators: 3000, learning_rate: 0.06, max_depth: 4, subsample: 0.8,
              colsample_bytree: 0.25, reg_lambda: 2, max_cat_to_onehot: 32, max_bin: 1024}
   adapt:
-    - &large_xgb
-      when: {rows: [100000, null]}
+    - when: {rows: [100000, null]}
       model: {params: {learning_rate: 0.08, max_depth: 8, min_child_weight: 5}}
     - when: {texts: [1, null]}
       model: {features: [text, counts, target_encoding]}
     - *wide
 
 catboost_crosses:
-  portfolio: default
+  portfolio: best
   when: {rows: [2000, 2000000], classes: [1, 5]}
   model:
     type: catboost
@@ -277,18 +247,6 @@ catboost_crosses:
       model: {params: {learning_rate: 0.15, depth: 8}}
     - when: {texts: [1, null]}
       model: {features: [text, crosses, counts, target_encoding]}
-
-xgb_crosses:
-  portfolio: best
-  when: {rows: [2000, 2000000], classes: [1, 5]}
-  model:
-    type: xgboost
-    features: *crossed
-    early_stopping: 80
-    params: {n_estimators: 4000, learning_rate: 0.03, max_depth: 5, subsample: 0.8,
-             colsample_bytree: 0.2, min_child_weight: 2, reg_lambda: 5, max_cat_to_onehot: 32,
-             max_bin: 128}
-  adapt: [*large_xgb]
 
 catboost_categories:
   portfolio: best
@@ -331,3 +289,109 @@ xgb_deep:
       model: {params: {learning_rate: 0.05, max_depth: 10, min_child_weight: 10}}
     - *read_text
     - *wide
+
+additive:
+  portfolio: fast
+  when: {rows: [0, 300000], classes: [1, 10], columns: [0, 500]}
+  model: {type: additive}
+  adapt: [*tiny]
+
+svm:
+  portfolio: default
+  when: {rows: [0, 3000]}
+  model: {type: svm, params: {C: 2}}
+
+additive_kernel:
+  portfolio: default
+  when: {rows: [0, 6000], task: [regression], columns: [0, 500]}
+  model: {type: additive, features: [kernel], refit: true}
+
+logistic_kernel:
+  portfolio: default
+  when: {rows: [0, 6000], task: [binary, multiclass]}
+  model: {type: logistic, features: [kernel], refit: true, params: {C: 0.3, max_iter: 200}}
+
+net_kernel:
+  portfolio: default
+  when: {rows: [0, 5000]}
+  model: {type: neural_net, features: [kernel], refit: true, params: {hidden: [64, 64], effort: 0.5}}
+
+net_local:
+  portfolio: default
+  when: {rows: [2000, 100000], classes: [1, 10]}
+  model: {type: neural_net, features: [local_kernel], refit: true, params: {effort: 0.6}}
+
+lgbm_local:
+  portfolio: default
+  when: {rows: [2000, 100000], classes: [1, 10]}
+  model:
+    type: lightgbm
+    features: [local_kernel]
+    refit: true
+    early_stopping: 40
+    params: {n_estimators: 2000, learning_rate: 0.06, num_leaves: 31, colsample_bytree: 0.5,
+             max_bin: 127, reg_lambda: 3, cat_smooth: 20, min_data_per_group: 30}
+  adapt:
+    - when: {rows: [0, 10000]}
+      model: {params: {num_leaves: 10}}
+    - *wide
+
+lgbm_formulas:
+  portfolio: fast
+  when: {numbers: [2, null], classes: [1, 10]}
+  model:
+    type: lightgbm
+    features: [arithmetic]
+    early_stopping: 40
+    params: {n_estimators: 2000, learning_rate: 0.06, num_leaves: 31, colsample_bytree: 0.4,
+             max_bin: 127, reg_lambda: 3, cat_smooth: 20, min_data_per_group: 30}
+  adapt:
+    - when: {rows: [0, 10000]}
+      model: {params: {num_leaves: 8, min_child_samples: 10}}
+    - when: {rows: [300000, null]}
+      model: {params: {learning_rate: 0.12, num_leaves: 95}}
+    - *wide
+
+lgbm_rich:
+  portfolio: default
+  when: {rows: [2000, 2000000], classes: [1, 5]}
+  model:
+    type: lightgbm
+    features: [neighbours, arithmetic, crosses, counts, target_encoding]
+    early_stopping: 30
+    params: {n_estimators: 1500, learning_rate: 0.07, num_leaves: 48, colsample_bytree: 0.25,
+             extra_trees: true, max_bin: 127, min_child_samples: 10, reg_lambda: 3, cat_smooth: 20,
+             min_data_per_group: 30}
+  adapt:
+    - when: {rows: [0, 10000]}
+      model: {params: {num_leaves: 16}}
+    - when: {rows: [300000, null]}
+      model: {params: {learning_rate: 0.12, num_leaves: 127}}
+
+lgbm_deep:
+  portfolio: default
+  when: {rows: [5000, null], classes: [1, 5]}
+  model:
+    type: lightgbm
+    early_stopping: 30
+    params: {n_estimators: 2000, learning_rate: 0.05, num_leaves: 160, colsample_bytree: 0.5,
+             min_child_samples: 10, reg_lambda: 1, cat_smooth: 20, min_data_per_group: 30,
+             max_cat_to_onehot: 8}
+  adapt: [*wide]
+
+net_small:
+  portfolio: fast
+  model: {type: neural_net, params: {hidden: [64, 64], effort: 0.5}}
+  adapt: [*read_text]
+
+net_geometry:
+  portfolio: default
+  when: {rows: [2000, null], numbers: [2, null], classes: [1, 10]}
+  model: {type: neural_net, features: *geometric, params: {effort: 0.5}}
+
+net_long:
+  portfolio: best
+  when: {rows: [2000, null]}
+  model:
+    type: neural_net
+    params: {hidden: [160, 160], effort: 1.8, dropout: 0.5, weight_decay: 0.4, number_width: 6}

@@ -24,7 +24,7 @@ class Budget:
 
     def writing_seconds(self, members: int) -> float:
         """Scoring the members, and writing every file."""
-        return _FIXED_SECONDS + self.cells * (members + 4) * 1.3e-7
+        return _FIXED_SECONDS + 0.04 * members + self.cells * (members + 4) * 1.3e-7
 
     def rule_seconds(self, members: int, learns: bool) -> float:
         if self.width > 10:  # with many classes, little of the work is per row

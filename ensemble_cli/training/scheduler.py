@@ -36,6 +36,10 @@ class Source:
         """It may give none, as while it awaits a result."""
         raise NotImplementedError
 
+    def fits(self, plan: Plan, work: "Scheduler") -> list[Fit]:
+        """Those to run of a plan that it gave. If it keeps some back, it must give it again."""
+        return plan.pending
+
     def tell(self, outcome: Outcome) -> None:
         pass
 
@@ -94,7 +98,7 @@ class Scheduler:
             if False in first or not (plans := list(self.source.ask(self))):
                 return
             for plan in plans:
-                self.queue += plan.pending
+                self.queue += self.source.fits(plan, self)
                 self.estimates.begin(plan)
                 self._end_if_done(plan)
 

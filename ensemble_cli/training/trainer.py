@@ -1,7 +1,7 @@
 """Trains what the store lacks: on a pool that it opens when there is something to do."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -21,8 +21,8 @@ from ensemble_cli.training.pools import local
 from ensemble_cli.training.pools.base import Pool, WorkerLostError
 from ensemble_cli.training.scheduler import Outcome, Scheduler, Source
 from ensemble_cli.training.sources import FixedList, TimeBudget
+from ensemble_cli.training.trials import Trials
 
-End = Callable[[int], float]
 Placed = dict[tuple[str, ...], ModelSpec]  # by each one's place in the config
 
 
@@ -49,28 +49,32 @@ class Trainer:
     def plan(self, name: str, spec: ModelSpec, **changes: Any) -> Plan:
         return Plan(name, spec, replace(self.setting, **changes))
 
-    def train(self, plans: list[Plan], finished: int = 0) -> Iterator[Outcome]:
-        """Members of the run, each as it ends. So many others are `finished` already."""
+    def train(
+        self, plans: list[Plan], finished: int = 0, optional: Collection[str] = ()
+    ) -> Iterator[Outcome]:
+        """Members of the run, each as it ends. So many others are `finished` already. A time
+        limit may give up those that are `optional` after one fold."""
         finished += sum(not plan.pending for plan in plans)
-        end = self.budget.training_end if self.budget else None
-        return self._run(plans, end, finished)
+        source: Source = FixedList([plan for plan in plans if plan.pending])
+        if self.budget:
+            source = Trials(plans, self.budget.training_end, finished, optional)
+        return self._run(plans, source, self.listener, self.estimates)
 
     def train_aside(self, plans: list[Plan], end: float | None, told: Listener) -> list[Outcome]:
         """Fits that serve something else, and are worth nothing after `end`."""
         self.prepare(plans)
         self.require_devices(plans)
-        return list(self._run(plans, (lambda _: end) if end else None, 1, told))
+        pending = [plan for plan in plans if plan.pending]
+        source = TimeBudget(pending, lambda _: end, 1) if end else FixedList(pending)
+        return list(self._run(plans, source, told, Estimates()))
 
     def _run(
-        self, plans: list[Plan], end: End | None, finished: int, aside: Listener | None = None
+        self, plans: list[Plan], source: Source, listener: Listener, estimates: Estimates
     ) -> Iterator[Outcome]:
-        listener, estimates = (aside, Estimates()) if aside else (self.listener, self.estimates)
         for plan in plans:
             estimates.learn(plan.fits[0])
-        pending = [plan for plan in plans if plan.pending]
-        yield from (Outcome(plan) for plan in plans if plan not in pending)
-        if pending:
-            source: Source = TimeBudget(pending, end, finished) if end else FixedList(pending)
+        yield from [Outcome(plan) for plan in plans if not plan.pending]
+        if source.waiting:
             yield from Scheduler(self.pool, listener, estimates, source).run()
 
     def prepare(self, plans: list[Plan], others: tuple[ModelSpec, ...] = ()) -> None:

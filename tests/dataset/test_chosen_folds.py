@@ -77,7 +77,7 @@ def test_a_random_split_raises_no_alarm_whatever_its_rows_share(rows, test_rows,
     frame = frame.take(random.integers(total, size=total)).reset_index(drop=True)
     frame = frame.rename_axis("id").reset_index()
     dataset, notes = loaded(frame[:rows], frame[rows:])
-    assert dataset.folds.text == "5" and "test rows" not in notes
+    assert dataset.folds.text in ("5", "10") and "test rows" not in notes
 
 
 def odd_column(random, rows, total):
@@ -113,7 +113,7 @@ def test_independent_rows_get_scikit_learns_folds_even_if_sorted_by_target(has_t
     )
     test = weak(300, 1).assign(id=range(600, 900), date=days(100)["when"].sample(300).array)
     dataset, notes = loaded(train, test if has_test else None)
-    theirs = StratifiedKFold(5, shuffle=True, random_state=42).split(train, train["y"])
+    theirs = StratifiedKFold(10, shuffle=True, random_state=42).split(train, train["y"])
     ours = dataset.workload.folds.pairs()
     assert [held.tolist() for _, held in ours] == [held.tolist() for _, held in theirs]
     assert not notes
@@ -199,7 +199,7 @@ def test_a_few_sites_with_unlike_outcomes_do_not_turn_the_ranking_round(work):
 def test_a_new_level_or_a_shifted_range_is_no_group():
     train, test = (weak(800, seed).assign(kind=list("pqrs") * 200).round(1) for seed in (0, 1))
     test.loc[:300, "kind"] = "new"
-    assert chosen(train, test.assign(a=test["a"] + 4)) == 5
+    assert chosen(train, test.assign(a=test["a"] + 4)) == 10
 
 
 def test_repeated_rows_stay_together_unless_the_test_file_repeats_them_too():
@@ -207,7 +207,7 @@ def test_repeated_rows_stay_together_unless_the_test_file_repeats_them_too():
     dataset, _ = loaded(train, weak(400, 1))
     assert dataset.folds.spec.duplicates
     assert max(known_shares(dataset.workload.folds, train["a"] + 10 * train["b"])) < 0.01
-    assert chosen(train, pd.concat([weak(500)[:240], weak(160, 1)])) == 5
+    assert chosen(train, pd.concat([weak(500)[:240], weak(160, 1)])) == 10
 
 
 @pytest.mark.parametrize("spell", [pd.Series.copy, lambda when: when.dt.strftime("%d.%m.%Y")])
@@ -262,7 +262,7 @@ def test_time_is_found_in_year_and_month_in_each_series_and_in_a_counter():
 
     counted = frame.drop(columns="when").assign(id=frame.index)
     counted["y"] &= counted["id"] % 900 < 600
-    assert chosen(counted[:1700], counted[1700:]) == 5
+    assert chosen(counted[:1700], counted[1700:]) == 10
     counted["b"] += counted["id"] / 700
     assert chosen(counted[:1700], counted[1700:])["time"] == "id"
 
@@ -302,8 +302,8 @@ def test_without_a_test_file_the_training_file_decides():
     assert chosen(visits(200).rename(columns={"who": "patient"}))["group"] == ["patient"]
     assert chosen(pd.concat([weak(300), weak(300)[:90]]))["duplicates"]
     assert chosen(days(300))["time"] == "when"
-    assert chosen(days(300).assign(y=weak(1800)["y"])) == 5
-    assert chosen(weak(900).round()[["a", "b", "y"]]) == 5
+    assert chosen(days(300).assign(y=weak(1800)["y"])) == 10
+    assert chosen(weak(900).round()[["a", "b", "y"]]) == 10
 
 
 def test_the_choice_ignores_the_models_and_the_folds_option_gives_only_the_count():

@@ -37,8 +37,8 @@ def test_a_column_known_only_afterwards_is_left_out(in_training, in_test):
     train, test = train.assign(later=in_training(train["y"])), weak(300, 1).assign(later=in_test)
     dataset, notes = loaded(train, test)
     assert "later" not in dataset.workload.features and "Left out 'later'" in notes
-    assert dataset.folds.text == "5"
-    assert loaded(train, test, {"drop": "later"})[0].folds.text == "5"
+    assert dataset.folds.text == "10"
+    assert loaded(train, test, {"drop": "later"})[0].folds.text == "10"
     assert "later" in loaded(train, test, {"keep": "later"})[0].workload.features
 
 

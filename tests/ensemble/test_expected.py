@@ -163,7 +163,7 @@ def test_a_metric_that_wants_whole_grades_gets_them(work):
     code = "def missed(y, p):\n    return (abs(y - p) > 0.01).mean()\n"
     (work.folder / "grades.py").write_text(code + "def far(y, p):\n    return abs(y - p).mean()\n")
     work.data(table("regression", 1500).assign(y=lambda f: (f["y"] / 2).round()), 700)
-    settings = {"models": {"t": "decision_tree"}, "task": "regression"}
+    settings = {"models": {"t": "decision_tree"}, "task": "regression", "folds": 5}
     work.run(metric="grades.far", **settings)
     assert work.fits == 5
     work.run(metric="grades.missed", **settings)

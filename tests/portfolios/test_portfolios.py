@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from helpers import TASKS, THREE, table
+from helpers import ROOT, TASKS, THREE, table
 
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.task import Target, Task
@@ -16,7 +16,7 @@ from ensemble_cli.metrics import METRICS
 from ensemble_cli.models import checks, specs
 from ensemble_cli.models.base import Context
 from ensemble_cli.models.model import check_with_library
-from ensemble_cli.portfolios import TIERS, portfolio
+from ensemble_cli.portfolios import TIERS, members_of, portfolio
 from ensemble_cli.training import fitting
 from ensemble_cli.training.budget import Budget
 
@@ -147,3 +147,23 @@ def test_a_limit_that_is_over_before_training_still_gives_the_model(work, monkey
     reply = work.data().run(models={"m": model}, time_limit=1e-6)
     assert "Went over the time limit" in reply.err and work.record["submitted"] == "m"
     assert work.record["scores"]["m"] > 0.7
+
+
+def test_every_order_names_only_members():
+    orders = yaml.safe_load((ROOT / "ensemble_cli/portfolios/order.yaml").read_text())
+    assert 0 in orders and all(set(own) <= members_of("best").keys() for own in orders.values())
+
+
+@pytest.mark.parametrize(("task", "metric"), [("binary", "auc"), ("regression", "rmse")])
+def test_the_hedge_is_the_mean_of_the_learnt_weights(work, task, metric):
+    work.data(task=task).run(models=THREE, metric=metric)
+    names = ["linear", "hill_climb", *["log_pool"] * (task == "binary")]
+    names = [f"{name}_ensemble" if name in THREE else name for name in names]
+    each = [work.read(f"submissions/{name}")["y"] for name in names]
+    np.testing.assert_allclose(work.read("submissions/hedge")["y"], np.mean(each, axis=0))
+
+
+@pytest.mark.parametrize(("rows", "options", "count"), [(800, [], 10), (800, ["--folds", 3], 3)])
+def test_a_small_table_gets_more_folds(work, rows, options, count):
+    work.data(rows=rows).run(*options, models={"m": "logistic"})
+    assert work.fits == count

@@ -51,7 +51,7 @@ def test_blend_finds_built_in_members_that_went_to_a_gpu_without_rsm(work, prete
     monkeypatch.setattr(
         catboost.CatBoost, "fit", lambda own, given: fit(own, replace(given, spec=quick))
     )
-    work.data(rows=2100).config(portfolio="default", folds=2)
+    work.data(rows=2100).config(portfolio="best", folds=2)
     work.cli("oof", "--device", "cuda", "--only", "catboost_crosses,logistic")
     work.cli("blend")
     assert "catboost_crosses" in work.metrics.index

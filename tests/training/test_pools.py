@@ -302,7 +302,7 @@ def test_the_device_is_part_of_the_key(work, monkeypatch):
 def test_built_in_members_send_no_rsm_to_a_gpu(work, monkeypatch):
     monkeypatch.setattr(fitting, "count_gpus", lambda: 1)
     monkeypatch.setattr(fitting, "has_gpu", lambda spec: True)
-    work.data(rows=2100).config(portfolio="default", folds=2)
+    work.data(rows=2100).config(portfolio="best", folds=2)
     monkeypatch.setattr(catboost.CatBoost, "fit", lambda *_: Constant(np.full(1, 0.5)))
     work.run("--device", "cuda", "--only", "catboost_crosses")
     assert work.jobs[0].wants_gpu and "rsm" not in work.jobs[0].spec.params

@@ -18,6 +18,7 @@ from ensemble_cli.dataset.survey.keys import MANY_GROUPS, Overlap
 from ensemble_cli.dataset.survey.times import Future, Stretches, find_future, find_stretches
 
 _FEWEST_ROWS = 30
+_ROWS_FOR_MORE_FOLDS = range(400, 2500)  # with fewer, a tenth is too few to stop a booster on
 _TOLERANCE = 0.25  # of the rows that could be known
 
 
@@ -66,6 +67,9 @@ class Relation:
     def choose(self, base: FoldSpec, has_extra: bool = False) -> Choice:
         """`base` has the seed and, if --folds gave it, the count."""
         settings, why = self._mirror(base.count, "count" in base.model_fields_set)
+        is_small = len(self.evidence.target) in _ROWS_FOR_MORE_FOLDS
+        if is_small and not (settings or "count" in base.model_fields_set):
+            settings, why = {"count": 10}, f"{why}; with so few rows, each fit needs nearly all"
         if has_extra and settings.keys() & {"group", "time"}:  # only training has been surveyed
             settings["blanks"] = True
         features = [pair.name for pair in self.evidence.pairs if pair.is_feature]
