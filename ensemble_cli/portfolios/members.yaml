@@ -318,12 +318,12 @@ net_kernel:
 
 net_local:
   portfolio: default
-  when: {rows: [2000, 100000], classes: [1, 10]}
+  when: {rows: [2000, 100000], numbers: [3, null], classes: [1, 10]}
   model: {type: neural_net, features: [local_kernel], refit: true, params: {effort: 0.6}}
 
 lgbm_local:
   portfolio: default
-  when: {rows: [2000, 100000], classes: [1, 10]}
+  when: {rows: [2000, 100000], numbers: [3, null], classes: [1, 10]}
   model:
     type: lightgbm
     features: [local_kernel]

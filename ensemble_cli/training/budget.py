@@ -38,6 +38,6 @@ class Budget:
         if members == 0:  # a first model is worth going slightly over for
             return self.blending_end(1) + _GRACE * self.limit
         writing = self.writing_seconds(members)
-        wanted = writing + 1.0 + 3 * self.rule_seconds(members, learns=True)
+        wanted = writing + 1.5 + 3 * self.rule_seconds(members, learns=True)
         reserve = max(writing, min(wanted, _LARGEST_RESERVE * self.limit))
         return self.deadline - min(reserve, 0.5 * self.limit)

@@ -42,9 +42,6 @@ class Estimates:
     def begin(self, plan: Plan) -> None:
         self._preparers.setdefault(plan.shared_recipes, plan)
 
-    def withdraw(self, plan: Plan) -> None:
-        self._preparers = {key: own for key, own in self._preparers.items() if own is not plan}
-
     def learn(self, fit: Fit) -> None:
         plan = fit.plan
         if fit.about and not fit.last_round and fit.need != "fit":

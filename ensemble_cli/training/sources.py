@@ -61,8 +61,7 @@ class TimeBudget(Source):
     def ask(self, work: Scheduler) -> list[Plan]:
         while self.plans:
             plan = self.plans.pop(0)
-            sharing = 1 if plan in self.deferred else self.waiting + 1
-            allowance = self._allowance(plan, work, sharing)
+            allowance = self._allowance(plan, work, self.sharing(plan))
             expected = work.estimates.seconds(plan) * (1 if plan.needs_training else 0.2)
             plan.use_stopped_fits(at_least_seconds=allowance / 2)
             if not plan.pending or _is_worth_starting(plan, expected, allowance):
@@ -74,6 +73,10 @@ class TimeBudget(Source):
             else:
                 self._defer(plan)
         return []
+
+    def sharing(self, plan: Plan) -> int:
+        """How many models the time that is left must serve."""
+        return 1 if plan in self.deferred else self.waiting + 1
 
     def tell(self, outcome: Outcome) -> None:
         self.finished += outcome.status == "done"

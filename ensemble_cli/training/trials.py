@@ -1,4 +1,4 @@
-"""When time is short, a built-in member's first fold decides whether it gets the others."""
+"""When time is short, built-in members are tried on a first fold, and the best of them go on."""
 
 import math
 import time
@@ -7,12 +7,16 @@ from collections.abc import Callable, Collection, Iterator
 import numpy as np
 
 from ensemble_cli.core.task import Array
+from ensemble_cli.models import specs
 from ensemble_cli.training.plan import Fit, Plan
 from ensemble_cli.training.scheduler import Outcome, Scheduler
 from ensemble_cli.training.sources import TimeBudget
 
-_FEWEST_ROWS = 500  # in the fold; with fewer, its weights are mostly luck
-_USEFUL, _HOPELESS = 0.12, 0.03  # shares of that fold's blend; between them, a member waits
+_TRIAL_ROWS = 400  # with fewer, a gain is mostly luck
+_TRIAL_FOLDS = 0.2  # the largest share of the folds that a trial may take
+_TRYING = 0.4  # of the time that was free, after which whatever helps goes on before more trials
+_MOST_TRYING = 0.45  # of all the time; what is left after that is better spent on seeds
+_SURE_GAIN, _LEAST_GAIN = 0.2, 0.0005  # shares of the blend's squared error
 _PULL = 10  # rows' worth, towards equal weights
 _MOST_CELLS = 200_000
 
@@ -29,14 +33,33 @@ def shrunk_weights(gram: Array, rows: int) -> Array:
     return weights / weights.sum()
 
 
+def _trial_fits(plan: Plan) -> list[Fit]:
+    """None, if its first folds would say little."""
+    folds = plan.setting.workload.folds
+    count = math.ceil(_TRIAL_ROWS * folds.count / len(folds.scored))
+    return (
+        plan.fits[:count]
+        if folds.times is None and count <= _TRIAL_FOLDS * folds.count + 0.5
+        else []
+    )
+
+
 def _errors(plan: Plan) -> Array | None:
-    """On its first fold, if that is done."""
-    fit, workload = plan.fits[0], plan.setting.workload
-    if fit.need == "fit" or (entry := plan.setting.store.entry(fit.key)) is None:
+    """On the folds of a trial, if those are done."""
+    workload, fits = plan.setting.workload, _trial_fits(plan)
+    entries = [entry for f in fits if not f.need and (entry := plan.setting.store.entry(f.key))]
+    if not fits or len(entries) < len(fits):
         return None
-    target = workload.target.take(workload.folds.held_out(0))
-    errors = (entry.values - target.as_prediction()) * np.sqrt(target.weights)[:, None]
+    rows = np.concatenate([workload.folds.held_out(split) for split in range(len(fits))])
+    target, values = workload.target.take(rows), np.concatenate([e.values for e in entries])
+    errors = (values - target.as_prediction()) * np.sqrt(target.weights)[:, None]
     return errors[:: errors.size // _MOST_CELLS + 1].ravel()
+
+
+def _blended(errors: list[Array]) -> float:
+    """The squared error of their best mix."""
+    gram = (table := np.array(errors)) @ table.T
+    return float((weights := shrunk_weights(gram, table.shape[1])) @ gram @ weights)
 
 
 class Trials(TimeBudget):
@@ -50,53 +73,114 @@ class Trials(TimeBudget):
         optional: Collection[str],
     ) -> None:
         super().__init__([plan for plan in plans if plan.pending], end, finished)
-        self.untried = {plan for plan in self.plans if plan.name in optional}
+        self.untried = {plan for plan in self.plans if plan.name in optional and _trial_fits(plan)}
         self.kept = [plan for plan in plans if not plan.pending]
-        self.trying: list[Plan] = []
+        self.tried: list[Plan] = []  # also those whose trial is still running
+        self._errors: dict[Plan, Array | None] = {}
 
     @property
     def waiting(self) -> int:
-        return len(self.plans) + len(self.trying)
+        return len(self.plans) + len(self.tried)
+
+    def ask(self, work: Scheduler) -> list[Plan]:
+        if plan := self._next_to_finish(work):
+            self.tried.remove(plan)
+            self.deferred.add(plan)  # so it may take all the time that is left
+            # Those on the same generated features are now cheap, and likely to help too.
+            self.plans.sort(key=lambda own: own.shared_recipes != (plan.shared_recipes or ""))
+            self.plans.insert(0, plan)
+        elif self._spent(work) > _MOST_TRYING * (self.end(1) - work.began) * work.pool.slots:
+            self.refused += [plan for plan in self.plans if plan in self.untried]
+            self.plans = [plan for plan in self.plans if plan not in self.untried]
+        return super().ask(work)
+
+    def sharing(self, plan: Plan) -> int:
+        """A trial commits to nothing, so it is enough that the member could finish alone."""
+        return 1 if plan in self.untried and self.kept else super().sharing(plan)
 
     def fits(self, plan: Plan, work: Scheduler) -> list[Fit]:
-        if plan in self.untried and self.kept and self._is_worth_a_trial(plan, work):
+        if (
+            plan in self.untried
+            and self.kept
+            and self._is_short(work, plan)
+            and self._can_wait(work, plan)
+        ):
             self.untried.remove(plan)
-            self.trying.append(plan)
-            return [fit for fit in plan.fits[:1] if fit.need]
+            self.tried.append(plan)
+            return [fit for fit in _trial_fits(plan) if fit.need]
         self.kept.append(plan)
         return super().fits(plan, work)
 
-    def _is_worth_a_trial(self, plan: Plan, work: Scheduler) -> bool:
-        """If others wait that there is no time for, and one more turn does this one no harm."""
-        folds, seconds, slots = plan.setting.workload.folds, work.estimates.seconds, work.pool.slots
-        if folds.times is not None or len(folds.held_out(0)) < _FEWEST_ROWS:
-            return False
-        left = self.end(self.finished + 1) - time.monotonic()
-        wanted = sum(seconds(own) * len(own.pending) for own in (plan, *self.plans))
-        turns = math.ceil((len(plan.pending) - 1) / slots) + 1
-        is_short = wanted + work.owed() > left * slots
-        is_free = turns == math.ceil(len(plan.pending) / slots)
-        return is_short and self.waiting > 0 and (is_free or 1.5 * turns * seconds(plan) < left)
+    def _room(self, work: Scheduler) -> float:
+        """The core-seconds that nothing has claimed yet."""
+        return (self.end(self.finished + 1) - time.monotonic()) * work.pool.slots - work.owed()
+
+    def _is_short(self, work: Scheduler, *more: Plan) -> bool:
+        plans = (*self.plans, *self.tried, *more)
+        return len(plans) > 1 and sum(_cost(plan, work) for plan in plans) > self._room(work)
+
+    def _can_wait(self, work: Scheduler, plan: Plan) -> bool:
+        """With many cores, the other folds would have run beside the trial."""
+        turn = work.estimates.seconds(plan) * work.pool.slots
+        return len(plan.pending) > 2 * work.pool.slots or 4 * turn < self._room(work)
+
+    def _next_to_finish(self, work: Scheduler) -> Plan | None:
+        """None, if it is better to try another first."""
+        judged = [plan for plan in self.tried if not any(fit.need for fit in _trial_fits(plan))]
+        if judged and not self._is_short(work) and not self.plans:
+            return judged[0]
+        room, gains = self._room(work), {plan: self._gain(plan) for plan in judged}
+        costs = {plan: _cost(plan, work) for plan in judged}
+        useful = [
+            plan
+            for plan in judged
+            if gains[plan] > _LEAST_GAIN and _fits_in(plan, costs[plan], room)
+        ]
+        if not useful:
+            return None
+        # By the root of the cost, or cheap small gains would crowd out a large one.
+        best = max(useful, key=lambda plan: gains[plan] / (costs[plan] + 1e-9) ** 0.5)
+        is_time = (
+            self._spent(work) > _TRYING * (self._spent(work) + room) or room < 1.5 * costs[best]
+        )
+        is_last = not (self.plans and self._is_short(work))
+        return best if is_time or is_last or gains[best] > _SURE_GAIN else None
+
+    def _spent(self, work: Scheduler) -> float:
+        """On the trials of those that have not gone on, also those that are still running."""
+        fits = (fit for plan in self.tried for fit in plan.fits if fit.started)
+        return sum(f.about.get("seconds") or work.estimates.seconds(f.plan) for f in fits)
+
+    def _gain(self, plan: Plan) -> float:
+        """The share of the squared error that it takes from the blend of those that are kept."""
+        for own in (*self.kept, plan):
+            if self._errors.get(own) is None:
+                self._errors[own] = _errors(own)
+        kept = [errors for own in self.kept if (errors := self._errors[own]) is not None]
+        if not kept or (errors := self._errors[plan]) is None:
+            return float(not self.kept)
+        return 1 - _blended([*kept, errors]) / (_blended(kept) or math.inf)
 
     def tell(self, outcome: Outcome) -> None:
         super().tell(outcome)
-        self.trying = [plan for plan in self.trying if plan is not outcome.plan]
+        self.tried = [plan for plan in self.tried if plan is not outcome.plan]
         if outcome.status != "done":
             self.kept = [plan for plan in self.kept if plan is not outcome.plan]
 
     def given_up(self, work: Scheduler) -> Iterator[Outcome]:
-        for plan in [plan for plan in self.trying if not plan.fits[0].need]:
-            self.trying.remove(plan)
-            errors = np.array([own for own in map(_errors, (*self.kept, plan)) if own is not None])
-            share = shrunk_weights(errors @ errors.T, errors.shape[1])[-1] if len(errors) else 1
-            if share >= _USEFUL:
-                # Those on the same generated features are now cheap, and likely to help too.
-                self.plans.sort(key=lambda own: own.shared_recipes != (plan.shared_recipes or ""))
-                self.plans.insert(0, plan)
-                continue
-            work.estimates.withdraw(plan)
-            if share > _HOPELESS:
-                self._defer(plan)
-            else:
-                yield Outcome(plan, "skipped", "time was short, and its first fold added nothing")
+        is_idle = not (self.plans or work.running or work.queue or self._next_to_finish(work))
+        if is_idle or (self.finished and not self.seconds_left(work)):
+            for plan in [plan for plan in self.tried if not any(f.need for f in _trial_fits(plan))]:
+                yield Outcome(
+                    plan, "skipped", "others gained more on a first fold, and time was short"
+                )
         yield from super().given_up(work)
+
+
+def _cost(plan: Plan, work: Scheduler) -> float:
+    return work.estimates.seconds(plan) * len(plan.pending)
+
+
+def _fits_in(plan: Plan, cost: float, room: float) -> bool:
+    """A booster may lose its last rounds."""
+    return cost * (0.7 if specs.stops_early(plan.spec) else 1) <= room

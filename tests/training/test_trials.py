@@ -27,18 +27,19 @@ def table(work, monkeypatch):
 
 
 def test_a_member_that_adds_nothing_gets_one_fold(table, monkeypatch):
-    monkeypatch.setattr(Trials, "_is_worth_a_trial", lambda *_: True)
+    monkeypatch.setattr(Trials, "_is_short", lambda *_: True)
     reply = table.run("--time-limit", 600, "--jobs", 1)
-    assert "Skipped useless: time was short" in reply.err and table.fits == 3 * 5 + 1
-    assert {"on_a", "on_b", "last"} <= set(table.metrics.index)
+    assert "Skipped useless" in reply.err and "others gained more" in reply.err
+    assert {"on_a", "last"} <= set(table.metrics.index) and table.fits in (2 * 5 + 2, 3 * 5 + 1)
+    missing = 4 * 5 - table.fits
     table.run("--time-limit", 600, "--jobs", 1)
     assert table.fits == 0
     table.run()
-    assert table.fits == 4
+    assert table.fits == missing
 
 
 def test_declared_models_are_never_on_trial(table, monkeypatch):
-    monkeypatch.setattr(Trials, "_is_worth_a_trial", lambda *_: True)
+    monkeypatch.setattr(Trials, "_is_short", lambda *_: True)
     assert "Skipped" not in table.run("--time-limit", 600, models=MEMBERS).err
 
 
