@@ -133,12 +133,14 @@ def choose(tables: list[Table]) -> list[str]:
 
 if __name__ == "__main__":
     library = [Table(path.parent) for path in sorted(Path(sys.argv[1]).glob("*/table.json"))]
-    orders, built_in = {}, portfolios.members_of("best")
+    file = Path(portfolios.__file__).with_name("order.yaml")
+    orders, built_in = yaml.safe_load(file.read_text()), portfolios.members_of("best")
     if "--write" in sys.argv:
         for table in library:
             table.members = {n: own for n, own in table.members.items() if n in built_in}
     for least, most in zip(SIZES, (*SIZES[1:], np.inf), strict=True):
-        orders[least] = choose([t for t in library if least <= t.rows < most and t.is_whole])
+        if tables := [own for own in library if least <= own.rows < most and own.is_whole]:
+            orders[least] = choose(tables)
     if "--write" in sys.argv:
         text = yaml.safe_dump(orders, default_flow_style=None, width=90)
-        Path(portfolios.__file__).with_name("order.yaml").write_text(HEADER + text)
+        file.write_text(HEADER + text)

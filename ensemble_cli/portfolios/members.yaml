@@ -395,3 +395,29 @@ net_long:
   model:
     type: neural_net
     params: {hidden: [160, 160], effort: 1.8, dropout: 0.5, weight_decay: 0.4, number_width: 6}
+
+# For large tables under a short time limit: most of the gain of their features, in few rounds.
+lgbm_rich_quick:
+  portfolio: best
+  when: {rows: [12000, null], classes: [1, 5]}
+  model:
+    type: lightgbm
+    features: [neighbours, arithmetic, crosses, counts, target_encoding]
+    early_stopping: 12
+    params: &quick {n_estimators: 250, learning_rate: 0.12, num_leaves: 48, colsample_bytree: 0.25,
+                    max_bin: 63, reg_lambda: 3, cat_smooth: 20, min_data_per_group: 30}
+
+lgbm_crosses_quick:
+  portfolio: best
+  when: {rows: [12000, null], classes: [1, 5]}
+  model:
+    {type: lightgbm, features: [crosses, counts, target_encoding], early_stopping: 12, params: *quick}
+
+lgbm_geometry_quick:
+  portfolio: best
+  when: {rows: [12000, null], numbers: [2, null], classes: [1, 5]}
+  model:
+    type: lightgbm
+    features: [neighbours, arithmetic]
+    early_stopping: 12
+    params: {<<: *quick, colsample_bytree: 0.45}

@@ -9,7 +9,7 @@
   xgb_deep, lgbm_formulas, lgbm_random, svm, additive_kernel, net_large, gaussian_process, additive,
   catboost_geometry, catboost_categories, lgbm_text, lgbm_kernel, lgbm_local, net_deep, net,
   net_geometry]
-12000: [lgbm, net_geometry, net_small, lgbm_tweedie, logistic, lgbm_rich, lgbm_random, net_deep,
-  lgbm_local, net_local, lgbm_crosses, lgbm_deep, catboost_geometry, catboost_crosses, net,
-  net_long, net_large, xgb_deep, xgb_encoded, additive, forest, lgbm_formulas, lgbm_aggregates,
-  catboost, catboost_categories]
+12000: [lgbm, lgbm_tweedie, lgbm_rich_quick, net_geometry, logistic, lgbm_random, lgbm_crosses_quick,
+  net_small, lgbm_geometry_quick, net_local, lgbm_deep, lgbm_rich, catboost_geometry, net_deep,
+  net, net_long, lgbm_crosses, xgb_deep, xgb_encoded, catboost_crosses, net_large, forest, additive,
+  lgbm_formulas, lgbm_local, lgbm_aggregates, catboost_categories, catboost]

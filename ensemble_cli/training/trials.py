@@ -76,6 +76,7 @@ class Trials(TimeBudget):
         self.untried = {plan for plan in self.plans if plan.name in optional and _trial_fits(plan)}
         self.kept = [plan for plan in plans if not plan.pending]
         self.tried: list[Plan] = []  # also those whose trial is still running
+        self.alone: Plan | None = None  # its trial has all the cores
         self._errors: dict[Plan, Array | None] = {}
 
     @property
@@ -83,6 +84,8 @@ class Trials(TimeBudget):
         return len(self.plans) + len(self.tried)
 
     def ask(self, work: Scheduler) -> list[Plan]:
+        if self.alone in self.tried and self.alone not in self._judged(work):
+            return []
         if plan := self._next_to_finish(work):
             self.tried.remove(plan)
             self.deferred.add(plan)  # so it may take all the time that is left
@@ -99,17 +102,24 @@ class Trials(TimeBudget):
         return 1 if plan in self.untried and self.kept else super().sharing(plan)
 
     def fits(self, plan: Plan, work: Scheduler) -> list[Fit]:
-        if (
-            plan in self.untried
-            and self.kept
-            and self._is_short(work, plan)
-            and self._can_wait(work, plan)
-        ):
+        if plan in self.untried and self.kept and self._is_short(work, plan):
             self.untried.remove(plan)
-            self.tried.append(plan)
-            return [fit for fit in _trial_fits(plan) if fit.need]
+            fits, slots = [fit for fit in _trial_fits(plan) if fit.need], work.pool.slots
+            # A trial of another beside this one would leave this one no time to finish.
+            turns = max(4 * slots * work.estimates.seconds(plan), 2.5 * _cost(plan, work))
+            if fits and turns > self._room(work):
+                fits, self.alone = plan.pending[: max(slots, len(fits))], plan
+            if len(fits) < len(plan.pending):
+                self.tried.append(plan)
+                return fits
         self.kept.append(plan)
         return super().fits(plan, work)
+
+    def _judged(self, work: Scheduler) -> list[Plan]:
+        busy = {fit.plan for fit in (*work.queue, *work.running.values())}
+        return [
+            p for p in self.tried if p not in busy and not any(f.started and f.need for f in p.fits)
+        ]
 
     def _room(self, work: Scheduler) -> float:
         """The core-seconds that nothing has claimed yet."""
@@ -119,14 +129,9 @@ class Trials(TimeBudget):
         plans = (*self.plans, *self.tried, *more)
         return len(plans) > 1 and sum(_cost(plan, work) for plan in plans) > self._room(work)
 
-    def _can_wait(self, work: Scheduler, plan: Plan) -> bool:
-        """With many cores, the other folds would have run beside the trial."""
-        turn = work.estimates.seconds(plan) * work.pool.slots
-        return len(plan.pending) > 2 * work.pool.slots or 4 * turn < self._room(work)
-
     def _next_to_finish(self, work: Scheduler) -> Plan | None:
         """None, if it is better to try another first."""
-        judged = [plan for plan in self.tried if not any(fit.need for fit in _trial_fits(plan))]
+        judged = self._judged(work)
         if judged and not self._is_short(work) and not self.plans:
             return judged[0]
         room, gains = self._room(work), {plan: self._gain(plan) for plan in judged}
@@ -140,9 +145,7 @@ class Trials(TimeBudget):
             return None
         # By the root of the cost, or cheap small gains would crowd out a large one.
         best = max(useful, key=lambda plan: gains[plan] / (costs[plan] + 1e-9) ** 0.5)
-        is_time = (
-            self._spent(work) > _TRYING * (self._spent(work) + room) or room < 1.5 * costs[best]
-        )
+        is_time = self._spent(work) > _TRYING * (self._spent(work) + room) or room < 2 * costs[best]
         is_last = not (self.plans and self._is_short(work))
         return best if is_time or is_last or gains[best] > _SURE_GAIN else None
 
@@ -170,7 +173,7 @@ class Trials(TimeBudget):
     def given_up(self, work: Scheduler) -> Iterator[Outcome]:
         is_idle = not (self.plans or work.running or work.queue or self._next_to_finish(work))
         if is_idle or (self.finished and not self.seconds_left(work)):
-            for plan in [plan for plan in self.tried if not any(f.need for f in _trial_fits(plan))]:
+            for plan in self._judged(work):
                 yield Outcome(
                     plan, "skipped", "others gained more on a first fold, and time was short"
                 )

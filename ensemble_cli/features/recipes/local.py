@@ -164,7 +164,9 @@ def nearest(points: Array, units: Array, axes: Array, known_units: Array, count:
     point = np.zeros(len(block), np.float32)
     for start in range(0, axes.shape[1], len(squares)):
         size = min(len(squares), axes.shape[1] - start)
-        block[: len(axes), :size] = axes[:, start : start + size]
+        for axis in range(len(axes)):  # a slice's assignment takes seconds to compile
+            for other in range(size):
+                block[axis, other] = axes[axis, start + other]
         for row in range(len(points)):
             squares[:] = 0
             for axis in range(len(axes)):

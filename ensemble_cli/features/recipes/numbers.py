@@ -70,40 +70,46 @@ def _shortlist(screen: Screen, names: list[str], count: int) -> list[Formula]:
     """Every formula on every pair is tried."""
     if len(names) < 2:
         return []
-    columns = np.array([screen.frame[name] for name in names], np.float32)
-    gains = _pair_gains(columns, screen.residuals * screen.weights, screen.SMOOTHING)
+    columns, gains = np.array([screen.frame[name] for name in names], np.float32), []
+    residuals = screen.residuals * screen.weights
+    for at, first in enumerate(columns[:-1]):
+        with np.errstate(all="ignore"):
+            results = [operation(first, columns[at + 1 :]) for operation in OPERATIONS.values()]
+        values = np.stack(results, axis=1).reshape(-1, len(first))
+        values[~np.isfinite(values)] = np.nan
+        gains.append(_gains(values, _rough_edges(values), residuals, screen.SMOOTHING))
     formulas = [(a, sign, b) for (a, b), sign in product(combinations(names, 2), OPERATIONS)]
-    return [formulas[at] for at in np.argsort(-gains, kind="stable")[:count]]
+    return [formulas[at] for at in np.argsort(-np.concatenate(gains), kind="stable")[:count]]
+
+
+def _rough_edges(values: Array) -> Array:
+    """Of each formula's bins, from a few of the rows."""
+    some = np.sort(values[:, :: values.shape[1] // 128 + 1], axis=1)
+    known = np.count_nonzero(~np.isnan(some), axis=1)[:, None]
+    return np.take_along_axis(some, known * np.arange(1, _BINS) // _BINS, axis=1)
 
 
 @compiled(error_model="numpy")
-def _pair_gains(columns: Array, residuals: Array, smoothing: float) -> Array:
-    """`Screen.gain` of each formula's bins, roughly: their edges are from a few of the rows."""
-    count, rows = columns.shape
-    gains, bins = [], np.empty(rows, np.int32)
-    sizes, sums, squares = np.empty(_BINS + 1), np.empty(_BINS + 1), (residuals**2).sum() / rows
-    for first in range(count):
-        for second in range(first + 1, count):
-            a, b = columns[first], columns[second]
-            for values in (a / b, a - b, a * b, a + b):
-                some = np.sort(values[:: rows // 128 + 1])
-                some = some[np.isfinite(some)]
-                bins[:] = 0
-                for step in range(1, _BINS if len(some) else 0):
-                    edge = some[len(some) * step // _BINS]
-                    for row in range(rows):
-                        bins[row] += values[row] > edge
-                sizes[:], gain = 0, 0.0
-                for row in range(rows):
-                    bins[row] = bins[row] if np.isfinite(values[row]) else _BINS
-                    sizes[bins[row]] += 1
-                for signal in residuals:
-                    sums[:] = 0
-                    for row in range(rows):
-                        sums[bins[row]] += signal[row]
-                    gain += (sums**2 / (sizes + smoothing)).sum()
-                gains.append(gain - (squares * sizes / (sizes + smoothing)).sum())
-    return np.array(gains)
+def _gains(values: Array, edges: Array, residuals: Array, smoothing: float) -> Array:
+    """`Screen.gain` of each formula's bins. Plain loops compile soonest."""
+    gains, bins = np.zeros(len(values)), np.zeros(values.shape[1], np.int32)
+    for formula in range(len(values)):
+        own = values[formula]
+        for row in range(len(own)):
+            bins[row] = 0 if own[row] == own[row] else _BINS
+        for edge in edges[formula]:
+            for row in range(len(own)):
+                bins[row] += own[row] > edge
+        for signal in residuals:
+            totals = np.zeros((_BINS + 1, 3))
+            for row in range(len(own)):
+                totals[bins[row], 0] += 1
+                totals[bins[row], 1] += signal[row]
+                totals[bins[row], 2] += signal[row] * signal[row]
+            for at in range(_BINS + 1):
+                shared = totals[at, 1] * totals[at, 1] - totals[at, 2]
+                gains[formula] += shared / (totals[at, 0] + smoothing)
+    return gains
 
 
 @stored("aggregates", shared=True)
