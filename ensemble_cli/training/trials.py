@@ -16,6 +16,7 @@ _TRIAL_ROWS = 400  # with fewer, a gain is mostly luck
 _TRIAL_FOLDS = 0.2  # the largest share of the folds that a trial may take
 _TRYING = 0.4  # of the time that was free, after which whatever helps goes on before more trials
 _MOST_TRYING = 0.45  # of all the time; what is left after that is better spent on seeds
+_LEAST_TIME = 30  # core-seconds; in fewer, loading libraries blurs what a trial costs
 _SURE_GAIN, _LEAST_GAIN = 0.2, 0.0005  # shares of the blend's squared error
 _PULL = 10  # rows' worth, towards equal weights
 _MOST_CELLS = 200_000
@@ -76,7 +77,6 @@ class Trials(TimeBudget):
         self.untried = {plan for plan in self.plans if plan.name in optional and _trial_fits(plan)}
         self.kept = [plan for plan in plans if not plan.pending]
         self.tried: list[Plan] = []  # also those whose trial is still running
-        self.alone: Plan | None = None  # its trial has all the cores
         self._errors: dict[Plan, Array | None] = {}
 
     @property
@@ -84,36 +84,36 @@ class Trials(TimeBudget):
         return len(self.plans) + len(self.tried)
 
     def ask(self, work: Scheduler) -> list[Plan]:
-        if self.alone in self.tried and self.alone not in self._judged(work):
-            return []
         if plan := self._next_to_finish(work):
             self.tried.remove(plan)
             self.deferred.add(plan)  # so it may take all the time that is left
             # Those on the same generated features are now cheap, and likely to help too.
             self.plans.sort(key=lambda own: own.shared_recipes != (plan.shared_recipes or ""))
             self.plans.insert(0, plan)
-        elif self._spent(work) > _MOST_TRYING * (self.end(1) - work.began) * work.pool.slots:
+        elif self._spent(work) > _MOST_TRYING * self._whole(work):
             self.refused += [plan for plan in self.plans if plan in self.untried]
             self.plans = [plan for plan in self.plans if plan not in self.untried]
         return super().ask(work)
 
-    def sharing(self, plan: Plan) -> int:
-        """A trial commits to nothing, so it is enough that the member could finish alone."""
-        return 1 if plan in self.untried and self.kept else super().sharing(plan)
-
     def fits(self, plan: Plan, work: Scheduler) -> list[Fit]:
-        if plan in self.untried and self.kept and self._is_short(work, plan):
-            self.untried.remove(plan)
-            fits, slots = [fit for fit in _trial_fits(plan) if fit.need], work.pool.slots
-            # A trial of another beside this one would leave this one no time to finish.
-            turns = max(4 * slots * work.estimates.seconds(plan), 2.5 * _cost(plan, work))
-            if fits and turns > self._room(work):
-                fits, self.alone = plan.pending[: max(slots, len(fits))], plan
-            if len(fits) < len(plan.pending):
-                self.tried.append(plan)
-                return fits
-        self.kept.append(plan)
-        return super().fits(plan, work)
+        if not self._gets_a_trial(plan, work):
+            self.kept.append(plan)
+            return super().fits(plan, work)
+        self.untried.remove(plan)
+        self.tried.append(plan)
+        # Every set of generated features is tried once before any is tried twice.
+        self.plans.sort(key=lambda own: own.shared_recipes == (plan.shared_recipes or ""))
+        return [fit for fit in _trial_fits(plan) if fit.need]
+
+    def _gets_a_trial(self, plan: Plan, work: Scheduler) -> bool:
+        """Not if it could no longer finish, once others have been tried beside it."""
+        if plan not in self.untried or not self.kept or self._whole(work) < _LEAST_TIME:
+            return False
+        needed = max(4 * work.pool.slots * work.estimates.seconds(plan), 2 * _cost(plan, work))
+        return needed < self._room(work) and self._is_short(work, plan)
+
+    def _whole(self, work: Scheduler) -> float:
+        return (self.end(1) - work.began) * work.pool.slots
 
     def _judged(self, work: Scheduler) -> list[Plan]:
         busy = {fit.plan for fit in (*work.queue, *work.running.values())}
@@ -145,8 +145,10 @@ class Trials(TimeBudget):
             return None
         # By the root of the cost, or cheap small gains would crowd out a large one.
         best = max(useful, key=lambda plan: gains[plan] / (costs[plan] + 1e-9) ** 0.5)
-        is_time = self._spent(work) > _TRYING * (self._spent(work) + room) or room < 2 * costs[best]
-        is_last = not (self.plans and self._is_short(work))
+        is_time = (
+            self._spent(work) > _TRYING * (self._spent(work) + room) or room < 1.5 * costs[best]
+        )
+        is_last = not (self.plans and self._gets_a_trial(self.plans[0], work))
         return best if is_time or is_last or gains[best] > _SURE_GAIN else None
 
     def _spent(self, work: Scheduler) -> float:
@@ -186,4 +188,4 @@ def _cost(plan: Plan, work: Scheduler) -> float:
 
 def _fits_in(plan: Plan, cost: float, room: float) -> bool:
     """A booster may lose its last rounds."""
-    return cost * (0.7 if specs.stops_early(plan.spec) else 1) <= room
+    return cost * (0.5 if specs.stops_early(plan.spec) else 1) <= room
