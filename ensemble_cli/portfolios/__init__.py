@@ -26,8 +26,8 @@ def portfolio(tier: str, facts: Facts) -> dict[str, dict[str, Any]]:
     """Model settings by name, in order of expected gain per second."""
     members, orders = members_of(tier), _read("order.yaml")
     order = orders[max(least for least in orders if least <= facts["rows"])]
-    # What reads text goes second, since no table of the library shows its worth.
-    first = [order[0], *(n for n, own in members.items() if "texts" in own.get("when", {}))]
+    leading = (n for n, own in members.items() if "leads" in own and _holds(own["leads"], facts))
+    first = [order[0], *leading]
     names = dict.fromkeys(name for name in (*first, *order, *members) if name in members)
     return adapted({name: members[name] for name in names}, facts)
 

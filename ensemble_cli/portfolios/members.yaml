@@ -2,6 +2,7 @@
 #
 # `portfolio` is the smallest portfolio that includes the member. `when` limits it to some tables;
 # a range is [min, max]. Every entry of `adapt` that matches is merged over `model`, in order.
+# `leads` puts a member second on tables of a kind that order.yaml has learnt too little of.
 # Boosters grow a tree per class and round, so most of them stand down when classes are many.
 
 lgbm:
@@ -32,6 +33,7 @@ lgbm:
 
 net:
   portfolio: fast
+  leads: {classes: [11, null]}
   model: {type: neural_net}
   adapt:
     - when: {rows: [0, 12000]}
@@ -42,6 +44,7 @@ net:
 
 lgbm_text:
   portfolio: fast
+  leads: {texts: [1, null]}
   when: {texts: [1, null]}
   model:
     type: lightgbm
