@@ -33,7 +33,6 @@ lgbm:
 
 net:
   portfolio: fast
-  leads: {classes: [11, null]}
   model: {type: neural_net}
   adapt:
     - when: {rows: [0, 12000]}
@@ -384,6 +383,7 @@ lgbm_deep:
 
 net_small:
   portfolio: fast
+  leads: {classes: [11, null]}
   model: {type: neural_net, params: {hidden: [64, 64], effort: 0.5}}
   adapt: [*read_text]
 
