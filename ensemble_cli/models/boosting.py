@@ -60,7 +60,7 @@ def expected_rounds(size: Size, params: dict[str, Any], rounds: int, rate: float
 def histogram_seconds(size: Size, params: dict[str, Any]) -> float:
     columns = size.columns * number(params, 1, "colsample_bytree", "feature_fraction")
     leaves = min(number(params, 31, "num_leaves", "max_leaf_nodes"), size.rows / 20 + 1)
-    tree = size.rows * (columns + 14) * log2(leaves + 1) * 5e-10 + leaves * (columns + 4) * 6e-7
+    tree = size.rows * (columns + 14) * log2(leaves + 1) * 8e-10 + leaves * (columns + 4) * 1e-6
     binning = min(size.rows, number(params, 200_000, "bin_construct_sample_cnt")) * size.columns
     boosting = expected_rounds(size, params, 100, 0.1) * size.width * tree
     return binning * 1.5e-7 + size.cells * 3e-8 + boosting

@@ -116,7 +116,7 @@ class CatBoost(Boosting):
         depth, columns = min(number(params, 6, "depth", "max_depth"), 16), size.columns
         counters = (2 if params.get("max_ctr_complexity") == 1 else 8) * max(size.width // 2, 1)
         columns += size.categories * counters
-        tree = size.rows * (columns + 20) * depth * 6e-10 + 2**depth * columns * 8e-7
+        tree = size.rows * (columns + 20) * depth * 1.2e-9 + 2**depth * columns * 1.6e-6
         rounds = expected_rounds(size, params, 1000, 0.05)
         return size.cells * 1e-7 + rounds * tree * (1 + size.width) / 2
 

@@ -116,5 +116,5 @@ class Forests(Tree):
 
     def seconds(self, size: Size, params: dict[str, Any]) -> float:
         share = min(number(params, 0.5, "max_features"), 1)
-        tree = super().seconds(size, params) * share * 0.5 + 7e-4
+        tree = super().seconds(size, params) * share * 1.4 + 1.5e-3
         return self.effort * number(params, 100, "n_estimators") * tree

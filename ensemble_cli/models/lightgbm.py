@@ -46,28 +46,28 @@ class Booster(Learner):
 
     @cached_property
     def file(self) -> NativeFile:
-        return NativeFile("lightgbm.txt", self._text().encode())
-
-    def _text(self) -> str:
-        return self._booster.model_to_string(num_iteration=self.rounds)
+        return NativeFile("lightgbm.txt", self._booster.model_to_string(self.rounds).encode())
 
     @cached_property
-    def _stored_table(self) -> SplitTable | None:
-        return SplitTable.of(self.file.content.decode())
+    def _splits(self) -> SplitTable | None:
+        is_stored = "file" in vars(self)
+        return SplitTable.of(
+            self.file.content.decode() if is_stored else self._booster.model_to_string()
+        )
 
     def predict(self, x: Array, threads: int) -> Array:
         if table := self._table(len(x) / threads):
-            return table.predict(x)
+            return table.predict(x, self.rounds)
         rows = np.ascontiguousarray(x)
         return np.asarray(self._booster.predict(rows, 0, self.rounds, num_threads=threads))
 
     def _table(self, rows: float) -> SplitTable | None:
         """A stored model then needs no library. One that is being trained has it at hand."""
         if "file" in vars(self):
-            return self._stored_table
+            return self._splits
         rounds = self.rounds or self._booster.current_iteration()
         work = rows * rounds * self._booster.num_model_per_iteration()
-        return SplitTable.of(self._text()) if work >= _TABLE_WORK else None
+        return self._splits if work >= _TABLE_WORK else None
 
     def importance(self) -> Array:
         return self._booster.feature_importance("gain", self.rounds)

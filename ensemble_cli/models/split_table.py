@@ -64,10 +64,11 @@ class SplitTable:
         splits, link = _splits(text, kinds, starts[:-1].repeat(sizes)), _LINKS[objective[1]]
         return cls(splits, starts, leaves, bits, width, link, bool(sizes.max() < _MOST_LEAVES))
 
-    def predict(self, x: Array) -> Array:
+    def predict(self, x: Array, rounds: int | None = None) -> Array:
+        starts = self.starts[: rounds and rounds * self.width + 1]
         scores, columns = np.zeros((self.width, len(x))), np.ascontiguousarray(x.T, dtype=float)
         add = _add_by_blocks if self.suits_blocks and len(x) >= _LEAST_BLOCK else _add_by_walking
-        add(columns, self.splits, self.starts, self.leaves, self.category_bits, scores)
+        add(columns, self.splits, starts, self.leaves, self.category_bits, scores)
         if self.link != _PLAIN:
             _apply_link(scores, self.link)
         return scores[0] if self.width == 1 else np.ascontiguousarray(scores.T)

@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
-from sklearn.neighbors import KNeighborsRegressor
+from sklearn.neighbors import KNeighborsRegressor, NearestNeighbors
 
 from ensemble_cli.core.task import Target, Task
 from ensemble_cli.dataset.frame import Frame
-from ensemble_cli.features.recipes.local import LocalKernel, nearest
+from ensemble_cli.features.recipes.local import LocalKernel
+from ensemble_cli.features.recipes.nearest import cells_of, nearest, nearest_in_cells
 
 
 def frame_of(x):
@@ -30,6 +31,24 @@ def test_the_nearest_rows_are_those_of_a_full_sort(rows, axes, count):
     for point, unit, own in zip(known, units, found, strict=False):
         order = ((known - point) ** 2).sum(axis=1).argsort(kind="stable")
         assert own.tolist() == [*order[units[order] != unit], *[-1] * count][:count]
+
+
+def test_cells_find_nearly_all_the_nearest_rows_and_never_the_row_itself():
+    points = np.random.default_rng(0).normal(size=(12_000, 4)).astype(np.float32)
+    order, cells = cells_of(points)
+    known, units = points[order], np.arange(len(points))
+    found = nearest_in_cells(known, units, known.T.copy(), units, 10, *cells)
+    exact = NearestNeighbors(n_neighbors=10).fit(known).kneighbors(return_distance=False)
+    assert (found[:, :, None] == exact[:, None]).any(axis=1).mean() > 0.99
+    assert not (found == units[:, None]).any()
+
+
+def test_with_cells_a_row_is_predicted_alike_alone_and_beside_others():
+    x = np.random.default_rng(0).normal(size=(7_100, 3)).round()  # many rows share one spot
+    recipe = learnt(x[100:], x[100:, 0])
+    together = recipe.generate(frame_of(x[:100]))["local0"]
+    assert recipe.cells and np.abs(together - x[:100, 0]).mean() < 0.05
+    np.testing.assert_allclose(recipe.generate(frame_of(x[7:8]))["local0"], together[7], atol=1e-6)
 
 
 def test_with_every_row_as_a_neighbour_it_is_the_whole_process():

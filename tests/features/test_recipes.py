@@ -6,11 +6,14 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from ensemble_cli.core.task import Target, Task
 from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.features import recipes
-from ensemble_cli.features.recipes import RECIPES
+from ensemble_cli.features.recipes import RECIPES, numbers
+from ensemble_cli.features.recipes.screening import Screen, quantile_bins
 from ensemble_cli.store import archives
 
 REGRESSION = Task("regression")
@@ -235,3 +238,14 @@ def test_importing_recipes_loads_no_heavy_library():
     check = "import sys, ensemble_cli.features.recipes; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", check], text=True).split()
     assert not {"sklearn", "numba", "scipy"} & set(loaded)
+
+
+@given(st.integers(0, 1000))
+def test_the_compiled_gains_of_formulas_are_the_screens(seed):
+    values = np.random.default_rng(seed).normal(size=(3, 100)).astype(np.float32)
+    target = Target(Task("regression"), values[0].astype(float) ** 2)
+    values[1, ::7] = np.nan
+    screen = Screen(Frame({"a": values[0]}, 100), target)
+    found = numbers._gains(values, numbers._rough_edges(values), screen.residuals, screen.SMOOTHING)
+    bins = (quantile_bins(own, numbers._BINS) for own in values)
+    np.testing.assert_allclose(found, [screen.gain(own) for own in bins], atol=1e-9)

@@ -24,7 +24,7 @@ from ensemble_cli.training.fitting import run_job
 from ensemble_cli.training.job import Job
 
 CASES = [(name, task) for name, kind in MODEL_TYPES.items() for task in kind.tasks]
-BOOSTERS = [name for name, kind in MODEL_TYPES.items() if kind.stops_early]
+STOPPING = [name for name, kind in MODEL_TYPES.items() if kind.stops_early]
 QUICK = {
     "mlp": {"max_iter": 60, "learning_rate_init": 0.02, "hidden_layer_sizes": [8]},
     "neural_net": {"epochs": 15},
@@ -39,7 +39,7 @@ QUICK = {
 def spec_of(name):
     if MODEL_TYPES[name].wraps:
         return ModelSpec(type=name, base=spec_of("lightgbm"), params={"n_estimators": 6})
-    patience = 4 if name in BOOSTERS else None
+    patience = 4 if name in STOPPING else None
     return ModelSpec(type=name, params=QUICK.get(name, {}), early_stopping=patience)
 
 
@@ -98,7 +98,7 @@ def test_a_label_never_changes_its_own_prediction(name, task):
     y[held[half]] = y[held[half]].max() + y[held[half]].min() - y[held[half]]
     before, after = fit(spec, workload), fit(spec, relabelled(workload, y))
     np.testing.assert_array_equal(before.held_out[half], after.held_out[half])
-    if name in BOOSTERS:
+    if name in STOPPING:
         assert not np.array_equal(before.held_out[~half], after.held_out[~half])
 
 
@@ -138,7 +138,7 @@ def test_a_misspelt_parameter_is_refused(name):
 )
 def test_threads_do_not_change_the_result(name):
     task = "binary" if not specs.fixed_threads(spec_of(name), Task("binary")) else "multiclass"
-    workload, spec = workload_of(task, 45_000 if name in BOOSTERS else 2000), spec_of(name)
+    workload, spec = workload_of(task, 45_000 if name in STOPPING else 2000), spec_of(name)
     one, three = (fit(spec, workload, threads=threads, keep_model=False) for threads in (1, 3))
     np.testing.assert_array_equal(one.held_out, three.held_out)
 
@@ -153,7 +153,7 @@ def test_a_fit_that_was_cut_short_can_be_repeated(name):
     assert not np.array_equal(cut.held_out, fit(spec, workload).held_out)
 
 
-@pytest.mark.parametrize("name", BOOSTERS)
+@pytest.mark.parametrize("name", STOPPING)
 def test_time_folds_stop_without_the_held_out_labels(name):
     workload = workload_of("regression")
     labels = np.where(np.arange(240) < 160, -1, 0)[None]

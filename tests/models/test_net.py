@@ -3,7 +3,10 @@ from collections import deque
 
 import numpy as np
 import pytest
+from models.test_model_contract import fit as fit_job
+from models.test_model_contract import relabelled, workload_of
 
+from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.task import Target, Task
 from ensemble_cli.models.net import Settings, train
 from ensemble_cli.models.net.inputs import Encoder
@@ -146,3 +149,24 @@ def test_values_never_seen_in_training():
     prediction = network.predict(numbers, np.array([[99, -1], [10**6, -1]], np.int32))
     assert np.isfinite(prediction).all()
     assert prediction[0] == pytest.approx(prediction[1])
+
+
+def test_early_stopping_keeps_the_snapshot_from_before_it_learnt_the_noise():
+    workload = workload_of("regression", 600)
+    noise = np.random.default_rng(0).normal(0, 2 * workload.target.y.std(), 600)
+    workload = relabelled(workload, workload.target.y + noise)
+    params = {"epochs": 100, "dropout": 0, "weight_decay": 0}
+    spec = ModelSpec(type="neural_net", params=params)
+    stopped = fit_job(spec.model_copy(update={"early_stopping": 10}), workload)
+    truth, rounds = workload.target.y[workload.folds.held_out(0), None], stopped.about["rounds"]
+    assert np.std(stopped.held_out - truth) < 0.9 * np.std(fit_job(spec, workload).held_out - truth)
+    np.testing.assert_array_equal(stopped.test, fit_job(spec, workload, last_round=rounds).test)
+
+
+@pytest.mark.parametrize("setting", ["jitter", "level_dropout", "least_noise"])
+def test_noise_in_training_leaves_the_signal_and_none_in_predictions(setting):
+    (numbers, codes, target), (*new, truth) = table(REGRESSION), table(REGRESSION, seed=1)
+    network = fit(numbers, codes, target, **{setting: 0.1})
+    np.testing.assert_array_equal(predicted := network.predict(*new), network.predict(*new))
+    assert not np.array_equal(predicted, fit(numbers, codes, target).predict(*new))
+    assert np.std(predicted[:, 0] - truth.y) < 0.4 * truth.y.std()

@@ -28,7 +28,7 @@ class Recipe(ABC):
     @classmethod
     def seconds(cls, rows: int, axes: int) -> float:
         """Roughly, for a fit and its predictions. A category counts as a few `axes`."""
-        return rows * min(axes + 10, 40) * 2e-7
+        return rows * min(axes + 10, 40) * 3e-7
 
     @abstractmethod
     def learn(self, frame: Frame, target: Target) -> Columns:

@@ -4,17 +4,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ensemble_cli.core.compiling import compiled
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.features.recipes import base
 from ensemble_cli.features.recipes.base import Columns, Recipe
+from ensemble_cli.features.recipes.nearest import NO_UNIT, cells_of, nearest, nearest_in_cells
 from ensemble_cli.features.recipes.screening import Screen
 from ensemble_cli.features.recipes.similarity import Space, units_of
 
 _BLOCK_ROWS = 256
-_NO_UNIT = -1
 
 
 @stored("local_kernel", shared=True)
@@ -28,6 +27,7 @@ class LocalKernel(Recipe):
     ROWS, CELLS, COLUMNS = 60_000, 1_000_000, 40
     NEIGHBOURS, LEARNING_NEIGHBOURS = 40, 24
     STEPS, BATCH, RATE = 80, 192, 0.06
+    cells: tuple[Array, Array] | None = None  # of many rows: each one's middle, and their bounds
 
     @classmethod
     def seconds(cls, rows: int, axes: int) -> float:
@@ -45,11 +45,15 @@ class LocalKernel(Recipe):
         self.signals, self.weights = base.signals(known), base.unit_weights(known)
         self.middle, units = points.mean(axis=0), units_of(target)
         self.map, self.noise = self._tune(points - self.middle, units[rows])
-        self.centres = ((points - self.middle) @ self.map).astype(np.float32)
-        return self._columns(frame, units, units[rows])
+        centres = ((points - self.middle) @ self.map).astype(np.float32)
+        order, self.cells = cells_of(centres)
+        self.centres, self.signals, self.weights = (
+            own[order] for own in (centres, self.signals, self.weights)
+        )
+        return self._columns(frame, units, units[rows[order]])
 
     def generate(self, frame: Frame) -> Columns:
-        return self._columns(frame, np.full(len(frame), _NO_UNIT), np.zeros(len(self.centres), int))
+        return self._columns(frame, np.full(len(frame), NO_UNIT), np.zeros(len(self.centres), int))
 
     @cached_property
     def _axes(self) -> Array:
@@ -59,7 +63,8 @@ class LocalKernel(Recipe):
         points = ((self.space.points(frame) - self.middle) @ self.map).astype(np.float32)
         blocks = []
         for rows in (slice(at, at + _BLOCK_ROWS) for at in range(0, len(frame) or 1, _BLOCK_ROWS)):
-            near = nearest(points[rows], units[rows], self._axes, known_units, self.NEIGHBOURS)
+            sought = points[rows], units[rows], self._axes, known_units, self.NEIGHBOURS
+            near = nearest_in_cells(*sought, *self.cells) if self.cells else nearest(*sought)
             blocks.append(self._summary(self.centres[near] - points[rows, None], near))
         return {f"local{at}": values for at, values in enumerate(np.concatenate(blocks).T)}
 
@@ -149,49 +154,3 @@ def _kernels(offsets: Array) -> tuple[Array, Array]:
     squares += lengths[:, None]
     distances = np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
     return distances, np.exp(-distances)
-
-
-@compiled(fastmath={"contract"})
-def nearest(points: Array, units: Array, axes: Array, known_units: Array, count: int) -> Array:
-    """The places of each point's nearest rows in other units, nearest first; -1 if too few.
-
-    `axes` is (axes, known rows). Ties go to the earlier row, whatever is searched beside it.
-    """
-    found = np.full((len(points), count), -1)
-    least, squares = np.full(found.shape, np.inf, np.float32), np.empty(256, np.float32)
-    # Four axes at a time, which is three times as fast; those that are added hold zeros.
-    block = np.zeros((-(-len(axes) // 4) * 4, len(squares)), np.float32)
-    point = np.zeros(len(block), np.float32)
-    for start in range(0, axes.shape[1], len(squares)):
-        size = min(len(squares), axes.shape[1] - start)
-        for axis in range(len(axes)):  # a slice's assignment takes seconds to compile
-            for other in range(size):
-                block[axis, other] = axes[axis, start + other]
-        for row in range(len(points)):
-            squares[:] = 0
-            for axis in range(len(axes)):
-                point[axis] = points[row, axis]
-            for at in range(0, len(block), 4):
-                a, b, c, d = point[at], point[at + 1], point[at + 2], point[at + 3]
-                first, second, third, fourth = (
-                    block[at],
-                    block[at + 1],
-                    block[at + 2],
-                    block[at + 3],
-                )
-                for other in range(size):
-                    w, x = first[other] - a, second[other] - b
-                    y, z = third[other] - c, fourth[other] - d
-                    squares[other] += w * w + x * x + y * y + z * z
-            bound, closer = least[row, -1], 0
-            for other in range(size):  # apart from the next loop, so that it is vectorised
-                closer += squares[other] < bound
-            for other in range(size if closer else 0):
-                if squares[other] < bound and known_units[start + other] != units[row]:
-                    at = count - 1
-                    while at and least[row, at - 1] > squares[other]:
-                        least[row, at], found[row, at] = least[row, at - 1], found[row, at - 1]
-                        at -= 1
-                    least[row, at], found[row, at] = squares[other], start + other
-                    bound = least[row, -1]
-    return found

@@ -125,7 +125,7 @@ class Kernel(Recipe):
     @classmethod
     def seconds(cls, rows: int, axes: int) -> float:
         known, pilot = min(rows, cls.ROWS), min(rows, cls.PILOT_ROWS)
-        return pilot**2 * 1.2e-6 + known**3 * 2e-11 + rows * known * 2e-8
+        return pilot**2 * 7e-7 + known**3 * 2e-11 + rows * known * 2e-8
 
     def learn(self, frame: Frame, target: Target) -> Columns:
         names = base.number_columns(frame) + frame.names("i")
@@ -178,25 +178,36 @@ class Kernel(Recipe):
 
     def _loss(self, logs: Array, points: Array, signals: Array) -> tuple[float, Array]:
         """Minus twice the log likelihood per row, with the scale profiled out, and its gradient."""
-        from scipy.linalg import lapack
+        from scipy.linalg import blas, lapack
 
         rows, points, noise = len(points), points * np.exp(logs[:-1]), np.exp(logs[-1])
-        distances = _distances(points, points)
-        decay = np.exp(-distances)
-        kernel = decay * (1 + distances) if self.smooth else decay
-        slopes = decay if self.smooth else decay * (distances > 1e-5) / (distances + 1e-9)
-        factor = lapack.dpotrf(kernel + noise * np.eye(rows), lower=True)[0]
-        half = lapack.dpotri(factor, lower=True)[0]
-        inverse = half + np.tril(half, -1).T
-        coefficients = inverse @ signals
+        kernel, slopes = self._kernel_and_slopes(points)
+        kernel[np.diag_indices(rows)] += noise
+        # From here on, one matrix is overwritten, and only its lower half counts.
+        factor = lapack.dpotrf(kernel.T, lower=True, overwrite_a=True, clean=False)[0]
+        log_determinant = 2 * np.log(factor.diagonal()).sum()
+        inverse = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+        coefficients = blas.dsymm(1, inverse, signals, lower=True)
         misfit = (coefficients * signals).sum()
-        by_kernel = inverse - coefficients * (rows / misfit) @ coefficients.T
-        pulls = by_kernel * slopes
-        by_axis = 2 * (((pulls @ points) * points).sum(axis=0) - pulls.sum(axis=1) @ points**2)
+        by_kernel = blas.dsyrk(-rows / misfit, coefficients, 1, inverse, lower=1, overwrite_c=1)
+        by_noise = noise * by_kernel.trace()
+        by_kernel *= slopes.T
+        pulls = blas.dsymm(1, by_kernel, np.c_[points, np.ones(rows)], lower=True)
+        by_axis = 2 * ((pulls[:, :-1] * points).sum(axis=0) - pulls[:, -1] @ points**2)
         # A prior keeps the axes alike where the rows cannot tell them apart.
         spread = logs[:-1] - logs[:-1].mean()
-        loss = rows * np.log(misfit) + 2 * np.log(factor.diagonal()).sum() + spread @ spread
-        return loss / rows, np.append(by_axis + 2 * spread, noise * by_kernel.trace()) / rows
+        loss = rows * np.log(misfit) + log_determinant + spread @ spread
+        return loss / rows, np.append(by_axis + 2 * spread, by_noise) / rows
+
+    def _kernel_and_slopes(self, points: Array) -> tuple[Array, Array]:
+        """A slope is the kernel's fall with the distance, over that distance."""
+        distances = _distances(points, points)
+        decay = np.exp(decay := -distances, out=decay)
+        if self.smooth:
+            distances += 1
+            return np.multiply(distances, decay, out=distances), decay
+        distances[distances <= 1e-5] = np.inf
+        return decay, np.divide(decay, distances, out=distances)
 
     def _predict(self, frame: Frame, coefficients: Array) -> Array:
         blocks = np.array_split(self.space.points(frame) * self.stretch, len(frame) // 256 + 1)

@@ -18,6 +18,10 @@ EDGES = {"first": r"^\W*(\w+)", "last": r"(\w+)\W*$"}
 
 @stored("text", shared=True)
 class Text(Recipe):
+    @classmethod
+    def seconds(cls, rows: int, axes: int) -> float:
+        return rows * 2.5e-4
+
     def learn(self, frame: Frame, target: Target) -> Columns:
         names = frame.names("O")
         self.readers = {name: Reader() for name in names[: base.affordable(25 * len(frame), 8)]}

@@ -66,7 +66,7 @@ class Curves:
 class Levels:
     """A vector per level. Columns differ in width, so all lie in one flat table."""
 
-    def __init__(self, lookups: list[Lookup]) -> None:
+    def __init__(self, lookups: list[Lookup], dropout: float = 0.0) -> None:
         self.lookups = lookups
         widths = np.array([lookup.width for lookup in lookups], int)
         sizes = np.array([len(lookup.counts) + 1 for lookup in lookups], int)
@@ -74,7 +74,7 @@ class Levels:
         self.column_of = np.repeat(np.arange(len(lookups)), widths)
         self.first_cell = _starts(sizes[self.column_of])
         self.first_level = _starts(sizes)
-        self.shown = _joined([_chance_shown(lookup) for lookup in lookups])
+        self.shown = _joined([_chance_shown(lookup) for lookup in lookups]) * (1 - dropout)
 
     def initial(self, rng: Generator) -> Weights:
         return {"levels": rng.normal(0, self._per_cell(_initial_spread))}

@@ -19,7 +19,7 @@ class Architecture:
 
     def __init__(self, encoder: Encoder, outputs: int, settings: Settings) -> None:
         self.curves = Curves(len(encoder.curved), settings)
-        self.levels = Levels(encoder.lookups)
+        self.levels = Levels(encoder.lookups, settings.level_dropout)
         inputs = self.curves.width + self.levels.width + len(encoder.scales)
         self.sizes = (inputs, *settings.hidden, outputs)
         self.last = len(settings.hidden)

@@ -30,14 +30,18 @@ class Settings:
     frequency: float = 5.0  # their typical number of periods over the column's range
     category_width: int = 8  # most numbers learnt per level
     value_width: int = 2  # the same, per repeated value of a numeric column that acts as a code
+    least_noise: float = 0.0  # the share of dropout and decay that even a clean target gets
+    jitter: float = 0.0  # the spread of the noise that training adds to a number's rank
+    level_dropout: float = 0.0  # the share of uses in which even a common level is hidden
 
     def __post_init__(self) -> None:
         counts = ("members", "epochs", "batch_size", "number_width", "bins", "category_width")
         for name in (*counts, "effort", "learning_rate"):
             if (value := getattr(self, name)) is not None and value <= 0:
                 raise ValueError(f"{name} must be above 0, but is {value}.")
-        if not 0 <= self.dropout < 1:
-            raise ValueError(f"dropout must be at least 0 and below 1, but is {self.dropout}.")
+        for name in ("dropout", "least_noise", "jitter", "level_dropout"):
+            if not 0 <= (value := getattr(self, name)) < 1:
+                raise ValueError(f"{name} must be at least 0 and below 1, but is {value}.")
         if self.loss not in ("squared", "absolute"):
             raise ValueError(f"loss must be 'squared' or 'absolute', but is {self.loss!r}.")
 

@@ -35,10 +35,12 @@ class Network:
         """Probabilities, or values on the target's scale, of shape (rows, task.width)."""
         result = np.empty((len(numbers), self.objective.task.width))
         for part in _slices(len(numbers), ENCODED_ROWS):
-            rows = self.encoder.encode(numbers[part], codes[part])
-            for batch in _slices(len(rows.values), PREDICTED_ROWS):
-                result[part][batch] = self._predict_batch(rows, batch)
+            result[part] = self.predict_encoded(self.encoder.encode(numbers[part], codes[part]))
         return result
+
+    def predict_encoded(self, rows: Batch) -> Array:
+        batches = _slices(len(rows.values), PREDICTED_ROWS)
+        return np.concatenate([self._predict_batch(rows, batch) for batch in batches])
 
     def _predict_batch(self, rows: Batch, batch: slice) -> Array:
         # A full batch, since BLAS rounds by the shape. A few rows are not worth that time.
@@ -87,6 +89,8 @@ class Member:
         goals, shares = problem.goals[batch], problem.importance[batch] / len(batch)
         dropout = problem.settings.dropout * self.unexplained
         rows = problem.rows.take(batch)
+        if jitter := problem.settings.jitter:  # so that sines cannot tell single rows apart
+            rows.ranks[:] += jitter * self.rng.standard_normal(rows.ranks.shape, np.float32)
         output, backward = problem.architecture.forward(self.weights, rows, self.rng, dropout)
         gradients = backward(problem.objective.gradient(output, goals) * shares)
         progress = step / (problem.steps + 1)
@@ -103,7 +107,8 @@ class Member:
         error = self.problem.objective.error
         self.errors *= 0.9
         self.errors += shares @ error(output, goals), shares @ error(0 * output, goals)
-        self.unexplained = float(min(1, self.errors[0] / (self.errors[1] + 1e-9)))
+        share = float(min(1, self.errors[0] / (self.errors[1] + 1e-9)))
+        self.unexplained = share + self.problem.settings.least_noise * (1 - share)
 
     def _update_average(self, share: float) -> None:
         # New arrays each time, so that earlier snapshots stay as they were.
