@@ -53,7 +53,7 @@ def timed(workload, job: Job, scratch: Path):
 def train(workload, settings: dict, splits: range, scratch: Path, prepared: dict) -> dict:
     """Members with the same recipes share them in a run, so those are timed apart."""
     spec, recipes = ModelSpec.model_validate(settings), str(settings.get("features", []))
-    values, seconds, longest = [], [], np.clip(len(workload.target) / 1500, 2, 15)
+    values, seconds, longest = [], [], np.clip(len(workload.target) / 1500, 3, 20)
     for split in splits:
         key = digest(recipes, split) if spec.features else None
         job = Job(spec, list(workload.features), split, 0, Path(), feature_key=key)

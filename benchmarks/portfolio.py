@@ -19,7 +19,7 @@ import yaml
 from ensemble_cli import portfolios
 from ensemble_cli.core.task import Target, Task
 from ensemble_cli.metrics import METRICS, Judged
-from ensemble_cli.training.trials import shrunk_weights
+from ensemble_cli.training.evidence import shrunk_weights
 
 SIZES = (0, 2_500, 12_000)  # each order is for tables of at least so many rows
 FIRST = "lgbm"  # it suits every table, and can stop at any time

@@ -39,7 +39,8 @@ def adapted(members: dict[str, Any], facts: Facts) -> dict[str, dict[str, Any]]:
         if _holds(member.get("when", {}), facts):
             model = _adapted(member["model"], member.get("adapt", []), facts)
             common = _read("every_member.yaml")["adapt"]
-            chosen[name] = _adapted(model, common, facts | {"type": model["type"]})
+            own = {"type": model["type"], "recipes": len(model.get("features", ()))}
+            chosen[name] = _adapted(model, common, facts | own)
     return chosen
 
 

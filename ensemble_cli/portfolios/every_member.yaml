@@ -3,6 +3,8 @@ adapt:
   # Finding bin edges on LightGBM's default 200,000 rows can take longer than the trees do.
   - when: {rows: [60000, null], type: [lightgbm]}
     model: {params: {bin_construct_sample_cnt: 40000}}
+  - when: {rows: [12000, null], recipes: [1, null], type: [lightgbm]}
+    model: {params: {bin_construct_sample_cnt: 10000}}
   - when: {columns: [500, null], type: [lightgbm]}
     model: {params: {bin_construct_sample_cnt: 1500}}
   # How the metric steers them.

@@ -18,7 +18,7 @@ lgbm:
       when: {rows: [0, 2000]}
       model: {refit: true}
     - when: {rows: [0, 2000]}
-      model: {params: {num_leaves: 12, min_child_samples: 5}}
+      model: {params: {n_estimators: 300, num_leaves: 12, min_child_samples: 5}}
     - when: {rows: [12000, null]}
       model: {early_stopping: 15, params: {n_estimators: 400, learning_rate: 0.13, num_leaves: 63}}
     - when: {rows: [1000000, null]}
@@ -106,6 +106,8 @@ extra_trees:
     refit: true
     params: {n_estimators: 200, max_features: 0.4}
   adapt:
+    - when: {rows: [0, 2500]}
+      model: {params: {n_estimators: 100}}
     - when: {columns: [100, null]}
       model: {params: {max_features: sqrt}}
 
@@ -120,6 +122,9 @@ lgbm_kernel:
     params: {n_estimators: 2000, learning_rate: 0.05, num_leaves: 10, extra_trees: true,
              colsample_bytree: 0.6, min_child_samples: 8, reg_lambda: 3, cat_smooth: 20,
              min_data_per_group: 30}
+  adapt:
+    - when: {task: [multiclass]}
+      model: {params: {n_estimators: 400, learning_rate: 0.08}}
 
 lgbm_aggregates:
   portfolio: default
@@ -135,6 +140,10 @@ lgbm_aggregates:
     - *tiny
     - when: {rows: [0, 10000]}
       model: {params: {num_leaves: 8, subsample: 0.7, subsample_freq: 1}}
+    # On a clean target it would never stop, and its last rounds gain less than other members do.
+    - &capped
+      when: {rows: [12000, null]}
+      model: {params: {n_estimators: 800}}
     - when: {positive_skew: [1, 1]}
       model: {target_transform: log1p}
     - when: {texts: [1, null]}
@@ -155,6 +164,9 @@ lgbm_random:
     - *tiny
     - when: {rows: [10000, null], classes: [1, 10]}
       model: {features: &geometric [neighbours, arithmetic], params: {num_leaves: 48, colsample_bytree: 0.5, reg_lambda: 3}}
+    - *capped
+    - when: {rows: [0, 2000], task: [multiclass]}
+      model: {params: {n_estimators: 300}}
     # Only for classes: a leaf's line can run far off on an outlier, and probabilities bound that.
     - when: {rows: [0, 9999], columns: [0, 199], classes: [2, 10]}
       model: {params: {linear_tree: true, linear_lambda: 10, num_leaves: 8, min_child_samples: 20}}
@@ -187,15 +199,6 @@ forest:
   adapt:
     - when: {rows: [50000, null]}
       model: {params: {min_samples_leaf: 10}}
-
-net_large:
-  portfolio: default
-  when: {task: [regression]}
-  model:
-    type: neural_net
-    params: {members: 2, hidden: [128, 128, 128], effort: 1.4, learning_rate: 0.006, dropout: 0.45,
-             number_width: 6}
-  adapt: [*tiny, *read_text]
 
 catboost:
   portfolio: fast
@@ -294,7 +297,7 @@ xgb_deep:
 
 additive:
   portfolio: fast
-  when: {rows: [0, 300000], classes: [1, 10], columns: [0, 500]}
+  when: {rows: [0, 12000], classes: [1, 10], columns: [0, 500]}
   model: {type: additive}
   adapt: [*tiny]
 
@@ -350,6 +353,7 @@ lgbm_formulas:
   adapt:
     - when: {rows: [0, 10000]}
       model: {params: {num_leaves: 8, min_child_samples: 10}}
+    - *capped
     - when: {rows: [300000, null]}
       model: {params: {learning_rate: 0.12, num_leaves: 95}}
     - *wide
@@ -367,6 +371,7 @@ lgbm_rich:
   adapt:
     - when: {rows: [0, 10000]}
       model: {params: {num_leaves: 16}}
+    - *capped
     - when: {rows: [300000, null]}
       model: {params: {learning_rate: 0.12, num_leaves: 127}}
 
@@ -379,7 +384,7 @@ lgbm_deep:
     params: {n_estimators: 2000, learning_rate: 0.05, num_leaves: 160, colsample_bytree: 0.5,
              min_child_samples: 10, reg_lambda: 1, cat_smooth: 20, min_data_per_group: 30,
              max_cat_to_onehot: 8}
-  adapt: [*wide]
+  adapt: [*capped, *wide]
 
 net_small:
   portfolio: fast
@@ -392,20 +397,60 @@ net_geometry:
   when: {rows: [2000, null], numbers: [2, null], classes: [1, 10]}
   model: {type: neural_net, features: *geometric, params: {effort: 0.5}}
 
-net_long:
-  portfolio: best
-  when: {rows: [2000, null]}
+# Noise in its inputs lets it train for long without learning rows by heart.
+net_steady:
+  portfolio: default
   model:
     type: neural_net
-    params: {hidden: [160, 160], effort: 1.8, dropout: 0.5, weight_decay: 0.4, number_width: 6}
+    early_stopping: 6
+    params: {hidden: [128, 128, 128], weight_decay: 0.6, dropout: 0.3, number_width: 6, effort: 2,
+             least_noise: 0.2, jitter: 0.02, level_dropout: 0.1}
+  adapt:
+    - when: {rows: [0, 2000]}
+      model: {early_stopping: 15, params: {effort: 1.2}}
+    - *read_text
+
+# For targets with little noise. On others it stops after a few epochs.
+net_clean:
+  portfolio: default
+  when: {rows: [0, 40000]}
+  model:
+    type: neural_net
+    early_stopping: 8
+    params: {hidden: [128, 128], effort: 3, dropout: 0.15, weight_decay: 0.3, number_width: 6,
+             learning_rate: 0.012}
+  adapt:
+    - when: {rows: [0, 2000]}
+      model: {early_stopping: 25}
+
+net_gentle:
+  portfolio: best
+  when: {rows: [0, 5000]}
+  model:
+    type: neural_net
+    params: {hidden: [64, 64], effort: 0.7, least_noise: 0.3, jitter: 0.05, level_dropout: 0.15,
+             dropout: 0.45, curve_decay: 15}
 
 # For large tables under a short time limit: most of the gain of their features, in few rounds.
+net_quick:
+  portfolio: best
+  when: {rows: [12000, null]}
+  model:
+    type: neural_net
+    early_stopping: 4
+    params: {hidden: [96, 96, 96], weight_decay: 0.6, dropout: 0.3, effort: 1.2, category_width: 4,
+             learning_rate: 0.012, least_noise: 0.1, jitter: 0.02, level_dropout: 0.1}
+  adapt:
+    - when: {rows: [50000, null]}
+      model: {params: {batch_size: 1024}}
+    - *read_text
+
 lgbm_rich_quick:
   portfolio: best
   when: {rows: [12000, null], classes: [1, 5]}
   model:
     type: lightgbm
-    features: [neighbours, arithmetic, crosses, counts, target_encoding]
+    features: [neighbours, arithmetic, crosses, target_encoding]
     early_stopping: 12
     params: &quick {n_estimators: 250, learning_rate: 0.12, num_leaves: 48, colsample_bytree: 0.25,
                     max_bin: 63, reg_lambda: 3, cat_smooth: 20, min_data_per_group: 30}
@@ -414,7 +459,7 @@ lgbm_crosses_quick:
   portfolio: best
   when: {rows: [12000, null], classes: [1, 5]}
   model:
-    {type: lightgbm, features: [crosses, counts, target_encoding], early_stopping: 12, params: *quick}
+    {type: lightgbm, features: [crosses, target_encoding], early_stopping: 12, params: *quick}
 
 lgbm_geometry_quick:
   portfolio: best

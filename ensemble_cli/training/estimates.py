@@ -13,8 +13,8 @@ class Estimates:
     def __init__(self) -> None:
         self._rough: dict[Plan, float] = {}
         self._ratios: dict[object, list[float]] = defaultdict(list)
-        self._preparing: dict[Plan, float] = {}
-        self._preparers: dict[str | None, Plan] = {}
+        self._preparing: dict[object, float] = {}
+        self._preparers: dict[object, Plan] = {}  # by recipes and split
 
     def rough(self, plan: Plan) -> float:
         return self._fitting(plan) + specs.preparing_seconds(plan.spec, plan.size)
@@ -31,25 +31,33 @@ class Estimates:
         return self._fitting(plan) * ratio + self._for_recipes(plan)
 
     def _for_recipes(self, plan: Plan) -> float:
-        """Nothing, if an earlier model of this run has the same ones."""
-        if plan.shared_recipes and self._preparers.get(plan.shared_recipes, plan) is not plan:
-            return 0
-        return self._preparing.get(plan) or specs.preparing_seconds(plan.spec, plan.size)
+        """Less the folds on which another model of this run has the same ones."""
+        each = self._preparing.get(_recipes(plan)) or specs.preparing_seconds(plan.spec, plan.size)
+        return each and each * statistics.fmean(map(self._prepares, plan.pending or plan.fits))
+
+    def _prepares(self, fit: Fit) -> bool:
+        return self._preparers.get((_recipes(fit.plan), fit.split), fit.plan) is fit.plan
 
     def measured(self, plan: Plan) -> float | None:
         return self.seconds(plan) if self._ratios[self._keys(plan)[0]] else None
 
-    def begin(self, plan: Plan) -> None:
-        self._preparers.setdefault(plan.shared_recipes, plan)
+    def begin(self, fits: list[Fit]) -> None:
+        for fit in fits:
+            self._preparers.setdefault((_recipes(fit.plan), fit.split), fit.plan)
 
     def learn(self, fit: Fit) -> None:
         plan = fit.plan
         if fit.about and not fit.last_round and fit.need != "fit":
             preparing = fit.about.get("preparing", 0)
-            self._preparing[plan] = preparing if fit.started else 0
+            if fit.started and self._prepares(fit):
+                self._preparing[_recipes(plan)] = preparing
             for key in self._keys(plan):
                 self._ratios[key].append((fit.about["seconds"] - preparing) / self._fitting(plan))
                 del self._ratios[key][:-50]
 
     def _keys(self, plan: Plan) -> tuple[object, ...]:
         return (plan.name, plan.ingredients["settings"]), id(type_of(plan.spec.type)), None
+
+
+def _recipes(plan: Plan) -> object:
+    return plan.shared_recipes or plan

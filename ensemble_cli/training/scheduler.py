@@ -38,7 +38,6 @@ class Source:
 
     def fits(self, plan: Plan, work: "Scheduler") -> list[Fit]:
         """Those to run of a plan that it gave. If it keeps some back, it must give it again."""
-        work.estimates.begin(plan)
         return plan.pending
 
     def tell(self, outcome: Outcome) -> None:
@@ -99,7 +98,8 @@ class Scheduler:
             if False in first or not (plans := list(self.source.ask(self))):
                 return
             for plan in plans:
-                self.queue += self.source.fits(plan, self)
+                self.queue += (fits := self.source.fits(plan, self))
+                self.estimates.begin(fits)
                 self._end_if_done(plan)
 
     def _in_progress(self, plan: Plan) -> int:

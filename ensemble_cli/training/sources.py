@@ -61,10 +61,10 @@ class TimeBudget(Source):
     def ask(self, work: Scheduler) -> list[Plan]:
         while self.plans:
             plan = self.plans.pop(0)
-            allowance = self._allowance(plan, work, self.sharing(plan))
+            allowance = self._allowance(plan, work, self.sharing(plan, work))
             expected = work.estimates.seconds(plan) * (1 if plan.needs_training else 0.2)
             plan.use_stopped_fits(at_least_seconds=allowance / 2)
-            if not plan.pending or _is_worth_starting(plan, expected, allowance):
+            if not plan.pending or is_worth_starting(plan, expected, allowance):
                 return [_allowed(plan, allowance)]
             if not (self.finished or work.queue or work.running):
                 return [self._started_anyway(plan, work, expected)]
@@ -74,20 +74,29 @@ class TimeBudget(Source):
                 self._defer(plan)
         return []
 
-    def sharing(self, plan: Plan) -> int:
+    def sharing(self, plan: Plan, work: Scheduler) -> int:
         """How many models the time that is left must serve."""
         return 1 if plan in self.deferred else self.waiting + 1
 
     def tell(self, outcome: Outcome) -> None:
         self.finished += outcome.status == "done"
 
+    def whole(self, work: Scheduler) -> float:
+        """The core-seconds that there were at the start."""
+        return (self.end(self.finished + 1) - work.began) * work.pool.slots
+
+    def room(self, work: Scheduler) -> float:
+        """The core-seconds that nothing has claimed yet."""
+        return self._left() * work.pool.slots - work.owed()
+
+    def _left(self) -> float:
+        return self.end(self.finished + 1) - time.monotonic()
+
     def _allowance(self, plan: Plan, work: Scheduler, sharing: int) -> float:
         """Seconds for each of the model's fits."""
-        end, slots = self.end(self.finished + 1), work.pool.slots
-        left, fits = end - time.monotonic(), len(plan.pending)
-        remaining = left * slots - work.owed()
-        fair = max(_LARGEST_SHARE * (end - work.began) * slots, remaining / sharing)
-        return min(min(remaining, fair) / fits, left / math.ceil(fits / slots))
+        room, fits = self.room(work), len(plan.pending)
+        fair = max(_LARGEST_SHARE * self.whole(work), room / sharing)
+        return min(min(room, fair) / fits, self._left() / math.ceil(fits / work.pool.slots))
 
     def _started_anyway(self, plan: Plan, work: Scheduler, expected: float) -> Plan:
         """On a sample if need be, whose size is a power of two so that a rerun finds it stored."""
@@ -114,8 +123,7 @@ class TimeBudget(Source):
         if fit.split is None:
             return job  # never stopped early: no out-of-fold score would show the damage
         turns = math.ceil(sum(other.plan is fit.plan for other in work.queue) / work.pool.slots)
-        left = self.end(self.finished + 1) - time.monotonic()
-        seconds = max(min(fit.allowance, left / turns), self._least(fit.plan, work))
+        seconds = max(min(fit.allowance, self._left() / turns), self._least(fit.plan, work))
         return replace(job, seconds=seconds * _fitting_share(fit.plan))
 
     def seconds_left(self, work: Scheduler) -> float:
@@ -166,7 +174,7 @@ def _stops_itself(plan: Plan) -> bool:
     return is_ours and is_bounded and type_of(plan.spec.type).interruptible
 
 
-def _is_worth_starting(plan: Plan, expected: float, allowance: float) -> bool:
+def is_worth_starting(plan: Plan, expected: float, allowance: float) -> bool:
     kind = type_of(plan.spec.type)
     degrades_well = kind.interruptible and not kind.needs_last_rounds
     return expected * (_USEFUL_PART if degrades_well else 1) <= allowance

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 from ensemble_cli.ensemble import planning
-from ensemble_cli.training.trials import Trials, shrunk_weights
+from ensemble_cli.training.estimates import Estimates
+from ensemble_cli.training.evidence import shrunk_weights
+from ensemble_cli.training.trials import Trials
 
 MEMBERS = {
     "on_a": {"type": "ridge", "columns": ["a"]},
@@ -26,20 +28,52 @@ def table(work, monkeypatch):
     return work.data(rows, task="regression").config()
 
 
-def test_a_member_that_adds_nothing_gets_one_fold(table, monkeypatch):
+@pytest.fixture
+def short(monkeypatch):
+    """Every fit is priced at a second, they run one by one, and time is too short for all."""
+    ask = Trials.ask
+    monkeypatch.setattr(Trials, "ask", lambda own, work: [] if work.running else ask(own, work))
+    monkeypatch.setattr(Estimates, "seconds", lambda *_: 1.0)
     monkeypatch.setattr(Trials, "_is_short", lambda *_: True)
+
+
+def fitted(table):
+    """The fits in their order, as (columns, fold)."""
+    return [("".join(job.columns), job.split) for job in table.jobs]
+
+
+def test_the_best_first_fold_goes_on_and_those_that_add_nothing_stop(table, short):
     reply = table.run("--time-limit", 600, "--jobs", 1)
-    assert "Skipped useless" in reply.err and "others gained more" in reply.err
-    assert {"on_a", "last"} <= set(table.metrics.index) and table.fits in (2 * 5 + 2, 3 * 5 + 1)
-    missing = 4 * 5 - table.fits
+    assert "others gained more" in reply.err and list(table.metrics.index) == ["last"]
+    trials = [("a", 0), ("c", 0), ("b", 0), ("ab", 0)]
+    assert fitted(table) == [*trials, *(("ab", fold) for fold in range(1, 5))]
     table.run("--time-limit", 600, "--jobs", 1)
     assert table.fits == 0
     table.run()
-    assert table.fits == missing
+    assert table.fits == 3 * 4
 
 
-def test_declared_models_are_never_on_trial(table, monkeypatch):
-    monkeypatch.setattr(Trials, "_is_short", lambda *_: True)
+def test_a_weak_member_goes_on_if_it_knows_what_the_others_lack(table, short, monkeypatch):
+    copy = {"type": "ridge", "columns": ["a"], "params": {"alpha": 2}}
+    members = {"on_a": MEMBERS["on_a"], "copy": copy, "on_b": MEMBERS["on_b"]}
+    monkeypatch.setattr(planning, "portfolio", lambda tier, facts: members)
+    table.run("--time-limit", 600, "--jobs", 1)
+    assert "on_b" in table.metrics.index and table.fits == 2 * 5 + 1
+
+
+def test_the_next_trial_is_of_a_member_like_the_one_that_helps(table, short, monkeypatch):
+    members = {
+        "helpful": {"type": "ridge", "columns": ["a", "b"]},
+        "useless": {"type": "decision_tree", "columns": ["c"]},
+        "like_useless": {"type": "decision_tree", "columns": ["a"]},
+        "like_helpful": {"type": "ridge", "columns": ["b"]},
+    }
+    monkeypatch.setattr(planning, "portfolio", lambda tier, facts: members)
+    table.run("--time-limit", 600, "--jobs", 1)
+    assert [columns for columns, fold in fitted(table) if fold == 0][:4] == ["ab", "c", "b", "a"]
+
+
+def test_declared_models_are_never_on_trial(table, short):
     assert "Skipped" not in table.run("--time-limit", 600, models=MEMBERS).err
 
 
