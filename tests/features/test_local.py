@@ -12,6 +12,7 @@ from ensemble_cli.core.task import Target, Task
 from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.features.recipes.local import LocalKernel
 from ensemble_cli.features.recipes.nearest import cells_of, nearest, nearest_in_cells
+from ensemble_cli.store import archives
 
 
 def frame_of(x):
@@ -43,12 +44,13 @@ def test_cells_find_nearly_all_the_nearest_rows_and_never_the_row_itself():
     assert not (found == units[:, None]).any()
 
 
-def test_with_cells_a_row_is_predicted_alike_alone_and_beside_others():
+def test_with_cells_a_row_is_predicted_alike_alone_and_once_stored():
     x = np.random.default_rng(0).normal(size=(7_100, 3)).round()  # many rows share one spot
     recipe = learnt(x[100:], x[100:, 0])
     together = recipe.generate(frame_of(x[:100]))["local0"]
     assert recipe.cells and np.abs(together - x[:100, 0]).mean() < 0.05
-    np.testing.assert_allclose(recipe.generate(frame_of(x[7:8]))["local0"], together[7], atol=1e-6)
+    loaded = archives.unpack(archives.read_files(archives.pack(recipe)), trusted=False)
+    np.testing.assert_allclose(loaded.generate(frame_of(x[7:8]))["local0"], together[7], atol=1e-6)
 
 
 def test_with_every_row_as_a_neighbour_it_is_the_whole_process():
