@@ -431,7 +431,7 @@ net_gentle:
     params: {hidden: [64, 64], effort: 0.7, least_noise: 0.3, jitter: 0.05, level_dropout: 0.15,
              dropout: 0.45, curve_decay: 15}
 
-# For large tables under a short time limit: most of the gain of their features, in few rounds.
+# For large tables: most of net_steady's gain, in less time.
 net_quick:
   portfolio: best
   when: {rows: [12000, null]}
@@ -445,6 +445,7 @@ net_quick:
       model: {params: {batch_size: 1024}}
     - *read_text
 
+# For large tables under a short time limit: most of the gain of their features, in few rounds.
 lgbm_rich_quick:
   portfolio: best
   when: {rows: [12000, null], classes: [1, 5]}

@@ -126,7 +126,8 @@ class Trials(TimeBudget):
             return False
         step = _cost(chosen, work) if chosen else _trial_cost(self.plans[0], work)
         rests = (_cost(plan, work) - work.estimates.seconds(plan) for plan in running)
-        return any(self.room(work) - step < rest < self.room(work) for rest in rests)
+        room = self.room(work)
+        return any(room - step < rest < room for rest in rests)
 
     def _spent(self, work: Scheduler) -> float:
         """On the trials of those that have not gone on, also those that are still running."""

@@ -45,6 +45,7 @@ def fitted(table):
 def test_the_best_first_fold_goes_on_and_those_that_add_nothing_stop(table, short):
     reply = table.run("--time-limit", 600, "--jobs", 1)
     assert "others gained more" in reply.err and list(table.metrics.index) == ["last"]
+    assert "Skipped on_a, useless, on_b" in reply.err
     trials = [("a", 0), ("c", 0), ("b", 0), ("ab", 0)]
     assert fitted(table) == [*trials, *(("ab", fold) for fold in range(1, 5))]
     table.run("--time-limit", 600, "--jobs", 1)

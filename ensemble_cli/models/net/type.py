@@ -90,10 +90,5 @@ class NeuralNet(ModelType):
         hidden = params.get("hidden")
         breadth = (sum(hidden) / 192) ** 0.85 if isinstance(hidden, list) else 1
         steps = max(size.rows**0.55, size.rows / 250)
-        return (
-            effort
-            * breadth
-            * steps
-            * (size.columns + 12)
-            * (2.2e-4 if size.stops_early else 3.2e-4)
-        )
+        per_cell = 2.2e-4 if size.stops_early else 3.2e-4  # one that stops early seldom runs it all
+        return effort * breadth * steps * (size.columns + 12) * per_cell
