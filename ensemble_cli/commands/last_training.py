@@ -6,6 +6,7 @@ no place outside the project.
 
 import shlex
 from dataclasses import replace
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,9 @@ from ensemble_cli.core.errors import InputError, counted, some
 from ensemble_cli.core.events import Listener
 from ensemble_cli.core.files import digest, is_inside, read_json, relative, write_json
 from ensemble_cli.dataset.dataset import Dataset
+from ensemble_cli.ensemble.graph import Graph, ModelNode
 from ensemble_cli.ensemble.members import Members, Missing
+from ensemble_cli.ensemble.search import stepped
 from ensemble_cli.ensemble.training import ModelTraining
 from ensemble_cli.models import specs
 from ensemble_cli.store.claims import place_of, read_claims
@@ -44,6 +47,7 @@ class _Last(BaseModel, defer_build=True):
     models: dict[str, dict[str, Any]] = {}
     place: list[str] = []  # of --output
     keys: list[str] = []
+    variants: list[tuple[str, list[int]]] = []  # each one's member and steps
 
 
 def _path(project: Project) -> Path:
@@ -58,18 +62,25 @@ def _read(path: Path) -> _Last | None:
         return None
 
 
-def remember(training: ModelTraining, plans: list[Plan], members: dict[str, StoredModel]) -> None:
+def remember(training: ModelTraining, plans: list[Plan], trained: Members) -> None:
     """Called before training in case it is killed, and again after it."""
-    project, made = training.project, {name: member.spec for name, member in members.items()}
+    project, members = training.project, trained.stored
     options = {key: getattr(project.options, key) for key in _Taken.model_fields}
     options["output"] = options["output"] and str(project.output)
-    asked = {name: digest(node.spec.changed()) for name, node in training.graph.trained.items()}
-    models = {name: {"asked": asked[name], "made": made.get(name)} for name in asked}
+    variants = {node.name: node for node in trained.variants}
+    models = {
+        name: {
+            "asked": digest(node.spec.changed()),
+            "made": (own := members.get(name)) and own.spec,
+        }
+        for name, node in (training.graph.trained | variants).items()
+    }
     keys = {fit.key for member in members.values() for fit in member.fits}
     keys |= {f.key for plan in plans if plan.name not in members for f in plan.fits if f.base_key}
     place = place_of(project.output, project.store) if options["output"] else []
     record = {"options": options, "models": models, "place": place, "keys": sorted(keys)}
-    write_json(_path(project), record)
+    steps = [(node.entry, node.steps) for node in variants.values()]
+    write_json(_path(project), record | {"variants": steps})
 
 
 def keys_to_blend(store: Path) -> list[set[str]]:
@@ -158,7 +169,8 @@ def _was_written_by(project: Project, output: Path) -> bool:
 def look_up(training: ModelTraining, members: Members, latest: Run | None) -> Members:
     """Adds the graph's models as the last training left them. It trains and loads none."""
     project, dataset = training.project, training.dataset
-    last, nodes = record.models if (record := _read(_path(project))) else {}, training.graph.trained
+    record = _read(_path(project)) or _Last(options=_Taken())
+    last, nodes = record.models, training.graph.trained | _variants(record, training.graph)
     lacking = []
     for name, node in nodes.items():
         was_asked = name in last and last[name].get("asked") == digest(node.spec.changed())
@@ -177,6 +189,15 @@ def look_up(training: ModelTraining, members: Members, latest: Run | None) -> Me
         what = f"{counted(len(absent), 'model')} ({some(absent)})"
         raise InputError(f"The store lacks {what} for this config. Run `ensemble oof` first.")
     return members
+
+
+def _variants(last: _Last, graph: Graph) -> dict[str, ModelNode]:
+    nodes = (
+        reduce(partial(stepped, graph=graph), steps, graph.models[member])
+        for member, steps in last.variants
+        if graph.is_searched and member in graph.trained
+    )
+    return {node.name: node for node in nodes}
 
 
 def _of_other_libraries(plan: Plan, dataset: Dataset, latest: Run | None) -> StoredModel | None:

@@ -101,7 +101,7 @@ def _train(
     training: ModelTraining, models: Members, latest: Run | None, output: OutputFolder
 ) -> Members:
     plans = stages.checked_plans(training)
-    last_training.remember(training, plans, {})
+    last_training.remember(training, plans, Members())
     if any(plan.pending for plan in plans):
         for line in announcement(training.trainer, plans, latest.models if latest else {}):
             training.trainer.listener.say(line)
@@ -110,7 +110,7 @@ def _train(
         for grown in training.run(plans, models):
             models = grown
     finally:
-        last_training.remember(training, plans, models.stored)
+        last_training.remember(training, plans, models)
     return models
 
 

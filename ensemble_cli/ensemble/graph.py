@@ -26,6 +26,7 @@ class Node:
 class ModelNode(Node):
     spec: ModelSpec
     entry: str  # its key under `models`, which may give several
+    steps: tuple[int, ...] = ()  # of a search, which lead to it from that entry
 
     @property
     def is_trained(self) -> bool:
@@ -47,6 +48,7 @@ class Graph:
     models: dict[str, ModelNode]
     rules: list[RuleNode] | None  # each after its inputs; None for the default ones
     single_precision: bool = False  # for very large blends
+    is_searched: bool = False  # spare time may add variants of the built-in members
 
     @property
     def trained(self) -> dict[str, ModelNode]:

@@ -67,6 +67,11 @@ class Members:
         return {n: own.node for n, own in self.done.items() if isinstance(own.node, RuleNode)}
 
     @property
+    def variants(self) -> list[ModelNode]:
+        nodes = (member.node for member in self.done.values())
+        return [node for node in nodes if isinstance(node, ModelNode) and node.steps]
+
+    @property
     def failed(self) -> dict[str, str]:
         """Declared ones only: a run goes on without a built-in member."""
         failed = (m for m in self.missing.values() if m.status == "failed" and m.node.declared)

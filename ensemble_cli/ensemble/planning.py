@@ -18,6 +18,7 @@ from ensemble_cli.ensemble import imported, recalled
 from ensemble_cli.ensemble.graph import Graph, ModelNode
 from ensemble_cli.ensemble.lineup import declared_lineup, default_lineup
 from ensemble_cli.ensemble.members import Member, Members
+from ensemble_cli.ensemble.search import could_be_found
 from ensemble_cli.features.recipes import RECIPES
 from ensemble_cli.metrics import Metric
 from ensemble_cli.models import UNTRAINED_TYPES, checks, specs, type_of
@@ -53,7 +54,9 @@ def plan_graph(
     models = _in_order(config, trained, [m.node for m in outside if isinstance(m.node, ModelNode)])
     declared, task = config.ensembles, dataset.task
     rules = None if declared is None else declared_lineup(declared, models, task, metric)
-    graph = Graph(models, rules, is_huge)
+    is_open = rules is None and not project.options.only
+    is_searched = is_open and bool(config.time_limit) and _tier(config) == "best"
+    graph = Graph(models, rules, is_huge, is_searched)
     _check_stacks(config, dataset.workload)
     _check_submit(config, graph, dataset, metric)
     graph = graph.only(project.options.only)
@@ -122,7 +125,7 @@ def _check_submit(config: Config, graph: Graph, dataset: Dataset, metric: Metric
     rules = default_lineup(graph.models, dataset.task, metric, folds) if rules is None else rules
     tuned = [f"{n}_tuned" for n in graph.models if metric.needs == "label" and not graph.rules]
     names = ["best", *graph.models, *tuned, *(node.name for node in rules)]
-    if config.submit not in names:
+    if config.submit not in names and not could_be_found(config.submit, graph):
         problem = f"is {config.submit!r}, which is no model or ensemble."
         raise SettingError(("submit",), f"{problem} {suggestion(config.submit, names)}")
 
@@ -164,14 +167,17 @@ def _feature_named(name: str, dataset: Dataset, key: tuple[str | int, ...]) -> s
     raise SettingError(key, f"has {name!r}, which is not a feature. {suggestion(name, features)}")
 
 
-def _portfolio(config: Config, dataset: Dataset, metric: Metric) -> dict[str, ModelSpec]:
+def _tier(config: Config) -> str:
+    """Under a time limit, the clock decides how far the default gets."""
     tier = config.portfolio or ("none" if config.models else "default")
-    if tier == "none":
+    return "best" if tier == "default" and config.time_limit else tier
+
+
+def _portfolio(config: Config, dataset: Dataset, metric: Metric) -> dict[str, ModelSpec]:
+    if (tier := _tier(config)) == "none":
         if not config.models:
             raise SettingError(("portfolio",), "is none, and there are no models. Declare some.")
         return {}
-    if tier == "default" and config.time_limit:  # the clock decides how far it gets
-        tier = "best"
     members = portfolio(tier, facts_of(dataset, metric))
     weighted = dataset.workload.target.weight is not None
     return {

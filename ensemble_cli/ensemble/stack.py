@@ -82,7 +82,7 @@ class Stack:
         """Its stored models are never loaded, so that `blend` runs nothing from the store."""
         name, trainer = self.node.name, self.trainer
         plan = trainer.plan(name, spec, workload=workload, keep_models=keep, may_load_models=False)
-        if plan.pending:
+        if plan.pending and self.node.declared:
             trainer.prepare([plan])
             trainer.check({("ensembles", name, "meta"): plan.spec})
         [outcome] = trainer.train_aside([plan], self.end, Listener())

@@ -3,7 +3,6 @@
 import pyarrow as pa
 
 from ensemble_cli.config.project import Project
-from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.errors import some
 from ensemble_cli.core.events import Listener
 from ensemble_cli.core.predictions import Predictions
@@ -12,7 +11,6 @@ from ensemble_cli.dataset.submissions import Format
 from ensemble_cli.ensemble import choice, diversity
 from ensemble_cli.ensemble.blending import Blending, compare_models, lineup_of
 from ensemble_cli.ensemble.crossfit import Blender
-from ensemble_cli.ensemble.graph import ModelNode
 from ensemble_cli.ensemble.imported import look_in_sample
 from ensemble_cli.ensemble.members import Members
 from ensemble_cli.ensemble.nesting import nest
@@ -21,7 +19,6 @@ from ensemble_cli.ensemble.result import Blended, RunResult, weights_table
 from ensemble_cli.ensemble.stack import Nested
 from ensemble_cli.ensemble.training import ModelTraining, remarks
 from ensemble_cli.metrics import Metric
-from ensemble_cli.models import specs, type_of
 from ensemble_cli.store.fits import Store
 from ensemble_cli.training.budget import Budget
 from ensemble_cli.training.plan import Plan, Setting
@@ -41,7 +38,7 @@ def trainer_for(
 def checked_plans(training: ModelTraining) -> list[Plan]:
     """With all that can be known before training. A stored model was checked in its day."""
     project, trainer, nodes = training.project, training.trainer, training.graph.trained
-    plans = [trainer.plan(n, _placed(m, project.options.device, trainer)) for n, m in nodes.items()]
+    plans = [training.plan(node) for node in nodes.values()]
     if pending := [plan for plan in plans if plan.pending]:
         metas = meta_learners(project.config, trainer.setting.workload)
         trainer.prepare(pending, tuple(metas.values()))
@@ -52,28 +49,13 @@ def checked_plans(training: ModelTraining) -> list[Plan]:
     return plans
 
 
-def _placed(node: ModelNode, device: str | None, trainer: Trainer) -> ModelSpec:
-    """With `--device` applied."""
-    if device == "cpu" and specs.wants_gpu(node.spec):
-        return specs.on_device(node.spec, device)
-    if device != "cuda":
-        return node.spec
-    trainer.require_gpu("--device cuda")
-    if not specs.takes_device(node.spec):
-        return node.spec
-    if not type_of(name := specs.innermost(node.spec).type).follows_device_option:
-        trainer.listener.note(f"{name} models use the CPU, unless they say `device: cuda`.")
-    elif trainer.can_use_gpu(node.spec, "--device cuda"):
-        return specs.on_device(node.spec, device, adapted=not node.declared)
-    return node.spec
-
-
 def settled(
     training: ModelTraining, models: Members, may_train: bool
 ) -> tuple[Members, dict[str, Nested]]:
     """In the graph's order, once the user has been told which to doubt; and their nested fits."""
     graph, trainer, workload = training.graph, training.trainer, training.dataset.workload
-    models, note = models.in_order(list(graph.models)), trainer.listener.note
+    variants = sorted(node.name for node in models.variants)
+    models, note = models.in_order([*graph.models, *variants]), trainer.listener.note
     for remark in remarks(models, workload.folds.keep_rows_apart):
         note(remark)
     if suspects := look_in_sample(models.predictions, workload.scored):

@@ -14,9 +14,10 @@ from ensemble_cli.core.events import duration
 from ensemble_cli.core.predictions import Predictions, model_output
 from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.dataset import Dataset
+from ensemble_cli.ensemble.devices import placed
 from ensemble_cli.ensemble.graph import Graph, ModelNode
 from ensemble_cli.ensemble.members import Member, Members, Missing, compact
-from ensemble_cli.ensemble.seeds import next_seeds
+from ensemble_cli.ensemble.spending import Spending
 from ensemble_cli.metrics import Metric
 from ensemble_cli.store.models import StoredModel
 from ensemble_cli.training.plan import Plan
@@ -34,27 +35,19 @@ class ModelTraining:
     graph: Graph
     trainer: Trainer
 
+    def plan(self, node: ModelNode) -> Plan:
+        return self.trainer.plan(node.name, placed(node, self.project.options.device, self.trainer))
+
     def run(self, plans: list[Plan], members: Members) -> Iterator[Members]:
         """Adds to `members`, and yields them each time that they grow."""
-        own = [plan for plan in plans if self.graph.models[plan.name].declared]
-        # The user's own models come first, cheapest first; the portfolio has its own order.
-        plans = sorted(own, key=self.trainer.estimates.rough) + [p for p in plans if p not in own]
         trains = any(plan.pending for plan in plans)
-        # A trial judges by squared errors, which say little of another loss on a quantity.
-        is_judged = not self.dataset.task.is_regression or self.metric.loss == "squared"
-        optional = [plan.name for plan in plans if is_judged and plan not in own]
-        for outcome in self.trainer.train(plans, optional=optional):
-            yield (members := members.plus(self._member(outcome)))
+        spending = Spending(
+            self.graph, plans, self.plan, self.trainer, self.metric, lambda: members
+        )
+        for outcome, node in spending.outcomes():
+            yield (members := members.plus(self._member(outcome, node)))
         if (budget := self.trainer.budget) is None:
             return
-        seeded = {plan.name: plan for plan in plans if plan not in own}
-        while more := next_seeds(seeded, members, self.trainer, self.metric):
-            for outcome in self.trainer.train(more, len(members.done)):
-                name = outcome.plan.name
-                del seeded[name]
-                if outcome.status == "done" and not outcome.plan.stored().cut_short:
-                    seeded[name] = outcome.plan
-                    yield (members := members.plus(self._member(outcome)))
         members = self._without_starved(members)
         if not (members.done or members.failed):
             members, trains = members.plus(*self._fallback()), True
@@ -62,12 +55,12 @@ class ModelTraining:
             self.trainer.listener.note("Went over the time limit, so that one model could finish.")
         yield members
 
-    def _member(self, outcome: Outcome, node: ModelNode | None = None) -> Member | Missing:
-        plan, node = outcome.plan, node or self.graph.models[outcome.plan.name]
+    def _member(self, outcome: Outcome, node: ModelNode) -> Member | Missing:
+        plan = outcome.plan
         if outcome.status != "done":
             return Missing(node, outcome.status, outcome.why)
         member, is_new = self.member(node, plan.stored()), any(fit.started for fit in plan.fits)
-        if is_new or len(self.graph.models) <= _MOST_STORED_SHOWN:
+        if is_new or (len(self.graph.models) <= _MOST_STORED_SHOWN and not node.steps):
             score = self.metric.score(member.predictions, plan.setting.workload.scored)
             how = duration(member.predictions.seconds) if is_new else "stored"
             how += f", {plan.spec.seeds} seeds" * (plan.spec.seeds > 1)

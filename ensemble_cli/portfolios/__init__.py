@@ -12,19 +12,19 @@ Facts = dict[str, Any]
 
 
 @cache
-def _read(name: str) -> dict[Any, Any]:
+def read(name: str) -> dict[Any, Any]:
     text = resources.files(__name__).joinpath(name).read_text()
     return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
 
 def members_of(tier: str) -> dict[str, Any]:
     included = TIERS[: TIERS.index(tier) + 1]
-    return {name: m for name, m in _read("members.yaml").items() if m["portfolio"] in included}
+    return {name: m for name, m in read("members.yaml").items() if m["portfolio"] in included}
 
 
 def portfolio(tier: str, facts: Facts) -> dict[str, dict[str, Any]]:
     """Model settings by name, in order of expected gain per second."""
-    members, orders = members_of(tier), _read("order.yaml")
+    members, orders = members_of(tier), read("order.yaml")
     order = orders[max(least for least in orders if least <= facts["rows"])]
     leading = (n for n, own in members.items() if "leads" in own and _holds(own["leads"], facts))
     first = [order[0], *leading]
@@ -38,7 +38,7 @@ def adapted(members: dict[str, Any], facts: Facts) -> dict[str, dict[str, Any]]:
     for name, member in members.items():
         if _holds(member.get("when", {}), facts):
             model = _adapted(member["model"], member.get("adapt", []), facts)
-            common = _read("every_member.yaml")["adapt"]
+            common = read("every_member.yaml")["adapt"]
             own = {"type": model["type"], "recipes": len(model.get("features", ()))}
             chosen[name] = _adapted(model, common, facts | own)
     return chosen

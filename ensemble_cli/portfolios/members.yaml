@@ -176,11 +176,12 @@ lgbm_random:
 
 net_deep:
   portfolio: default
+  when: {rows: [2000, null]}
   model:
     type: neural_net
     params: {members: 2, hidden: [128, 128, 128], weight_decay: 0.6, dropout: 0.3, number_width: 6,
              effort: 0.7}
-  adapt: [*tiny, *read_text]
+  adapt: [*read_text]
 
 gaussian_process:
   portfolio: default
@@ -400,15 +401,13 @@ net_geometry:
 # Noise in its inputs lets it train for long without learning rows by heart.
 net_steady:
   portfolio: default
+  when: {rows: [2000, null]}
   model:
     type: neural_net
     early_stopping: 6
     params: {hidden: [128, 128, 128], weight_decay: 0.6, dropout: 0.3, number_width: 6, effort: 2,
              least_noise: 0.2, jitter: 0.02, level_dropout: 0.1}
-  adapt:
-    - when: {rows: [0, 2000]}
-      model: {early_stopping: 15, params: {effort: 1.2}}
-    - *read_text
+  adapt: [*read_text]
 
 # For targets with little noise. On others it stops after a few epochs.
 net_clean:
@@ -422,6 +421,19 @@ net_clean:
   adapt:
     - when: {rows: [0, 2000]}
       model: {early_stopping: 25}
+
+# Its slow waves suit a target that varies smoothly with the numbers.
+net_smooth:
+  portfolio: default
+  when: {rows: [0, 12000]}
+  model:
+    type: neural_net
+    early_stopping: 25
+    params: {hidden: [64, 64], effort: 3, dropout: 0.12, weight_decay: 0.5, number_width: 6,
+             learning_rate: 0.012, category_width: 3, frequency: 1}
+  adapt:
+    - when: {rows: [2000, null]}
+      model: {early_stopping: 10}
 
 net_gentle:
   portfolio: best

@@ -32,7 +32,7 @@ class Budget:
         return self.cells * ((2e-6 + members * 2e-7) if learns else (5e-7 + members * 2e-8))
 
     def blending_end(self, members: int) -> float:
-        return self.deadline - self.writing_seconds(members) / 2
+        return self.deadline - 0.65 * self.writing_seconds(members)
 
     def training_end(self, members: int) -> float:
         if members == 0:  # a first model is worth going slightly over for

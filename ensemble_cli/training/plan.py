@@ -20,6 +20,7 @@ from ensemble_cli.training.footprint import footprint
 from ensemble_cli.training.job import Job, Result
 
 _REFIT_ROUNDS = 1.1  # more rows support more rounds
+_REFIT_EFFORT = 1.6  # a kernel's cost grows faster than its rows
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,11 @@ class Fit:
     @property
     def key(self) -> str:
         return cut_key(self.base_key, self.last_round)
+
+    @property
+    def effort(self) -> float:
+        """Its time, over a fold's."""
+        return _REFIT_EFFORT if self.split is None else 1
 
 
 class Plan:

@@ -83,7 +83,7 @@ class Scheduler:
         now, fits = time.monotonic(), (*self.queue, *self.running.values())
         expected = {plan: self.estimates.seconds(plan) for plan in {fit.plan for fit in fits}}
         spent = (now - fit.started if fit.started else 0 for fit in fits)
-        needed = (min(expected[fit.plan], fit.allowance) for fit in fits)
+        needed = (min(expected[fit.plan], fit.allowance) * fit.effort for fit in fits)
         return sum(max(need - gone, 0) for need, gone in zip(needed, spent, strict=True))
 
     def _start_what_fits(self) -> None:
@@ -98,7 +98,9 @@ class Scheduler:
             if False in first or not (plans := list(self.source.ask(self))):
                 return
             for plan in plans:
-                self.queue += (fits := self.source.fits(plan, self))
+                self.queue += (
+                    fits := sorted(self.source.fits(plan, self), key=lambda f: -f.effort)
+                )
                 self.estimates.begin(fits)
                 self._end_if_done(plan)
 

@@ -49,15 +49,25 @@ class Trainer:
     def plan(self, name: str, spec: ModelSpec, **changes: Any) -> Plan:
         return Plan(name, spec, replace(self.setting, **changes))
 
+    def spare_seconds(self, members: int) -> float:
+        """Until training must end, if one more member joins so many."""
+        assert self.budget
+        return self.budget.training_end(members + 1) - time.monotonic()
+
     def train(
-        self, plans: list[Plan], finished: int = 0, optional: Collection[str] = ()
+        self,
+        plans: list[Plan],
+        finished: int = 0,
+        optional: Collection[str] = (),
+        rivals: Collection[Plan] = (),
     ) -> Iterator[Outcome]:
         """Members of the run, each as it ends. So many others are `finished` already. A time
-        limit may give up those that are `optional` after one fold."""
+        limit may give up those that are `optional` after one fold, and does so with all that add
+        nothing to the `rivals`."""
         finished += sum(not plan.pending for plan in plans)
         source: Source = FixedList([plan for plan in plans if plan.pending])
         if self.budget:
-            source = Trials(plans, self.budget.training_end, finished, optional)
+            source = Trials(plans, self.budget.training_end, finished, optional, rivals)
         return self._run(plans, source, self.listener, self.estimates)
 
     def train_aside(self, plans: list[Plan], end: float | None, told: Listener) -> list[Outcome]:

@@ -12,11 +12,14 @@ _TRYING = 0.4  # of the time that was free, after which whatever helps goes on b
 _MOST_TRYING = 0.45  # of all the time; what is left after that is better spent on seeds
 _LEAST_TIME = 15  # core-seconds; in fewer, loading libraries blurs what a trial costs
 _SURE_GAIN, _LEAST_GAIN = 0.1, 0.0005  # shares of the blend's squared error
-_MARGIN = 1.15  # on the cost of the member that is to go on
+_MARGIN = 1.4  # on the cost of the member that is to go on
 
 
 class Trials(TimeBudget):
-    """`plans` include the finished ones, and `optional` names those that may be given up."""
+    """`plans` include the finished ones, and `optional` names those that may be given up.
+
+    With `rivals`, which are finished, time always counts as short: there are other ways to use it.
+    """
 
     def __init__(
         self,
@@ -24,11 +27,13 @@ class Trials(TimeBudget):
         end: Callable[[int], float],
         finished: int,
         optional: Collection[str],
+        rivals: Collection[Plan],
     ) -> None:
         super().__init__([plan for plan in plans if plan.pending], end, finished)
         triable = [plan for plan in self.plans if plan.name in optional and trial_fits(plan)]
         self.untried = {plan: place for place, plan in enumerate(triable, 1)}
-        self.kept = [plan for plan in plans if not plan.pending]
+        self.kept = [*rivals, *(plan for plan in plans if not plan.pending)]
+        self.has_rivals = bool(rivals)
         self.tried: list[Plan] = []  # also those whose trial is still running
         self.evidence = Evidence()
 
@@ -83,6 +88,8 @@ class Trials(TimeBudget):
         return is_worth_starting(plan, needed, self.room(work))
 
     def _is_short(self, work: Scheduler, *more: Plan) -> bool:
+        if self.has_rivals:
+            return True
         plans = {*self.plans, *self.tried, *more}
         return len(plans) > 1 and sum(_cost(plan, work) for plan in plans) > self.room(work)
 
@@ -149,7 +156,7 @@ class Trials(TimeBudget):
 
 
 def _cost(plan: Plan, work: Scheduler) -> float:
-    return work.estimates.seconds(plan) * len(plan.pending) + 1e-9
+    return work.estimates.seconds(plan) * sum(fit.effort for fit in plan.pending) + 1e-9
 
 
 def _trial_cost(plan: Plan, work: Scheduler) -> float:

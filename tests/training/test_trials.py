@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 from ensemble_cli.ensemble import planning
+from ensemble_cli.ensemble.spending import Spending
 from ensemble_cli.training.estimates import Estimates
 from ensemble_cli.training.evidence import shrunk_weights
 from ensemble_cli.training.trials import Trials
@@ -25,7 +26,7 @@ def table(work, monkeypatch):
     monkeypatch.setattr(planning, "portfolio", lambda tier, facts: MEMBERS)
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(4000, 3)), columns=list("abc"))
     rows = rows.assign(y=rows["a"] + rows["b"] + rows["c"][::-1].to_numpy(), id=range(4000))
-    return work.data(rows, task="regression").config()
+    return work.data(rows, task="regression").config(portfolio="fast")
 
 
 @pytest.fixture
@@ -35,6 +36,7 @@ def short(monkeypatch):
     monkeypatch.setattr(Trials, "ask", lambda own, work: [] if work.running else ask(own, work))
     monkeypatch.setattr(Estimates, "seconds", lambda *_: 1.0)
     monkeypatch.setattr(Trials, "_is_short", lambda *_: True)
+    monkeypatch.setattr(Spending, "_left_out", lambda _: ())
 
 
 def fitted(table):

@@ -1,0 +1,106 @@
+"""What is trained, in which order, and where a time limit's spare time goes."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from ensemble_cli.config.schema import EnsembleSpec
+from ensemble_cli.ensemble.graph import Graph, ModelNode
+from ensemble_cli.ensemble.members import Members
+from ensemble_cli.ensemble.search import Search
+from ensemble_cli.ensemble.seeds import next_seeds
+from ensemble_cli.metrics import Metric
+from ensemble_cli.rules.base import TrainingRows
+from ensemble_cli.rules.linear import learn_linear
+from ensemble_cli.training.plan import Plan
+from ensemble_cli.training.scheduler import Outcome
+from ensemble_cli.training.trainer import Trainer
+
+_SAMPLE_CELLS = 5_000_000
+
+
+class Spending:
+    """`members` gives those that there are so far, with every outcome yielded before."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        plans: list[Plan],
+        plan: Callable[[ModelNode], Plan],
+        trainer: Trainer,
+        metric: Metric,
+        members: Callable[[], Members],
+    ) -> None:
+        self.graph, self.trainer, self.metric, self.members = graph, trainer, metric, members
+        self.declared = [own for own in plans if graph.models[own.name].declared]
+        self.built_in = [own for own in plans if own not in self.declared]
+        self.search = Search(graph, self.built_in, plan, trainer)
+        self.finished: dict[str, Plan] = {}
+        # A trial judges by squared errors, which say little of another loss on a quantity.
+        is_quantity = trainer.setting.workload.target.task.is_regression
+        self.has_trials = not is_quantity or metric.loss == "squared"
+
+    def outcomes(self) -> Iterator[tuple[Outcome, ModelNode]]:
+        for outcome in self._in_stages():
+            node = self.search.nodes[outcome.plan.name]
+            if outcome.status == "done":
+                self.finished[node.name] = outcome.plan
+            if outcome.status != "skipped" or not node.steps:
+                yield outcome, node
+
+    def _in_stages(self) -> Iterator[Outcome]:
+        stored = list(self.search.stored()) if self.graph.is_searched else []
+        first = sorted(self.declared, key=self.trainer.estimates.rough) + self.built_in
+        yield from self.trainer.train(first + stored, optional=self._optional(self.built_in))
+        if self.trainer.budget and self.built_in and self.finished:
+            yield from self._variants() if self.graph.is_searched else ()
+            yield from self._seeds()
+            yield from self._left_out()
+
+    def _optional(self, plans: Iterable[Plan]) -> list[str]:
+        return [plan.name for plan in plans if self.has_trials]
+
+    def _variants(self) -> Iterator[Outcome]:
+        self.search.unoffered = [name for name in self.search.unoffered if self._is_open(name)]
+        is_first = True
+        while self._has_time() and (plans := self.search.next_round(weights := self._weights())):
+            if is_first:
+                self.trainer.listener.say("Searching for variants of the members that help.")
+                is_first = False
+            rivals = [plan for name, plan in self.finished.items() if weights.get(name)]
+            yield from self.trainer.train(plans, len(weights), self._optional(plans), rivals)
+
+    def _seeds(self) -> Iterator[Outcome]:
+        seeded = {name: plan for name, plan in self.finished.items() if name in self.search.plans}
+        while self._has_time() and (
+            more := next_seeds(seeded, self.members().stored, self._weights(), self.trainer)
+        ):
+            for outcome in self.trainer.train(more, len(self.finished)):
+                del seeded[outcome.plan.name]
+                if outcome.status == "done" and not outcome.plan.stored().cut_short:
+                    seeded[outcome.plan.name] = outcome.plan
+                    yield outcome
+
+    def _left_out(self) -> Iterator[Outcome]:
+        """Time that nothing else can use. A member that is still skipped keeps its first reason."""
+        names = [plan.name for plan in self.built_in if self._is_open(plan.name)]
+        plans = [self.search.plan(self.graph.models[name]) for name in names]
+        for outcome in self.trainer.train(plans, len(self.finished)):
+            if outcome.status != "skipped" or outcome.plan.name not in self.members().missing:
+                yield outcome
+
+    def _is_open(self, name: str) -> bool:
+        missing = self.members().missing.get(name)
+        return name not in self.finished and not (missing and missing.status == "failed")
+
+    def _has_time(self) -> bool:
+        return self.trainer.spare_seconds(len(self.finished)) > 0
+
+    def _weights(self) -> dict[str, float]:
+        """Those of the trained members, in a blend by least squares."""
+        done, target = self.members().done, self.trainer.setting.workload.scored
+        values = [done[name].predictions.oof for name in self.finished]
+        rows, spec = np.arange(len(target)), EnsembleSpec(rule="linear")
+        training = TrainingRows(values, np.zeros(len(values)), rows, target, self.metric, spec)
+        weights = learn_linear(training.sampled(_SAMPLE_CELLS // len(values)))["weights"]
+        return dict(zip(self.finished, weights, strict=True))
