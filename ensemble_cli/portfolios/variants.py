@@ -57,6 +57,6 @@ def _with_recipes(settings: Settings, others: list[Settings], random: Generator)
         users.setdefault(tuple(other.get("features", ())), []).append(other)
     recipes, own = sorted(users)[random.integers(len(users))], settings.get("features", [])
     text, kept = ["text"] * ("text" in own), own if random.random() < 0.5 else []
-    features = list(dict.fromkeys([*text, *recipes, *kept]))
+    features = list(dict.fromkeys([*text, *(name for name in recipes if name not in kept), *kept]))
     needs_refit = all(other.get("refit") for other in users[recipes])
     return settings | {"features": features} | ({"refit": True} if needs_refit else {})

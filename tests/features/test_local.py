@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsRegressor, NearestNeighbors
 from ensemble_cli.core.task import Target, Task
 from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.features.recipes.local import LocalKernel
-from ensemble_cli.features.recipes.nearest import cells_of, nearest, nearest_in_cells
+from ensemble_cli.features.recipes.nearest import cells_of, nearest
 from ensemble_cli.store import archives
 
 
@@ -38,7 +38,7 @@ def test_cells_find_nearly_all_the_nearest_rows_and_never_the_row_itself():
     points = np.random.default_rng(0).normal(size=(12_000, 4)).astype(np.float32)
     order, cells = cells_of(points)
     known, units = points[order], np.arange(len(points))
-    found = nearest_in_cells(known, units, known.T.copy(), units, 10, *cells)
+    found = nearest(known, units, known.T.copy(), units, 10, cells)
     exact = NearestNeighbors(n_neighbors=10).fit(known).kneighbors(return_distance=False)
     assert (found[:, :, None] == exact[:, None]).any(axis=1).mean() > 0.99
     assert not (found == units[:, None]).any()

@@ -1,5 +1,7 @@
 """Under a time limit, a first fold decides. No test here depends on the machine's speed."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -94,3 +96,32 @@ def test_the_weights_are_those_of_a_general_solver(seed, count):
     options = {"bounds": [(0, 1)] * count, "constraints": total, "tol": 1e-12}
     best = minimize(lambda w: w @ penalised @ w, np.full(count, 1 / count), **options)
     np.testing.assert_allclose(shrunk_weights(gram, 50), best.x, atol=1e-4)
+
+
+def test_a_recipe_is_priced_only_for_the_folds_that_lack_it(table, monkeypatch):
+    prices = {}
+    seconds = Estimates.seconds
+
+    def noted(own, plan):
+        prices.setdefault(plan.name, []).append(own._for_recipes(plan))
+        return seconds(own, plan)
+
+    monkeypatch.setattr(Estimates, "seconds", noted)
+    models = {name: {"type": name, "features": ["arithmetic"]} for name in ("ridge", "knn")}
+    table.run("--time-limit", 600, "--jobs", 1, models=models, portfolio="none")
+    first, second = prices.values()
+    assert first[0] > 0 and second[-1] == 0
+
+
+@pytest.mark.parametrize(("room", "waits"), [(100, False), (6, True), (2, False)])
+def test_a_running_trial_is_awaited_if_the_next_step_would_crowd_it_out(room, waits):
+    """Each has four fits of a second left. The running one needs three more after this one."""
+    running, chosen = (Mock(pending=[Mock(effort=1)] * 4) for _ in range(2))
+    work = Mock(running={"job": Mock(plan=running)}, estimates=Mock(seconds=lambda _: 1))
+    trials = Trials([], lambda _: 0, 0, (), ())
+    trials.tried, trials.room, trials._judged = (
+        [running, chosen],
+        lambda _: room,
+        lambda _: [chosen],
+    )
+    assert trials._should_wait(chosen, work) == waits

@@ -9,7 +9,7 @@ from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.features.recipes import base
 from ensemble_cli.features.recipes.base import Columns, Recipe
-from ensemble_cli.features.recipes.nearest import NO_UNIT, cells_of, nearest, nearest_in_cells
+from ensemble_cli.features.recipes.nearest import NO_UNIT, cells_of, nearest
 from ensemble_cli.features.recipes.screening import Screen
 from ensemble_cli.features.recipes.similarity import Space, units_of
 
@@ -64,7 +64,7 @@ class LocalKernel(Recipe):
         blocks = []
         for rows in (slice(at, at + _BLOCK_ROWS) for at in range(0, len(frame) or 1, _BLOCK_ROWS)):
             sought = points[rows], units[rows], self._axes, known_units, self.NEIGHBOURS
-            near = nearest_in_cells(*sought, *self.cells) if self.cells else nearest(*sought)
+            near = nearest(*sought, self.cells)
             blocks.append(self._summary(self.centres[near] - points[rows, None], near))
         return {f"local{at}": values for at, values in enumerate(np.concatenate(blocks).T)}
 

@@ -10,28 +10,25 @@ _EXACT_ROWS, _BLOCK_ROWS = 6_000, 512
 _CELL_ROWS, _CELLS_SEARCHED, _MOVES = 256, 10, 3
 
 
-def nearest(points: Array, units: Array, axes: Array, known_units: Array, count: int) -> Array:
-    """The places of each point's nearest rows in other units, nearest first; -1 if too few.
-
-    `axes` is (axes, known rows). Ties go to the earlier row, whatever is searched beside it.
-    """
-    bounds = np.r_[0 : axes.shape[1] : _BLOCK_ROWS, axes.shape[1]]
-    blocks = np.tile(np.arange(len(bounds) - 1), (len(points), 1))
-    return _search(points, units, axes, known_units, count, blocks, bounds)
-
-
-def nearest_in_cells(
+def nearest(
     points: Array,
     units: Array,
     axes: Array,
     known_units: Array,
     count: int,
-    middles: Array,
-    bounds: Array,
+    cells: tuple[Array, Array] | None = None,
 ) -> Array:
-    """The same, but it may miss a row that lies in a cell whose middle is far away."""
-    cells = _nearest_cells(points, middles, _CELLS_SEARCHED)
-    return _search(points, units, axes, known_units, count, cells, bounds)
+    """The places of each point's nearest rows in other units, nearest first; -1 if too few.
+
+    `axes` is (axes, known rows). Ties go to the earlier row, whatever is searched beside it.
+    With `cells`, it may miss a row that lies in a cell whose middle is far away.
+    """
+    if cells:
+        searched, bounds = _nearest_cells(points, cells[0], _CELLS_SEARCHED), cells[1]
+    else:
+        bounds = np.r_[0 : axes.shape[1] : _BLOCK_ROWS, axes.shape[1]]
+        searched = np.tile(np.arange(len(bounds) - 1), (len(points), 1))
+    return _search(points, units, axes, known_units, count, searched, bounds)
 
 
 def cells_of(points: Array) -> tuple[Array, tuple[Array, Array] | None]:
