@@ -24,6 +24,7 @@ from ensemble_cli.ensemble.members import Members, Missing
 from ensemble_cli.ensemble.search import stepped
 from ensemble_cli.ensemble.training import ModelTraining
 from ensemble_cli.models import specs
+from ensemble_cli.portfolios.variants import can_vary
 from ensemble_cli.store.claims import place_of, read_claims
 from ensemble_cli.store.history import History, Run
 from ensemble_cli.store.models import StoredModel
@@ -195,7 +196,9 @@ def _variants(last: _Last, graph: Graph) -> dict[str, ModelNode]:
     nodes = (
         reduce(partial(stepped, graph=graph), steps, graph.models[member])
         for member, steps in last.variants
-        if graph.is_searched and member in graph.trained
+        if graph.is_searched
+        and member in graph.trained
+        and can_vary(graph.models[member].spec.type)
     )
     return {node.name: node for node in nodes}
 

@@ -3,6 +3,7 @@
 docs/honest-scores.md has the measurements behind the policy of `submit: best`.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -55,18 +56,19 @@ def verdict(
     comparison: Comparison,
     built: Members,
     tuned: list[Member],
+    variants: Collection[str],
     listener: Listener,
 ) -> Verdict:
     baseline = _baseline(comparison, tuned[0], listener) if tuned else None
-    name, reason, rivals = wanted, "the config names it", []
+    # One that the config names may have been picked by these same scores, as in resolved.yaml.
+    name, reason, rivals = wanted, "the config names it", _eligible(dataset, comparison)
     if wanted not in comparison.scores:
         if wanted != "best":
             listener.note(f"This run lacks {wanted}, so the best of the rest is submitted.")
-        rivals = _eligible(dataset, comparison)
-        name, reason = choose(comparison, rivals, built.rule_nodes, baseline)
-        if tuned and tuned[0].node.name in comparison.scores:  # it was picked from among these
-            rivals += in_threads(comparison.score, [member.predictions for member in tuned[1:]])
-            rivals.sort(key=lambda scores: -comparison.metric.sign * scores.pooled)
+        name, reason = choose(comparison, rivals, built.rule_nodes, baseline, variants)
+    if tuned and tuned[0].node.name in comparison.scores:  # it was picked from among these
+        rivals += in_threads(comparison.score, [member.predictions for member in tuned[1:]])
+        rivals.sort(key=lambda scores: -comparison.metric.sign * scores.pooled)
     entries = (scores.predictions for scores in comparison.scores.values())
     models = [entry for entry in entries if entry.origin != "ensemble"]
     used = needed(name, built.rules.values())[1]
@@ -95,7 +97,11 @@ def _baseline(comparison: Comparison, tuned: Member, listener: Listener) -> Scor
 
 
 def choose(
-    comparison: Comparison, ranked: list[Scores], rules: dict[str, RuleNode], base: Scores | None
+    comparison: Comparison,
+    ranked: list[Scores],
+    rules: dict[str, RuleNode],
+    base: Scores | None,
+    variants: Collection[str] = (),
 ) -> tuple[str, str]:
     """Which of `ranked` to submit, and a line that says why. `base` stands in for the best single
     model. A hedge must be beaten clearly.
@@ -115,7 +121,8 @@ def choose(
         return hedge.predictions.name, f"{name} scores better, but not by more than {noise}"
     weighted = (s for s in ranked if (node := rules.get(s.predictions.name)) and node.rule.learn)
     learnt, is_stack = next(weighted, top), name in rules and not rules[name].rule.apply
-    if learnt is not top and not is_stack and comparison.metric.needs != "label":
+    is_luckiest = name.removesuffix("_tuned") in variants
+    if learnt is not top and not is_stack and (comparison.metric.needs != "label" or is_luckiest):
         lead, margin = comparison.gain(top, learnt)
         if 1e-9 * abs(top.pooled) < lead <= margin:
             reason = "scores better, but only by noise; then a fitted blend is the safer bet"

@@ -5,7 +5,7 @@ A variant follows from its steps alone, so a later run finds it in the store.
 
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -14,7 +14,7 @@ import numpy as np
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.files import digest
 from ensemble_cli.ensemble.graph import Graph, ModelNode
-from ensemble_cli.portfolios.variants import variant
+from ensemble_cli.portfolios.variants import can_vary, variant
 from ensemble_cli.training.evidence import trial_fits
 from ensemble_cli.training.plan import Plan
 from ensemble_cli.training.trainer import Trainer
@@ -48,6 +48,7 @@ class Search:
     ) -> None:
         self.graph, self.plan, self.trainer = graph, plan, trainer
         self.nodes, self.plans = dict(graph.models), {own.name: own for own in plans}
+        self.rows = len(trainer.setting.workload.target)
         self.unoffered = [own.name for own in plans]
         self.seen = {digest(own.ingredients) for own in plans}
         self.steps: Counter[str] = Counter()  # taken from each member
@@ -56,7 +57,7 @@ class Search:
     def stored(self) -> Iterator[Plan]:
         """The variants that earlier runs finished. Those that they gave up count as tried."""
         parents = [name for name, plan in self.plans.items() if not plan.needs_training]
-        for parent in parents:
+        for parent in filter(self._can_vary, parents):
             step = 0
             while (step := step + 1) <= self.steps[parent] + _MOST_MISSES:
                 plan = self.plan(node := stepped(self.nodes[parent], step, self.graph))
@@ -65,23 +66,29 @@ class Search:
                     self.steps[parent] = step
                     if not plan.needs_training:
                         parents.append(node.name)
-                        yield plan
+                        yield self.plan(node)  # so that a fit cut short can be done in full
 
     def next_round(self, weights: dict[str, float]) -> list[Plan]:
         """Some variants, and one member that is unfinished. `weights` are of the finished."""
-        slots, sample = self.trainer.pool.slots, next(iter(self.plans.values()))
-        most = min(_MOST_VARIANTS, len(sample.setting.workload.target) // _ROWS_PER_VARIANT)
-        room = max(most - sum(name not in self.graph.models for name in weights), 0)
-        wanted = min(3 * slots if trial_fits(sample) else slots + 1, room)
-        variants = list(islice(self._promising(weights), wanted))
+        slots, has_trials = self.trainer.pool.slots, any(map(trial_fits, self.plans.values()))
+        wanted = min(3 * slots if has_trials else slots + 1, self.places(weights))
+        variants = list(islice(self._promising(weights, has_trials), wanted))
         left = [name for name in self.unoffered if name not in weights]
         offered, self.unoffered = (left[:1], left[1:]) if variants else (left, [])
         return variants + [self.plan(self.nodes[name]) for name in offered]
 
-    def _promising(self, weights: dict[str, float]) -> Iterator[Plan]:
+    def places(self, finished: Collection[str]) -> int:
+        """How many more variants the blend may take."""
+        most = min(_MOST_VARIANTS, self.rows // _ROWS_PER_VARIANT)
+        return max(most - sum(name not in self.graph.models for name in finished), 0)
+
+    def _can_vary(self, name: str) -> bool:
+        return name in self.plans and can_vary(self.plans[name].spec.type)
+
+    def _promising(self, weights: dict[str, float], has_trials: bool) -> Iterator[Plan]:
         """Each member gets steps in proportion to its weight, over the root of its cost."""
         seconds = self.trainer.spare_seconds(len(weights)) * self.trainer.pool.slots
-        costs = {name: self._cost(self.plans[name]) for name in weights if name in self.plans}
+        costs = {name: self._cost(self.plans[name]) for name in weights if self._can_vary(name)}
         # Or the cheapest, which have few settings, would take all the places.
         least = statistics.median(costs.values() or [0])
         worth = {
@@ -96,6 +103,7 @@ class Search:
             is_taken = self._cost(plan) <= seconds and self._take(node, plan)
             self.misses[parent] = 0 if is_taken else self.misses[parent] + 1
             if is_taken:
+                seconds -= 0 if has_trials else self._cost(plan)
                 yield plan
 
     def _cost(self, plan: Plan) -> float:

@@ -1,10 +1,12 @@
 """What is trained, in which order, and where a time limit's spare time goes."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import count
 
 import numpy as np
 
 from ensemble_cli.config.schema import EnsembleSpec
+from ensemble_cli.core.errors import counted
 from ensemble_cli.ensemble.graph import Graph, ModelNode
 from ensemble_cli.ensemble.members import Members
 from ensemble_cli.ensemble.search import Search
@@ -50,6 +52,8 @@ class Spending:
 
     def _in_stages(self) -> Iterator[Outcome]:
         stored = list(self.search.stored()) if self.graph.is_searched else []
+        if stored:
+            self.trainer.listener.say(f"Taking {counted(len(stored), 'variant')} from the store.")
         first = sorted(self.declared, key=self.trainer.estimates.rough) + self.built_in
         yield from self.trainer.train(first + stored, optional=self._optional(self.built_in))
         if self.trainer.budget and self.built_in and self.finished:
@@ -62,13 +66,14 @@ class Spending:
 
     def _variants(self) -> Iterator[Outcome]:
         self.search.unoffered = [name for name in self.search.unoffered if self._is_open(name)]
-        is_first = True
+        say, rounds = self.trainer.listener.say, count()
         while self._has_time() and (plans := self.search.next_round(weights := self._weights())):
-            if is_first:
-                self.trainer.listener.say("Searching for variants of the members that help.")
-                is_first = False
+            if not next(rounds):
+                say("Searching for variants of the members that help.")
             rivals = [plan for name, plan in self.finished.items() if weights.get(name)]
             yield from self.trainer.train(plans, len(weights), self._optional(plans), rivals)
+        if not self.search.places(self.finished):
+            say("The search has all the variants that this table allows; more seeds follow.")
 
     def _seeds(self) -> Iterator[Outcome]:
         seeded = {name: plan for name, plan in self.finished.items() if name in self.search.plans}

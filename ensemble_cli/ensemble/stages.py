@@ -83,7 +83,8 @@ def blend(
     if tuned and graph.rules is None and tuned[0].node.name not in models.done:
         built = built.plus(tuned[0]).in_order([tuned[0].node.name])
     comparison.add(built.predictions)
-    verdict = choice.verdict(project.config.submit, dataset, comparison, built, tuned, listener)
+    wanted, variants = project.config.submit, [node.name for node in models.variants]
+    verdict = choice.verdict(wanted, dataset, comparison, built, tuned, variants, listener)
     weighted = {name for name, node in built.rule_nodes.items() if node.spec.weights}
     weights = weights_table(list(built.rules.values()), built.stored, weighted)
     submission = _submission(training, comparison.scores[verdict.submitted].predictions)

@@ -42,6 +42,7 @@ def _check_type(spec: ModelSpec, target: Target) -> None:
     name, kind = spec.type, target.task.kind
     if isinstance(name, str) and name not in MODEL_TYPES and not usercode.is_import_path(name):
         hint = suggestion(name, [*MODEL_TYPES, *UNTRAINED_TYPES])
+        hint = f"It is a recipe: use `features: [{name}]`." if name in RECIPES else hint
         raise SettingError(("type",), f"is {name!r}, which is not a model type. {hint}")
     if kind not in type_of(name).tasks:
         raise SettingError(("type",), f"is {name}, which cannot do {kind}. Try ridge.")

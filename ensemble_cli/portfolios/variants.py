@@ -16,13 +16,17 @@ _OTHER_RECIPES = 0.3  # the share of the steps that take another member's
 _ROUNDS = ("n_estimators", "iterations")
 
 
+def can_vary(type_name: object) -> bool:
+    return type_name in read("spaces.yaml")
+
+
 def variant(settings: Settings, others: list[Settings], random: Generator) -> Settings:
     """It may also take the recipes of one of the `others`."""
-    space, params = read("spaces.yaml").get(settings["type"], {}), settings.get("params", {})
+    space, params = read("spaces.yaml")[settings["type"]], settings.get("params", {})
     moving = [name for name in space if random.random() < _MOVED or len(space) <= 2]
     moved = {name: _moved(params.get(name), space[name], random) for name in moving}
     settings = _at_its_pace(settings | {"params": params | moved}, params.get("learning_rate"))
-    if random.random() < _OTHER_RECIPES or not space:
+    if random.random() < _OTHER_RECIPES:
         return _with_recipes(settings, others, random)
     return settings
 

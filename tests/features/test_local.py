@@ -89,3 +89,11 @@ def test_it_learns_the_direction_that_matters():
     ours = learnt(x[:2000], y[:2000]).generate(frame_of(x[2000:]))["local0"]
     plain = KNeighborsRegressor().fit(x[:2000], y[:2000]).predict(x[2000:])
     assert np.std(ours - y[2000:]) < np.std(plain - y[2000:]) / 4
+
+
+def test_few_rows_of_noise_are_not_learnt_by_heart():
+    random = np.random.default_rng(0)
+    frame = Frame({f"x{at}": random.normal(size=300) for at in range(12)}, 300)
+    y = random.normal(size=300)
+    made = LocalKernel().learn(frame, Target(Task("regression"), y))
+    assert np.corrcoef(made["local0"], y)[0, 1] < 0.15

@@ -1,5 +1,6 @@
 """Spare time goes on variants of the members that help. No test here depends on speed."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from ensemble_cli.ensemble import planning, search, seeds
 from ensemble_cli.models import checks
 from ensemble_cli.models.base import Context
 from ensemble_cli.models.model import check_with_library
-from ensemble_cli.portfolios.variants import variant
+from ensemble_cli.portfolios.variants import can_vary, variant
 from ensemble_cli.training.trials import Trials
 
 STUMPS = {"type": "lightgbm", "params": {"n_estimators": 10, "num_leaves": 3}}
@@ -115,14 +116,28 @@ def test_a_search_on_coin_flips_finds_nothing(work, monkeypatch):
     work.run(*LIMIT, folds=3, metric="auc")
     meta = work.read("meta_train")
     best = max(roc_auc_score(meta["y"], meta[name]) for name in models(work).index)
-    assert len(models(work)) > 20 and work.record["expected"]["score"] < min(best, 0.56)
+    expected = work.record["expected"]
+    assert len(models(work)) > 20 and expected["score"] < min(best, 0.56)
+    work.run(*LIMIT, "--set", f"submit={models(work).idxmax()}")
+    assert work.record["expected"]["score"] < best - 0.01
+
+
+def test_a_variant_that_was_cut_short_is_finished_by_a_longer_run(searched, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Trials, "job", lambda _, fit, work: hurried(fit))
+        assert "Cut short" in searched.run(*LIMIT).err
+    assert "Cut short" not in searched.run(*LIMIT).err and len(models(searched)) == 7
+
+
+def hurried(fit):
+    return replace(fit.plan.job(fit, True), seconds=None if fit.plan.name == "stumps" else 0)
 
 
 @pytest.mark.parametrize("rows", [500, 5000, 50_000])
 def test_variants_of_every_member_are_valid(rows):
     target, random = Target(Task("binary", ("0", "1")), np.ones(3)), np.random.default_rng(0)
     members = list(portfolios.portfolio("best", FACTS | {"rows": rows}).values())
-    for settings in members:
+    for settings in (own for own in members if can_vary(own["type"])):
         for _ in range(4):
             spec = ModelSpec.model_validate(settings := variant(settings, members, random))
             checks.check_spec(spec, target)

@@ -109,7 +109,7 @@ def test_a_recipe_is_priced_only_for_the_folds_that_lack_it(table, monkeypatch):
     monkeypatch.setattr(Estimates, "seconds", noted)
     models = {name: {"type": name, "features": ["arithmetic"]} for name in ("ridge", "knn")}
     table.run("--time-limit", 600, "--jobs", 1, models=models, portfolio="none")
-    first, second = prices.values()
+    first, second = (prices[name] for name in prices if name in models)
     assert first[0] > 0 and second[-1] == 0
 
 

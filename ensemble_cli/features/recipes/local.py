@@ -27,6 +27,7 @@ class LocalKernel(Recipe):
     ROWS, CELLS, COLUMNS = 60_000, 1_000_000, 40
     NEIGHBOURS, LEARNING_NEIGHBOURS = 40, 24
     STEPS, BATCH, RATE = 80, 192, 0.06
+    FULL_ROWS = 1_600  # with fewer, the map would learn them by heart, so it moves less
     cells: tuple[Array, Array] | None = None  # of many rows: each one's middle, and their bounds
 
     @classmethod
@@ -94,6 +95,7 @@ class LocalKernel(Recipe):
         goals = self.signals - np.average(self.signals, 0, self.weights)
         goals = (goals / (goals.std() or 1)).astype(np.float32)
         rates = np.r_[np.full(axes + 2, 2.0), np.full(axes**2, 2 / axes**0.5)] * self.RATE
+        rates[2:] *= min(count / self.FULL_ROWS, 1) ** 4
         values, mean, square = np.zeros((3, len(rates)))
         for step in range(self.STEPS + 1):
             stretch, noise = (
