@@ -111,7 +111,8 @@ class Blending:
         inputs, end, started = [ready[name] for name in node.inputs], None, time.monotonic()
         if budget := self.trainer.budget:
             learns = node.rule.learns(node.spec) and node.spec.weights is None
-            end, needed = budget.blending_end(len(ready)), budget.rule_seconds(len(inputs), learns)
+            end = (budget.blending_end if node.rule.apply else budget.stacking_end)(len(ready))
+            needed = budget.rule_seconds(len(inputs), learns)
             if started + needed > end and not node.is_hedge:  # it is cheap, and submitted
                 raise OutOfTimeError
         if node.rule.apply:

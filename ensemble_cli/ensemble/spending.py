@@ -55,7 +55,8 @@ class Spending:
         if stored:
             self.trainer.listener.say(f"Taking {counted(len(stored), 'variant')} from the store.")
         first = sorted(self.declared, key=self.trainer.estimates.rough) + self.built_in
-        yield from self.trainer.train(first + stored, optional=self._optional(self.built_in))
+        rivals = () if self.graph.is_searched else None
+        yield from self.trainer.train(first + stored, 0, self._optional(self.built_in), rivals)
         if self.trainer.budget and self.built_in and self.finished:
             yield from self._variants() if self.graph.is_searched else ()
             yield from self._seeds()

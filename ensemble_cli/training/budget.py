@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 _FIXED_SECONDS = 1.4  # the report, and loading what it and the rules need
 _GRACE = 0.03
-_LARGEST_RESERVE = 0.15  # of the limit; rules that do not fit in it are skipped
+_LARGEST_RESERVE = 0.19  # of the limit; rules that do not fit in it are skipped
 
 
 class OutOfTimeError(Exception):
@@ -33,6 +33,10 @@ class Budget:
 
     def blending_end(self, members: int) -> float:
         return self.deadline - 0.65 * self.writing_seconds(members)
+
+    def stacking_end(self, members: int) -> float:
+        """Sooner, since a stack may take all that it is given, as when a worker must start."""
+        return self.deadline - self.writing_seconds(members)
 
     def training_end(self, members: int) -> float:
         if members == 0:  # a first model is worth going slightly over for

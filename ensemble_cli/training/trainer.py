@@ -59,11 +59,11 @@ class Trainer:
         plans: list[Plan],
         finished: int = 0,
         optional: Collection[str] = (),
-        rivals: Collection[Plan] = (),
+        rivals: Collection[Plan] | None = None,
     ) -> Iterator[Outcome]:
         """Members of the run, each as it ends. So many others are `finished` already. A time
-        limit may give up those that are `optional` after one fold, and does so with all that add
-        nothing to the `rivals`."""
+        limit may give up those that are `optional` after one fold, and in a search does so with
+        all that add nothing to the `rivals`."""
         finished += sum(not plan.pending for plan in plans)
         source: Source = FixedList([plan for plan in plans if plan.pending])
         if self.budget:

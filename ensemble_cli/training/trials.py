@@ -18,7 +18,8 @@ _MARGIN = 1.4  # on the cost of the member that is to go on
 class Trials(TimeBudget):
     """`plans` include the finished ones, and `optional` names those that may be given up.
 
-    With `rivals`, which are finished, time always counts as short: there are other ways to use it.
+    With `rivals`, a search could use the time, so it always counts as short. They are the finished
+    members of its earlier rounds, which may be none.
     """
 
     def __init__(
@@ -27,13 +28,13 @@ class Trials(TimeBudget):
         end: Callable[[int], float],
         finished: int,
         optional: Collection[str],
-        rivals: Collection[Plan],
+        rivals: Collection[Plan] | None,
     ) -> None:
         super().__init__([plan for plan in plans if plan.pending], end, finished)
         triable = [plan for plan in self.plans if plan.name in optional and trial_fits(plan)]
         self.untried = {plan: place for place, plan in enumerate(triable, 1)}
-        self.kept = [*rivals, *(plan for plan in plans if not plan.pending)]
-        self.has_rivals = bool(rivals)
+        self.kept = [*(rivals or ()), *(plan for plan in plans if not plan.pending)]
+        self.is_searched = rivals is not None
         self.tried: list[Plan] = []  # also those whose trial is still running
         self.evidence = Evidence()
 
@@ -88,7 +89,7 @@ class Trials(TimeBudget):
         return is_worth_starting(plan, needed, self.room(work))
 
     def _is_short(self, work: Scheduler, *more: Plan) -> bool:
-        if self.has_rivals:
+        if self.is_searched:
             return True
         plans = {*self.plans, *self.tried, *more}
         return len(plans) > 1 and sum(_cost(plan, work) for plan in plans) > self.room(work)
