@@ -19,6 +19,7 @@ from ensemble_cli.models import checks
 from ensemble_cli.models.base import Context
 from ensemble_cli.models.model import check_with_library
 from ensemble_cli.portfolios.variants import can_vary, variant
+from ensemble_cli.training.evidence import Evidence
 from ensemble_cli.training.trials import Trials
 
 STUMPS = {"type": "lightgbm", "params": {"n_estimators": 10, "num_leaves": 3}}
@@ -83,16 +84,15 @@ def test_a_run_that_names_its_members_gets_no_others(searched, options):
 
 
 def test_a_variant_that_adds_nothing_costs_one_fold(searched, monkeypatch):
-    exact = {"type": "ridge", "params": {"alpha": 1e-6}}
-    monkeypatch.setattr(planning, "portfolio", lambda *_: {"exact": exact, "stumps": STUMPS})
+    monkeypatch.setattr(Evidence, "gain", lambda *_: 0)
     take = search.Search._take
     monkeypatch.setattr(
-        search.Search, "_take", lambda own, *new: len(own.plans) < 6 and take(own, *new)
+        search.Search, "_take", lambda own, *new: len(own.plans) < 5 and take(own, *new)
     )
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(4000, 3)), columns=list("abc"))
     rows = rows.assign(y=rows["a"] + rows["b"], id=range(4000))
     reply = searched.data(rows, task="regression").run(*LIMIT, folds=5)
-    assert len(models(searched)) == 2 and searched.fits == 2 * 5 + 4
+    assert list(models(searched).index) == ["stumps"] and searched.fits == 5 + 4
     assert "Skipped" not in reply.err
 
 
