@@ -15,7 +15,6 @@ from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.files import digest
 from ensemble_cli.ensemble.graph import Graph, ModelNode
 from ensemble_cli.portfolios.variants import can_vary, variant
-from ensemble_cli.training.evidence import trial_fits
 from ensemble_cli.training.plan import Plan
 from ensemble_cli.training.trainer import Trainer
 
@@ -56,7 +55,8 @@ class Search:
 
     def stored(self) -> Iterator[Plan]:
         """The variants that earlier runs finished. Those that they gave up count as tried."""
-        parents = [name for name, plan in self.plans.items() if not plan.needs_training]
+        is_first_run = not any(fit.about for plan in self.plans.values() for fit in plan.fits)
+        parents = [] if is_first_run else list(self.plans)
         for parent in filter(self._can_vary, parents):
             step = 0
             while (step := step + 1) <= self.steps[parent] + _MOST_MISSES:
@@ -68,9 +68,9 @@ class Search:
                         parents.append(node.name)
                         yield self.plan(node)  # so that a fit cut short can be done in full
 
-    def next_round(self, weights: dict[str, float]) -> list[Plan]:
+    def next_round(self, weights: dict[str, float], has_trials: bool) -> list[Plan]:
         """Some variants, and one member that is unfinished. `weights` are of the finished."""
-        slots, has_trials = self.trainer.pool.slots, any(map(trial_fits, self.plans.values()))
+        slots = self.trainer.pool.slots
         wanted = min(3 * slots if has_trials else slots + 1, self.places(weights))
         variants = list(islice(self._promising(weights, has_trials), wanted))
         left = [name for name in self.unoffered if name not in weights]

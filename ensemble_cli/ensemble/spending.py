@@ -14,6 +14,7 @@ from ensemble_cli.ensemble.seeds import next_seeds
 from ensemble_cli.metrics import Metric
 from ensemble_cli.rules.base import TrainingRows
 from ensemble_cli.rules.linear import learn_linear
+from ensemble_cli.training.evidence import trial_fits
 from ensemble_cli.training.plan import Plan
 from ensemble_cli.training.scheduler import Outcome
 from ensemble_cli.training.trainer import Trainer
@@ -40,7 +41,9 @@ class Spending:
         self.finished: dict[str, Plan] = {}
         # A trial judges by squared errors, which say little of another loss on a quantity.
         is_quantity = trainer.setting.workload.target.task.is_regression
-        self.has_trials = not is_quantity or metric.loss == "squared"
+        self.has_trials = (not is_quantity or metric.loss == "squared") and any(
+            map(trial_fits, plans)
+        )
 
     def outcomes(self) -> Iterator[tuple[Outcome, ModelNode]]:
         for outcome in self._in_stages():
@@ -68,7 +71,9 @@ class Spending:
     def _variants(self) -> Iterator[Outcome]:
         self.search.unoffered = [name for name in self.search.unoffered if self._is_open(name)]
         say, rounds = self.trainer.listener.say, count()
-        while self._has_time() and (plans := self.search.next_round(weights := self._weights())):
+        while self._has_time():
+            if not (plans := self.search.next_round(weights := self._weights(), self.has_trials)):
+                break
             if not next(rounds):
                 say("Searching for variants of the members that help.")
             rivals = [plan for name, plan in self.finished.items() if weights.get(name)]

@@ -14,6 +14,7 @@ from ensemble_cli.training.scheduler import Outcome, Scheduler, Source
 _LARGEST_SHARE = 0.45  # of the whole budget, for one model while others wait
 _SOLE_SHARE = 0.7  # of the time left, when it is too short for more than one model
 _USEFUL_PART = 0.5  # of its fit; a model that would be stopped sooner is not started
+_AIM = 0.88  # of the time left; a last fit that is a moment late would waste all its model's
 _FEWEST_ROWS = 1024
 _OVERRUN = 2.5  # times its allowance, after which a job that cannot stop itself is killed
 _START_UP_SECONDS = 3  # imports and compilation, in a worker's first job of a kind
@@ -123,7 +124,7 @@ class TimeBudget(Source):
         if fit.split is None:
             return job  # never stopped early: no out-of-fold score would show the damage
         turns = math.ceil(sum(other.plan is fit.plan for other in work.queue) / work.pool.slots)
-        seconds = max(min(fit.allowance, self._left() / turns), self._least(fit.plan, work))
+        seconds = max(min(fit.allowance, _AIM * self._left() / turns), self._least(fit.plan, work))
         return replace(job, seconds=seconds * _fitting_share(fit.plan))
 
     def seconds_left(self, work: Scheduler) -> float:
