@@ -48,7 +48,6 @@ class Search:
         self.graph, self.plan, self.trainer = graph, plan, trainer
         self.nodes, self.plans = dict(graph.models), {own.name: own for own in plans}
         self.rows = len(trainer.setting.workload.target)
-        self.unoffered = [own.name for own in plans]
         self.seen = {digest(own.ingredients) for own in plans}
         self.steps: Counter[str] = Counter()  # taken from each member
         self.misses: Counter[str] = Counter()
@@ -69,13 +68,10 @@ class Search:
                         yield self.plan(node)  # so that a fit cut short can be done in full
 
     def next_round(self, weights: dict[str, float], has_trials: bool) -> list[Plan]:
-        """Some variants, and one member that is unfinished. `weights` are of the finished."""
+        """`weights` are those of the finished members."""
         slots = self.trainer.pool.slots
         wanted = min(3 * slots if has_trials else slots + 1, self.places(weights))
-        variants = list(islice(self._promising(weights, has_trials), wanted))
-        left = [name for name in self.unoffered if name not in weights]
-        offered, self.unoffered = (left[:1], left[1:]) if variants else (left, [])
-        return variants + [self.plan(self.nodes[name]) for name in offered]
+        return list(islice(self._promising(weights, has_trials), wanted))
 
     def places(self, finished: Collection[str]) -> int:
         """How many more variants the blend may take."""
@@ -88,7 +84,11 @@ class Search:
     def _promising(self, weights: dict[str, float], has_trials: bool) -> Iterator[Plan]:
         """Each member gets steps in proportion to its weight, over the root of its cost."""
         seconds = self.trainer.spare_seconds(len(weights)) * self.trainer.pool.slots
-        costs = {name: self._cost(self.plans[name]) for name in weights if self._can_vary(name)}
+        costs = {
+            name: self.trainer.estimates.cost(self.plans[name])
+            for name in weights
+            if self._can_vary(name)
+        }
         # Or the cheapest, which have few settings, would take all the places.
         least = statistics.median(costs.values() or [0])
         worth = {
@@ -100,14 +100,11 @@ class Search:
             parent = max(parents, key=lambda name: worth[name] / (self.steps[name] + 1))
             self.steps[parent] += 1
             plan = self.plan(node := stepped(self.nodes[parent], self.steps[parent], self.graph))
-            is_taken = self._cost(plan) <= seconds and self._take(node, plan)
+            is_taken = self.trainer.estimates.cost(plan) <= seconds and self._take(node, plan)
             self.misses[parent] = 0 if is_taken else self.misses[parent] + 1
             if is_taken:
-                seconds -= 0 if has_trials else self._cost(plan)
+                seconds -= 0 if has_trials else self.trainer.estimates.cost(plan)
                 yield plan
-
-    def _cost(self, plan: Plan) -> float:
-        return self.trainer.estimates.seconds(plan) * len(plan.fits)
 
     def _take(self, node: ModelNode, plan: Plan) -> bool:
         """Unless another has its name or its settings."""

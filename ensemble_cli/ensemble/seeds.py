@@ -1,5 +1,7 @@
 """More seeds for the built-in members that the blend uses."""
 
+from collections.abc import Callable
+
 from ensemble_cli.models import type_of
 from ensemble_cli.store.models import StoredModel
 from ensemble_cli.training.plan import Plan
@@ -12,15 +14,17 @@ _LEAST_WEIGHT = 0.02
 def next_seeds(
     plans: dict[str, Plan],
     stored: dict[str, StoredModel],
-    weights: dict[str, float],
+    weigh: Callable[[], dict[str, float]],
     trainer: Trainer,
 ) -> list[Plan]:
     """Some of the plans with one more seed, best gain per second first."""
-    spare = trainer.spare_seconds(len(stored))
+    if not (plans := {name: plan for name, plan in plans.items() if _takes_more(plan)}):
+        return []
+    weights, spare = weigh(), trainer.spare_seconds(len(stored))
     worth = {
         name: weights[name] / (plan.spec.seeds + 1) / stored[name].seconds
         for name, plan in plans.items()
-        if weights[name] > _LEAST_WEIGHT and _takes_more(plan)
+        if weights[name] > _LEAST_WEIGHT
     }
     chosen: list[Plan] = []
     for name in sorted(worth, key=worth.__getitem__, reverse=True):

@@ -1,7 +1,7 @@
 """What is trained, in which order, and where a time limit's spare time goes."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Spending:
         self.graph, self.trainer, self.metric, self.members = graph, trainer, metric, members
         self.declared = [own for own in plans if graph.models[own.name].declared]
         self.built_in = [own for own in plans if own not in self.declared]
-        self.search = Search(graph, self.built_in, plan, trainer)
+        self.plan, self.search = plan, Search(graph, self.built_in, plan, trainer)
         self.finished: dict[str, Plan] = {}
         # A trial judges by squared errors, which say little of another loss on a quantity.
         is_quantity = trainer.setting.workload.target.task.is_regression
@@ -58,8 +58,8 @@ class Spending:
         if stored:
             self.trainer.listener.say(f"Taking {counted(len(stored), 'variant')} from the store.")
         first = sorted(self.declared, key=self.trainer.estimates.rough) + self.built_in
-        rivals = () if self.graph.is_searched else None
-        yield from self.trainer.train(first + stored, 0, self._optional(self.built_in), rivals)
+        optional = self._optional(self.built_in)
+        yield from self.trainer.train(first + stored, 0, optional, self.graph.is_searched)
         if self.trainer.budget and self.built_in and self.finished:
             yield from self._variants() if self.graph.is_searched else ()
             yield from self._seeds()
@@ -69,22 +69,23 @@ class Spending:
         return [plan.name for plan in plans if self.has_trials]
 
     def _variants(self) -> Iterator[Outcome]:
-        self.search.unoffered = [name for name in self.search.unoffered if self._is_open(name)]
-        say, rounds = self.trainer.listener.say, count()
+        """Each round also gives one member that was given up another chance."""
+        say, rounds, waiting = self.trainer.listener.say, count(), iter(self._unfinished())
         while self._has_time():
-            if not (plans := self.search.next_round(weights := self._weights(), self.has_trials)):
+            plans = self.search.next_round(weights := self._weights(), self.has_trials)
+            if not (plans := [*plans, *map(self.plan, islice(waiting, 1 if plans else None))]):
                 break
             if not next(rounds):
                 say("Searching for variants of the members that help.")
             rivals = [plan for name, plan in self.finished.items() if weights.get(name)]
-            yield from self.trainer.train(plans, len(weights), self._optional(plans), rivals)
+            yield from self.trainer.train(plans, len(weights), self._optional(plans), True, rivals)
         if not self.search.places(self.finished):
             say("The search has all the variants that this table allows; more seeds follow.")
 
     def _seeds(self) -> Iterator[Outcome]:
-        seeded = {name: plan for name, plan in self.finished.items() if name in self.search.plans}
+        seeded = {n: plan for n, plan in self.finished.items() if not self.search.nodes[n].declared}
         while self._has_time() and (
-            more := next_seeds(seeded, self.members().stored, self._weights(), self.trainer)
+            more := next_seeds(seeded, self.members().stored, self._weights, self.trainer)
         ):
             for outcome in self.trainer.train(more, len(self.finished)):
                 del seeded[outcome.plan.name]
@@ -94,15 +95,15 @@ class Spending:
 
     def _left_out(self) -> Iterator[Outcome]:
         """Time that nothing else can use. A member that is still skipped keeps its first reason."""
-        names = [plan.name for plan in self.built_in if self._is_open(plan.name)]
-        plans = [self.search.plan(self.graph.models[name]) for name in names]
+        plans = [self.plan(node) for node in self._unfinished()]
         for outcome in self.trainer.train(plans, len(self.finished)):
             if outcome.status != "skipped" or outcome.plan.name not in self.members().missing:
                 yield outcome
 
-    def _is_open(self, name: str) -> bool:
-        missing = self.members().missing.get(name)
-        return name not in self.finished and not (missing and missing.status == "failed")
+    def _unfinished(self) -> list[ModelNode]:
+        failed = {name for name, own in self.members().missing.items() if own.status == "failed"}
+        names = (plan.name for plan in self.built_in)
+        return [self.graph.models[n] for n in names if n not in self.finished and n not in failed]
 
     def _has_time(self) -> bool:
         return self.trainer.spare_seconds(len(self.finished)) > 0

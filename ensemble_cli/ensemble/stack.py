@@ -82,6 +82,7 @@ class Stack:
         """Its stored models are never loaded, so that `blend` runs nothing from the store."""
         name, trainer = self.node.name, self.trainer
         plan = trainer.plan(name, spec, workload=workload, keep_models=keep, may_load_models=False)
+        # The default meta-learner needs no check, and starting a worker for one costs a second.
         if plan.pending and self.node.declared:
             trainer.prepare([plan])
             trainer.check({("ensembles", name, "meta"): plan.spec})

@@ -30,6 +30,10 @@ class Estimates:
         ratio = statistics.median(own or kind or overall or [1]) ** (1 if own or kind else 0.5)
         return self._fitting(plan) * ratio + self._for_recipes(plan)
 
+    def cost(self, plan: Plan) -> float:
+        """The seconds of the fits that it lacks or, once it is finished, of all."""
+        return self.seconds(plan) * sum(fit.effort for fit in plan.pending or plan.fits) + 1e-9
+
     def _for_recipes(self, plan: Plan) -> float:
         """Less the folds on which another model of this run has the same ones."""
         each = self._preparing.get(_recipes(plan)) or specs.preparing_seconds(plan.spec, plan.size)

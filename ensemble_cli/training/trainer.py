@@ -33,6 +33,7 @@ class Trainer:
     budget: Budget | None = None
     cluster: Any = None  # an address or a `distributed.Client`
     estimates: Estimates = field(default_factory=Estimates)
+    _has_gpu: dict[object, bool] = field(default_factory=dict)
 
     @cached_property
     def pool(self) -> Pool:
@@ -59,7 +60,8 @@ class Trainer:
         plans: list[Plan],
         finished: int = 0,
         optional: Collection[str] = (),
-        rivals: Collection[Plan] | None = None,
+        is_searched: bool = False,
+        rivals: Collection[Plan] = (),
     ) -> Iterator[Outcome]:
         """Members of the run, each as it ends. So many others are `finished` already. A time
         limit may give up those that are `optional` after one fold, and in a search does so with
@@ -67,7 +69,9 @@ class Trainer:
         finished += sum(not plan.pending for plan in plans)
         source: Source = FixedList([plan for plan in plans if plan.pending])
         if self.budget:
-            source = Trials(plans, self.budget.training_end, finished, optional, rivals)
+            source = Trials(
+                plans, self.budget.training_end, finished, optional, is_searched, rivals
+            )
         return self._run(plans, source, self.listener, self.estimates)
 
     def train_aside(self, plans: list[Plan], end: float | None, told: Listener) -> list[Outcome]:
@@ -118,7 +122,10 @@ class Trainer:
 
     def can_use_gpu(self, spec: ModelSpec, asker: str) -> bool:
         self.require_gpu(asker)
-        return bool(self.pool.call(fitting.has_gpu, specs.innermost(spec)))
+        core = specs.innermost(spec)
+        if (build := (str(core.type), core.params.get("device_type"))) not in self._has_gpu:
+            self._has_gpu[build] = bool(self.pool.call(fitting.has_gpu, core))
+        return self._has_gpu[build]
 
     def check(self, models: Placed, with_columns: bool = False) -> None:
         """With their libraries, in a worker."""

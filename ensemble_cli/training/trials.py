@@ -18,8 +18,8 @@ _MARGIN = 1.4  # on the cost of the member that is to go on
 class Trials(TimeBudget):
     """`plans` include the finished ones, and `optional` names those that may be given up.
 
-    With `rivals`, a search could use the time, so it always counts as short. They are the finished
-    members of its earlier rounds, which may be none.
+    If it `is_searched`, a search could use the time, so that always counts as short. `rivals` are
+    the finished members of its earlier rounds.
     """
 
     def __init__(
@@ -28,13 +28,14 @@ class Trials(TimeBudget):
         end: Callable[[int], float],
         finished: int,
         optional: Collection[str],
-        rivals: Collection[Plan] | None,
+        is_searched: bool,
+        rivals: Collection[Plan],
     ) -> None:
         super().__init__([plan for plan in plans if plan.pending], end, finished)
         triable = [plan for plan in self.plans if plan.name in optional and trial_fits(plan)]
         self.untried = {plan: place for place, plan in enumerate(triable, 1)}
-        self.kept = [*(rivals or ()), *(plan for plan in plans if not plan.pending)]
-        self.is_searched = rivals is not None
+        self.kept = [*rivals, *(plan for plan in plans if not plan.pending)]
+        self.is_searched = is_searched
         self.tried: list[Plan] = []  # also those whose trial is still running
         self.evidence = Evidence()
 
@@ -72,7 +73,7 @@ class Trials(TimeBudget):
             return
         untried = [plan for plan in self.plans if plan in self.untried]
         worth = {
-            plan: promise / self.untried[plan] / _cost(plan, work) ** 0.5
+            plan: promise / self.untried[plan] / work.estimates.cost(plan) ** 0.5
             for plan, promise in zip(untried, self.evidence.promises(untried, started), strict=True)
             if self._can_outlast_a_trial(plan, work)
         }
@@ -92,7 +93,7 @@ class Trials(TimeBudget):
         if self.is_searched:
             return True
         plans = {*self.plans, *self.tried, *more}
-        return len(plans) > 1 and sum(_cost(plan, work) for plan in plans) > self.room(work)
+        return len(plans) > 1 and sum(work.estimates.cost(plan) for plan in plans) > self.room(work)
 
     def _judged(self, work: Scheduler) -> list[Plan]:
         busy = {fit.plan for fit in (*work.queue, *work.running.values())}
@@ -110,14 +111,16 @@ class Trials(TimeBudget):
     def _best(self, judged: list[Plan], work: Scheduler) -> tuple[Plan | None, float]:
         """With its gain, of those that there is still time for."""
         room = self.room(work)
-        able = [plan for plan in judged if is_worth_starting(plan, _cost(plan, work), room)]
+        able = [plan for plan in judged if is_worth_starting(plan, work.estimates.cost(plan), room)]
         if not (kept := self.evidence.known(self.kept)):
-            needed = [] if self.kept else [min(judged, key=lambda plan: _cost(plan, work))]
+            needed = [] if self.kept else [min(judged, key=lambda plan: work.estimates.cost(plan))]
             return min(able or needed, key=self.evidence.error, default=None), 0
         gains = {plan: self.evidence.gain(plan, kept) for plan in able}
         useful = [plan for plan in able if gains[plan] > _LEAST_GAIN]
         # By the root of the cost, or cheap small gains would crowd out a large one.
-        best = max(useful, key=lambda plan: gains[plan] / _cost(plan, work) ** 0.5, default=None)
+        best = max(
+            useful, key=lambda plan: gains[plan] / work.estimates.cost(plan) ** 0.5, default=None
+        )
         return best, gains[best] if best else 0
 
     def _has_tried_enough(self, best: Plan, work: Scheduler) -> bool:
@@ -125,15 +128,15 @@ class Trials(TimeBudget):
             return True
         room, spent = self.room(work), self._spent(work)
         left = room - _trial_cost(self.plans[0], work)
-        return spent > _TRYING * (spent + room) or left < _MARGIN * _cost(best, work)
+        return spent > _TRYING * (spent + room) or left < _MARGIN * work.estimates.cost(best)
 
     def _should_wait(self, chosen: Plan | None, work: Scheduler) -> bool:
         """For a running trial, if the next step would leave its member no time to go on."""
         running = set(self.tried).intersection(fit.plan for fit in work.running.values())
         if not (running and self._judged(work) and (chosen or self.plans)):
             return False
-        step = _cost(chosen, work) if chosen else _trial_cost(self.plans[0], work)
-        rests = (_cost(plan, work) - work.estimates.seconds(plan) for plan in running)
+        step = work.estimates.cost(chosen) if chosen else _trial_cost(self.plans[0], work)
+        rests = (work.estimates.cost(plan) - work.estimates.seconds(plan) for plan in running)
         room = self.room(work)
         return any(room - step < rest < room for rest in rests)
 
@@ -154,10 +157,6 @@ class Trials(TimeBudget):
             why = "others gained more on a first fold, and time was short"
             yield from [Outcome(plan, "skipped", why) for plan in self.tried]
         yield from super().given_up(work)
-
-
-def _cost(plan: Plan, work: Scheduler) -> float:
-    return work.estimates.seconds(plan) * sum(fit.effort for fit in plan.pending) + 1e-9
 
 
 def _trial_cost(plan: Plan, work: Scheduler) -> float:

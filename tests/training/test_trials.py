@@ -118,7 +118,7 @@ def test_a_running_trial_is_awaited_if_the_next_step_would_crowd_it_out(room, wa
     """Each has four fits of a second left. The running one needs three more after this one."""
     running, chosen = (Mock(pending=[Mock(effort=1)] * 4) for _ in range(2))
     work = Mock(running={"job": Mock(plan=running)}, estimates=Mock(seconds=lambda _: 1))
-    trials = Trials([], lambda _: 0, 0, (), None)
+    trials = Trials([], lambda _: 0, 0, (), False, ())
     trials.tried, trials.room, trials._judged = (
         [running, chosen],
         lambda _: room,
