@@ -24,7 +24,7 @@ from ensemble_cli.config.project import Options, load_project
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.events import Listener
 from ensemble_cli.core.files import digest
-from ensemble_cli.ensemble.planning import facts_of
+from ensemble_cli.ensemble.facts import facts_of
 from ensemble_cli.training.fitting import import_libraries, run_job
 from ensemble_cli.training.job import Job, JobError
 

@@ -92,9 +92,10 @@ class _Ensemble(BaseEstimator):
             raise ValueError("keep_models is False, which leaves nothing to predict with.")
         options = Options(jobs=settings.pop("jobs", None))
         listener, target = Listener() if settings.pop("quiet") else PlainListener(), "target"
-        while rows.columns.str.strip("_ ").str.lower().isin([target]).any():
+        while rows.columns.str.strip("_ ").str.lower().str.fullmatch(rf"{target}\d*").any():
             target += "'"
-        data = (self.data or {}) | {"train": rows.assign(**{target: y}), "target": target}
+        labels = {f"{target}{at}": own for at, own in enumerate(y.T)} if y.ndim > 1 else {target: y}
+        data = (self.data or {}) | {"train": rows.assign(**labels), "target": list(labels)}
         with tempfile.TemporaryDirectory() as scratch, _as_value_errors():
             kept = {} if self.output else {"store": scratch}
             config = {"task": task, **kept, **settings, "data": data}
@@ -109,19 +110,18 @@ class _Ensemble(BaseEstimator):
             return np.array(getattr(self.ensemble_, method)(self._rows(x, fitting=False)))
 
 
-def _column(y: Any, **options: Any) -> Array:
+def _targets(y: Any, **options: Any) -> Array:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    return validation.column_or_1d(
-        validation.check_array(y, ensure_2d=False, input_name="y", **options), warn=True
-    )
+    y = validation.check_array(y, ensure_2d=False, input_name="y", **options)
+    return y if y.ndim == 2 and y.shape[1] > 1 else validation.column_or_1d(y, warn=True)
 
 
 class EnsembleRegressor(RegressorMixin, _Ensemble):
     """Trains and blends as `ensemble run` does. It leaves files only in a `store` or `output`."""
 
     def fit(self, X: Any, y: Any) -> Self:
-        return self._fit(self._rows(X, fitting=True), _column(y, dtype=float), "regression")
+        return self._fit(self._rows(X, fitting=True), _targets(y, dtype=float), "regression")
 
     def predict(self, X: Any) -> Array:
         return self._answer("predict", X)
@@ -131,8 +131,11 @@ class EnsembleClassifier(ClassifierMixin, _Ensemble):
     """Trains and blends as `ensemble run` does. It leaves files only in a `store` or `output`."""
 
     def fit(self, X: Any, y: Any) -> Self:
-        rows, labels = self._rows(X, fitting=True), _column(y, dtype=None)
+        rows, labels = self._rows(X, fitting=True), _targets(y, dtype=None)
         check_classification_targets(labels)
+        if labels.ndim > 1:  # a column of 0 and 1 for each label, as MLPClassifier takes them
+            self.classes_, self._places = np.arange(labels.shape[1]), np.arange(labels.shape[1])
+            return self._fit(rows, labels.astype(int), "binary")
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, so there is nothing to learn.")
@@ -151,7 +154,8 @@ class EnsembleClassifier(ClassifierMixin, _Ensemble):
         return self
 
     def predict(self, X: Any) -> Array:
-        labels = self._answer("predict", X)
+        if (labels := self._answer("predict", X)).ndim > 1:
+            return labels
         return self.classes_[pd.Index(self.ensemble_.classes[self._places]).get_indexer(labels)]
 
     def predict_proba(self, X: Any) -> Array:

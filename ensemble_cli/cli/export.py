@@ -47,6 +47,8 @@ def export(
         print(json.dumps({"file": str(out), "bytes": size, "models": [*ensemble.models], **about}))
         return
     say(f"Wrote {out} ({decimal(size)}): {ensemble}.")
+    for lookup in ensemble.lookups:
+        say(f"It holds {len(lookup.side):,} rows from {lookup.name}, to join new rows to.")
     if latency:
         say(f"One row takes {about['milliseconds']:.1f} ms here. {_cost(about)}")
     if holds_code(out.read_bytes()):

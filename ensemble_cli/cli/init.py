@@ -1,17 +1,25 @@
 """`ensemble init`."""
 
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, prompt
 
 from ensemble_cli.cli.options import DEFAULT_CONFIG
 
 
+def _ask(question: str, default: str) -> str:
+    return str(prompt(question, default))
+
+
 def init(
     place: Annotated[Path, Argument(metavar="[FOLDER or TRAIN_FILE]", show_default=False)] = Path(),
-    target: Annotated[str | None, Option(metavar="COL", help="The column to predict.")] = None,
+    target: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="The column to predict; repeat it for several."),
+    ] = None,
     metric: Annotated[str | None, Option(metavar="M", help="See `ensemble list`.")] = None,
     task: Annotated[
         str | None, Option(metavar="T", help="binary, multiclass or regression.")
@@ -33,6 +41,7 @@ def init(
     from ensemble_cli.core.events import PlainListener
 
     with explaining_disk_errors():
-        command.init(place, target, metric, task, out, PlainListener())
+        ask = _ask if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty() else None
+        command.init(place, command.Wishes(target or [], metric, task, ask), out, PlainListener())
     argument = "" if out == DEFAULT_CONFIG else f" {shlex.quote(str(out))}"
     terminal.say(f"Wrote {out}. Next: ensemble run{argument} --time-limit 60")

@@ -17,7 +17,7 @@ from ensemble_cli.dataset.columns import ColumnReader
 from ensemble_cli.dataset.schema import Schema
 from ensemble_cli.ensemble import stages
 from ensemble_cli.ensemble.fitted import FittedEnsemble, needed
-from ensemble_cli.ensemble.restoring import arrays_of, outline, restore
+from ensemble_cli.ensemble.restoring import arrays_of, lookups_for, outline, restore
 from ensemble_cli.ensemble.slimming import HEADROOM, Slimming, latency
 from ensemble_cli.metrics import built_in
 from ensemble_cli.outputs.manifest import Manifest
@@ -55,6 +55,7 @@ def export(
 def _within(limit: float, run: Run, project: Project, listener: Listener) -> FittedEnsemble:
     project, bare = _as_it_ran(project, run), outline(run, arrays_of(run))
     dataset, metric = reading.read(project, Listener())
+    bare = replace(bare, lookups=lookups_for(bare.schema.columns, bare.schema, project))
     rows, inputs = _some_rows(project, bare.schema), needed(bare.name, bare.rules)[1]
     ensemble = None
     if inputs <= {*run.models, *(rule.name for rule in bare.rules)}:
@@ -76,7 +77,8 @@ def _as_it_ran(project: Project, run: Run) -> Project:
     """With that run's folds, seed and reading. Its record names no file or code that is taken."""
     config, then = project.config, load_project(run.folder / "resolved.yaml").config
     files = {"train": config.data.train, "extra": config.data.extra, "test": config.data.test}
-    data = then.data.model_copy(update=files | {"sample_submission": config.data.sample_submission})
+    files |= {"sample_submission": config.data.sample_submission, "join": config.data.join}
+    data = then.data.model_copy(update=files)
     metric = config.metric if callable(config.metric) or not built_in(then.metric) else then.metric
     update = {"folds": then.folds, "seed": then.seed, "task": then.task, "time_limit": None}
     update |= {"data": data, "metric": metric, "keep_models": True}
@@ -89,7 +91,7 @@ def _some_rows(project: Project, schema: Schema) -> list[pd.DataFrame]:
     source = project.path(source) if isinstance(source, str) else source
     options = replace(schema.files, for_training=True, keeps_empty_rows=False)
     table = next(read_parts(source, "data.train", options)).part(slice(_TIMED_ROWS))
-    numbers = [c for c in schema.columns if c.kind == "number" and not c.item]
+    numbers = [c for c in schema.columns if c.kind == "number" and table.find(c.name)]
     read = ColumnReader(table, schema.spec, Listener()).values(numbers, "the training file")
     typed = {table.find(name) or name: values for name, values in read.items()}
     frame = table.cells.to_pandas().assign(**typed)

@@ -3,83 +3,176 @@
 import json
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ensemble_cli.commands import reading
+from ensemble_cli.commands.guesses import Guess, guess_metric, guess_targets
 from ensemble_cli.config.document import parse
-from ensemble_cli.config.project import load_project
+from ensemble_cli.config.project import Project, load_project
 from ensemble_cli.config.schema import DataSpec
 from ensemble_cli.core.errors import InputError, SettingError, some
 from ensemble_cli.core.events import Listener, printable
 from ensemble_cli.core.files import write_text
 from ensemble_cli.dataset.codes import likely_codes
+from ensemble_cli.dataset.companions import Side, find_companions, side_key
 from ensemble_cli.dataset.dataset import Dataset
 from ensemble_cli.dataset.discovery import Files, find_files
 from ensemble_cli.dataset.identity import find_id
 from ensemble_cli.dataset.inputs import following_options, for_submissions
-from ensemble_cli.dataset.sample import without_row_numbers
+from ensemble_cli.dataset.sample import key_columns, without_row_numbers
 from ensemble_cli.dataset.survey.evidence import Evidence, paired
 from ensemble_cli.dataset.survey.giveaways import giveaways
+from ensemble_cli.metrics import Metric
 from ensemble_cli.tables.header import NoHeaderError
-from ensemble_cli.tables.levels import as_number, positions
 from ensemble_cli.tables.reading import read_table
 from ensemble_cli.tables.remarks import without_empty_rows
-from ensemble_cli.tables.table import FileOptions, Table, loose
+from ensemble_cli.tables.table import FileOptions, Table
 
-_USUAL_TARGETS = ("target", "label", "y", "class", "outcome")
+_ADVICE = "check it against the competition's rules"
+
+Read = tuple[Project, Dataset, Metric]
+Ask = Callable[[str, str], str]  # a question and its default, to the answer
 
 
 @dataclass(frozen=True)
-class Guess:
-    value: str
-    why: str
+class Wishes:
+    """The options of `init`. `ask` is None where nobody can answer."""
+
+    targets: list[str]
+    metric: str | None
+    task: str | None
+    ask: Ask | None = None
 
 
-def init(
-    place: Path,
-    target: str | None,
-    metric: str | None,
-    task: str | None,
-    config: Path,
-    listener: Listener,
-) -> None:
+def init(place: Path, wishes: Wishes, config: Path, listener: Listener) -> None:
     if config.exists():
         raise InputError(f"{config} exists, and is never overwritten. Name another with -o.")
-    files = find_files(place)
-    spec, train = _training_file(files.train, target, listener)
-    following = following_options(train, spec)
-    test = read_table(files.test, options=following) if files.test else None
-    files, sample = _with_sample(files, test, for_submissions(following))
-    guessed = _target(train, test, sample, target)
-    data: dict[str, Any] = _paths(files, config.absolute().parent) | {"target": guessed.value}
-    data |= {"header": False} if spec.header is False else {}
-    if id_name := find_id(train, test, sample, guessed.value):
-        data["id"] = id_name
-    tables = {"train": train, "test": test, "sample_submission": sample}
-    try:
-        project = load_project({"data": data | tables, "metric": metric, "task": task})
-        dataset, usual = reading.read(project, listener)
-    except SettingError as error:
-        raise InputError(str(error).replace("`task: regression`", "--task regression")) from None
-    likely = Guess(usual.name, "as given") if metric else _metric(dataset, usual.name, sample)
-    reading.describe(project, dataset, replace(usual, name=likely.value), listener)
-    listener.say(f"The target is {guessed.value}: {guessed.why}.")
-    listener.say(f"The metric is {likely.value}: {likely.why}.")
-    advice = _advice(dataset, listener)
-    write_text(config, _text(data, guessed, dataset, likely, advice))
+    download = _Download(find_files(place), wishes.targets, config.absolute().parent, listener)
+    project, dataset, metric = download.read(wishes, listener)
+    chosen = Guess(metric.name, "as given")
+    if not wishes.metric:
+        guess = guess_metric(dataset, metric.name, download.sample)
+        chosen = replace(guess, why=f"a guess, since {guess.why}; {_ADVICE}")
+        if wishes.ask:
+            project, dataset, metric = _asked(download, wishes, guess.value, listener)
+            chosen = Guess(metric.name, "as given")
+    reading.describe(project, dataset, replace(metric, name=chosen.value), listener)
+    targets = download.targets
+    which = "targets are" if len(targets.value) > 1 else "target is"
+    listener.say(f"The {which} {some(targets.value)}: {targets.why}.")
+    listener.say(f"The metric is {chosen.value}: {chosen.why}.")
+    advice = [*download.advice(listener), *_advice(dataset, metric, listener)]
+    write_text(config, _text(download.data, targets, dataset, chosen, advice))
 
 
-def _training_file(path: Path, target: str | None, listener: Listener) -> tuple[DataSpec, Table]:
-    spec = DataSpec(train=path, target=target or "")
+def _asked(download: "_Download", wishes: Wishes, guess: str, listener: Listener) -> Read:
+    assert wishes.ask
+    while True:
+        answer = wishes.ask("The files do not say how the competition is scored. Metric", guess)
+        try:
+            return download.read(replace(wishes, metric=answer.strip()), listener)
+        except InputError as error:
+            listener.say(str(error))
+
+
+class _Download:
+    """A competition's files, and the config's `data` for them."""
+
+    def __init__(self, files: Files, given: list[str], base: Path, listener: Listener) -> None:
+        self.base, (spec, train) = base, _training_file(files.train, given, listener)
+        following = following_options(train, spec)
+        test = read_table(files.test, options=following) if files.test else None
+        files, self.sample = _with_sample(files, test, for_submissions(following))
+        labels = _labels(files.labels, train, self.sample, given)
+        self.targets = guess_targets(train, labels, test, self.sample, given)
+        self.train, self.tables = (
+            train,
+            {"train": train, "test": test, "sample_submission": self.sample},
+        )
+        self.found = find_companions(files.others, train, test, names := self.targets.value)
+        if labels and files.labels:
+            shared = [name for name in train.columns if labels.find(name)]
+            self.found.sides.insert(0, Side([files.labels], side_key(labels, shared)))
+        paths = {"train": files.train, "test": files.test, "sample_submission": files.sample}
+        self.data: dict[str, Any] = {key: self._near(path) for key, path in paths.items() if path}
+        self.data |= {"target": names[0] if len(names) == 1 else names}
+        self.data |= {"header": False} if spec.header is False else {}
+        if id_name := _id(train, test, self.sample, names):
+            self.data["id"] = id_name
+        if self.found.sides:
+            self.data["join"] = [self._join(side) for side in self.found.sides]
+
+    def _near(self, path: Path) -> str:
+        return Path(os.path.relpath(path, self.base)).as_posix()
+
+    def _join(self, side: Side) -> dict[str, Any]:
+        files = [self._near(path) for path in side.paths]
+        return {"file": _bare(files)} | ({"by": _bare(side.by)} if side.by else {})
+
+    def read(self, wishes: Wishes, listener: Listener) -> Read:
+        """A side table that cannot be joined as it is stays out, so that the rest can run."""
+        settings = {"metric": wishes.metric, "task": wishes.task, "root": str(self.base)}
+        try:
+            project = load_project({"data": self.data | self.tables} | settings)
+            return project, *reading.read(project, listener)
+        except SettingError as error:
+            if error.path[:2] != ("data", "join") or not self._drop_join(error):
+                raise InputError(
+                    str(error).replace("`task: regression`", "--task regression")
+                ) from None
+        return self.read(wishes, listener)
+
+    def _drop_join(self, error: SettingError) -> bool:
+        place, has_target = error.path[2], self.train.find(self.targets.value[0])
+        if not isinstance(place, int) or not (place or has_target):
+            return False
+        self.found.unused[self.found.sides.pop(place).paths[0].name] = (
+            f"its key {error.problem.rstrip('.')}"
+        )
+        self.data["join"].pop(place)
+        return True
+
+    def advice(self, listener: Listener) -> list[str]:
+        for side in self.found.sides:
+            by = f"by {some(side.by)}" if side.by else "row by row"
+            listener.say(f"Joined {some(path.name for path in side.paths)} {by}.")
+        for name, why in self.found.unused.items():
+            listener.say(f"{name} is not used: {why}. See data.join.")
+        if not (extras := [self._near(path) for path in self.found.extras]):
+            return []
+        listener.note(f"{some(extras)} has more labelled rows. To learn from them, see data.extra.")
+        return [f"  # extra: {_value(extras)}  # more training rows, which are never scored"]
+
+
+def _bare(items: list[str]) -> str | list[str]:
+    return items[0] if len(items) == 1 else items
+
+
+def _labels(
+    path: Path | None, train: Table, sample: Table | None, given: list[str]
+) -> Table | None:
+    """Not if the training file has the target itself."""
+    wanted = given or (sample.columns[-1:] if sample else [])
+    return read_table(path) if path and not any(map(train.find, wanted)) else None
+
+
+def _id(train: Table, test: Table | None, sample: Table | None, targets: list[str]) -> Any:
+    keys = sample and test and key_columns(sample, test, train, targets)
+    return find_id(train, test, sample, targets) or (keys and [train.find(k) or k for k in keys])
+
+
+def _training_file(path: Path, targets: list[str], listener: Listener) -> tuple[DataSpec, Table]:
+    spec = DataSpec(train=path, target=targets or "")
     try:
         return spec, read_table(path, options=FileOptions(header=None, for_training=True))
     except NoHeaderError:
         train = read_table(path, options=FileOptions(header=False, for_training=True))
     problem = f"{path} has no header, so its columns are c1 to {train.columns[-1]} (data.header)."
-    if not train.find(target):
+    if not any(map(train.find, targets)):
         raise InputError(f"{problem} Give one of them as --target.")
     listener.note(problem)
     return spec.model_copy(update={"header": False}), train
@@ -107,81 +200,28 @@ def _with_sample(
     return files, None
 
 
-def _advice(dataset: Dataset, listener: Listener) -> list[str]:
+def _advice(dataset: Dataset, metric: Metric, listener: Listener) -> list[str]:
     """Settings that only the user can confirm, as commented lines under `data`."""
     workload, lines = dataset.workload, []
-    if suspects := giveaways(Evidence(paired(workload.features, None, True), workload.target)):
+    if suspects := giveaways(
+        Evidence(paired(workload.features, None, True), workload.target.as_one())
+    ):
         listener.note(f"Alone, {some(suspects)} gives the target away. If it leaks, drop it.")
-        lines.append(f"  # drop: [{', '.join(map(_scalar, suspects))}]  # gives the target away")
+        lines.append(f"  # drop: {_value(suspects)}  # gives the target away")
     if codes := likely_codes(workload.features):
         listener.note(f"Numbers that may be codes: {some(codes)}. See data.categorical.")
-        lines.append(f"  # categorical: [{', '.join(map(_scalar, codes))}]  # if they are codes")
+        lines.append(f"  # categorical: {_value(codes)}  # if they are codes")
+    if reading.shows_whole_numbers(dataset) and not metric.whole:
+        listener.note("The sample has whole numbers. If the competition insists, see data.whole.")
+        lines.append("  # whole: true  # if the competition takes only whole numbers")
     return lines
 
 
-def _paths(files: Files, base: Path) -> dict[str, str]:
-    named = {"train": files.train, "test": files.test, "sample_submission": files.sample}
-    return {
-        key: Path(os.path.relpath(path, base)).as_posix() for key, path in named.items() if path
-    }
-
-
-def _target(train: Table, test: Table | None, sample: Table | None, given: str | None) -> Guess:
-    if given is not None:
-        if (found := train.find(given)) is None:
-            raise InputError(f"--target is wrong: {train.absent(given)}")
-        return Guess(found, "as given")
-    options = [
-        c for c in train.columns if not (test and _has_values(test, c)) and c != "Unnamed: 0"
-    ]
-    asked = [loose(name) for name in sample.columns[1:] or sample.columns] if sample else []
-    named = [c for c in options if loose(c) in asked]
-    if len(named) > 1:
-        problem = f"The sample asks for {some(named)}, but a config has one target."
-        raise InputError(f"{problem} Write one config for each, with --target.")
-    prefixed = [c for c in options if len(asked) > 1 and all(a.startswith(loose(c)) for a in asked)]
-    for found_by, why in (
-        (named or prefixed, "the sample asks for it"),
-        (options if test else [], "the test file lacks it"),
-        (
-            [
-                c
-                for c in options
-                if c.lower() in _USUAL_TARGETS and (test or c.lower() in _USUAL_TARGETS[:2])
-            ],
-            "by its name",
-        ),
-    ):
-        if len(found_by) == 1:
-            return Guess(found_by[0], why)
-    choices = some(options or train.columns, 30)
-    raise InputError(f"Cannot tell which column to predict. Give --target, one of: {choices}.")
-
-
-def _has_values(table: Table, name: str) -> bool:
-    if (column := table.find(name)) is None:
-        return False
-    first, blanks = table.cells[column][0].as_py(), ("", "?", "NA", None)
-    if first not in blanks:
-        return True
-    return any(cell not in blanks for cell in table.text(column).unique()[:4].to_pylist())
-
-
-def _metric(dataset: Dataset, usual: str, sample: Table | None) -> Guess:
-    form, classes = dataset.form, dataset.task.classes
-    advice = "check it against the competition's rules"
-    if sample and classes and form.classes is None:
-        shown = sample.text(form.columns[0]).unique()[:2000].to_pylist()
-        listed = shown[0].split()
-        if len(listed) > 1 and (positions(listed, classes) >= 0).all():
-            return Guess(
-                f"map@{len(listed)}", f"the sample lists {len(listed)} labels a row; {advice}"
-            )
-        all_labels = (positions(shown, form.spellings) >= 0).all()
-        placeholder = len(shown) == 1 and as_number(shown[0]) is not None
-        if len(classes) > 2 or (all_labels and not placeholder):
-            return Guess("accuracy", f"the sample holds labels; {advice}")
-    return Guess(usual, f"the usual one for {dataset.task.kind}; {advice}")
+def _value(value: Any) -> str:
+    """On one line."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_value(own)}" for key, own in value.items()) + "}"
+    return f"[{', '.join(map(_value, value))}]" if isinstance(value, list) else _scalar(value)
 
 
 def _scalar(text: str | bool) -> str:
@@ -193,12 +233,25 @@ def _scalar(text: str | bool) -> str:
 
 
 def _text(
-    data: dict[str, Any], target: Guess, dataset: Dataset, metric: Guess, advice: list[str]
+    data: dict[str, Any],
+    target: Guess[list[str]],
+    dataset: Dataset,
+    metric: Guess[str],
+    advice: list[str],
 ) -> str:
     folds = dataset.folds
-    remarks = {"target": f"  # {target.why}", "id": "  # never a feature, unless it is a date"}
+    about_id = (
+        "a key, whose columns stay features"
+        if isinstance(data.get("id"), list)
+        else "never a feature, unless it is a date"
+    )
+    remarks = {"target": f"  # {target.why}", "id": f"  # {about_id}"}
     lines = ["# Paths are relative to this file. Next: ensemble run", "data:"]
-    lines += [f"  {key}: {_scalar(value)}{remarks.get(key, '')}" for key, value in data.items()]
+    lines += [
+        f"  {key}: {_value(data[key])}{remarks.get(key, '')}" for key in data if key != "join"
+    ]
+    if joins := data.get("join"):
+        lines += ["  join:", *(f"    - {_value(join)}" for join in joins)]
     lines += [
         *advice,
         f"task: {dataset.task.kind}",

@@ -10,7 +10,11 @@ from ensemble_cli.rules import RULES
 
 
 def _only(tasks: tuple[TaskKind, ...]) -> str:
-    return "" if tasks == ALL_TASKS else f" ({'classes' if tasks == CLASSIFICATION else tasks[0]})"
+    return (
+        ""
+        if tasks == ALL_TASKS
+        else f" ({'classes' if tasks == CLASSIFICATION else ', '.join(tasks)})"
+    )
 
 
 def catalogue() -> dict[str, dict[str, str]]:
@@ -22,7 +26,11 @@ def catalogue() -> dict[str, dict[str, str]]:
         "model_types": {n: t.about + _only(t.tasks) for n, t in MODEL_TYPES.items()}
         | UNTRAINED_TYPES,
         "rules": {name: rule.about + _only(rule.tasks) for name, rule in RULES.items()},
-        "metrics": metrics | {"map@K": "Higher is better; submits the top K labels (classes)"},
+        "metrics": metrics
+        | {
+            "map@K": "Higher is better; submits the top K labels (classes)",
+            "pinball@Q": "Lower is better; submits the quantile Q, such as 0.9 (regression)",
+        },
         "portfolios": {
             tier: f"Those of {len(members_of(tier))} tuned members that suit the table"
             for tier in TIERS
@@ -35,10 +43,9 @@ def json_schema() -> dict[str, Any]:
 
     schema, names = Config.model_json_schema(), catalogue()
     import_path = {"type": "string", "pattern": r"^\w+(\.\w+)+$"}
-    top_k = {"type": "string", "pattern": r"^map@\d+$"}
     definitions = schema["$defs"]
     types = [{"enum": list(names["model_types"])}, import_path]
     definitions["ModelSpec"]["properties"]["type"]["anyOf"] = types
     definitions["EnsembleSpec"]["properties"]["rule"]["enum"] = list(RULES)
-    schema["properties"]["metric"]["anyOf"] = [{"enum": list(METRICS)}, top_k, import_path]
+    schema["properties"]["metric"]["anyOf"] = [{"enum": list(METRICS)}, {"type": "string"}]
     return schema

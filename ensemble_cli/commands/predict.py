@@ -152,6 +152,7 @@ class _Predictor:
         return (table.part(slice(start, start + step)) for start in range(0, len(table), step))
 
     def _predict(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+        table = self.ensemble.joined(table, self.listener)
         reader = ColumnReader(table, self.ensemble.schema.spec, self.listener)
         frames = [reader.follow(list(own), "the training file") for own in self.ensemble.readings]
         self.watch.see(frames[0])

@@ -1,5 +1,9 @@
 """Reads a project's data and metric, and says how they were read."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from ensemble_cli.config.project import Project
 from ensemble_cli.core.errors import SettingError, counted, some
 from ensemble_cli.core.events import Listener
@@ -8,6 +12,16 @@ from ensemble_cli.dataset.dataset import Dataset
 from ensemble_cli.dataset.loading import load_dataset
 from ensemble_cli.metrics import Metric, built_in, find_metric
 from ensemble_cli.models import UNTRAINED_TYPES
+
+_LARGE = 100
+_AIMS = {
+    "squared": "a squared error",
+    "squared_log": "a squared error of logarithms",
+    "absolute": "an absolute error",
+    "relative": "a relative error",
+    "median": "one that counts near hits",
+    "quantile": "the loss of the {:g} quantile",
+}
 
 
 def read(project: Project, listener: Listener) -> tuple[Dataset, Metric]:
@@ -18,7 +32,28 @@ def read(project: Project, listener: Listener) -> tuple[Dataset, Metric]:
         raise SettingError(("metric",), problem)
     tasks = (config.task,) if config.task else tasks
     dataset = load_dataset(project, tasks, _reads_features(project), listener)
-    return dataset, find_metric(config.metric, dataset.workload.target, project.folder)
+    metric = find_metric(config.metric, dataset.workload.target, project.folder)
+    return dataset, replace(
+        metric, whole=_submits_whole_numbers(config.data.whole, dataset, metric)
+    )
+
+
+def _submits_whole_numbers(given: bool | None, dataset: Dataset, metric: Metric) -> bool:
+    """A sample of whole numbers may be a mere placeholder, so it counts only where rounding costs
+    next to nothing: the best prediction is one of the target's values, or those are large."""
+    if given and not dataset.task.is_regression:
+        raise SettingError(("data", "whole"), "is for regression. Remove it.")
+    if given is not None or not shows_whole_numbers(dataset):
+        return bool(given)
+    y = dataset.workload.target.y
+    are_large = np.all(np.minimum(np.median(np.abs(y), axis=0), y.std(axis=0)) >= _LARGE)
+    return metric.steering in ("absolute", "relative", "quantile") or bool(are_large)
+
+
+def shows_whole_numbers(dataset: Dataset) -> bool:
+    """Whether both the sample and the target have nothing else."""
+    is_quantity = dataset.task.is_regression and dataset.form.shows_whole
+    return is_quantity and not (dataset.workload.target.y % 1).any()
 
 
 def _reads_features(project: Project) -> bool:
@@ -36,13 +71,20 @@ def describe(project: Project, dataset: Dataset, metric: Metric, listener: Liste
     say(f"{sizes}; {test.name}: {counted(len(test.ids), 'row')}" if test else sizes)
     classes = f"positive: {task.classes[-1]}" if task.kind == "binary" else some(task.classes, 6)
     detail = f" ({classes})" if classes else ""
+    which = f"{len(task.targets)} targets," if task.targets else "Target"
     folds = counted(dataset.workload.folds.count, "fold")
-    say(f"Target {dataset.target_name}: {task.kind}{detail}, by {metric.name}, on {folds}")
+    say(f"{which} {dataset.target_name}: {task.kind}{detail}, by {metric.name}, on {folds}")
     if dataset.folds.why:
         say(dataset.folds.line)
     if project.config.metric and built_in(project.config.metric) is None:
         better = "higher" if metric.greater_is_better else "lower"
         say(f"  It is given {metric.needs} predictions, and {better} is better.")
+    if metric.aim and built_in(project.config.metric) is None:
+        say(f"  Built-in models take it for {_AIMS[metric.aim].format(metric.quantile)}.")
+    if metric.whole:
+        say("  Predictions are rounded to whole numbers (data.whole).")
+    if dataset.series:
+        say(f"  {dataset.series}")
     for kind, names in dataset.columns_by_kind().items():
         lines = [f"  {kind} ({len(names)}): {some(names, count)}" for count in range(12, 0, -1)]
         say(next((line for line in lines if len(line) <= 80), lines[-1]))

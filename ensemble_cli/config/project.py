@@ -59,6 +59,7 @@ class Project:
     def inputs(self) -> list[Path]:
         data = self.config.data
         sources = (data.train, data.test, data.sample_submission, *data.extra)
+        sources += tuple(file for join in data.join for file in join.file)
         return [self.path(source) for source in sources if isinstance(source, str)]
 
     @property

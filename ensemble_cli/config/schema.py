@@ -93,12 +93,37 @@ def _unwrapped(value: Any) -> Any:
     """Unlike pydantic's own dump, this leaves DataFrames and estimators as they are."""
     if isinstance(value, dict):
         return {key: _unwrapped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_unwrapped(item) for item in value]
     return value.changed() if isinstance(value, Section) else value
+
+
+def _one_or_several(names: str | list[str]) -> str | list[str]:
+    if isinstance(names, list) and len(set(names)) < len(names):
+        raise ValueError("must name each column once")
+    return names[0] if isinstance(names, list) and len(names) == 1 else names
+
+
+class JoinSpec(Section):
+    file: Annotated[
+        list[Table],
+        BeforeValidator(_as_list, json_schema_input_type=list[str] | str),
+        Field(min_length=1),
+    ] = Field(description="A side table, or several with the same columns.")
+    by: dict[Text, Text] | Texts | None = Field(
+        default=None, description="The key, or {ours: theirs}. Default: the shared columns."
+    )
+    aggregate: bool | None = Field(default=None, description="Default: if a key has many rows.")
+
+
+Join = Annotated[JoinSpec, _short_for("file", JoinSpec | str)]
 
 
 class DataSpec(Section):
     train: Table = Field(description="A text table, Parquet, a spreadsheet or ARFF.")
-    target: Text = Field(description="The column to predict.")
+    target: Annotated[Text | Names, AfterValidator(_one_or_several)] = Field(
+        description="The column to predict, or several."
+    )
     test: Table | None = None
     sample_submission: Table | None = None
     id: Text | list[Text] | None = Field(
@@ -106,6 +131,9 @@ class DataSpec(Section):
     )
     extra: Annotated[list[Table], BeforeValidator(_as_list)] = Field(
         default=[], description="More training rows: in every fit, never scored."
+    )
+    join: Annotated[list[Join], BeforeValidator(_as_list)] = Field(
+        default=[], description="Left joins onto the training, test and predicted rows."
     )
     drop: Texts = []
     keep: Texts = Field(default=[], description="Columns that are never left out as leaks.")
@@ -115,6 +143,7 @@ class DataSpec(Section):
         default=None, description="Default: the last label in sorted order."
     )
     order: Texts = Field(default=[], description="An ordinal target's labels, lowest first.")
+    whole: bool | None = Field(default=None, description="Submit a quantity as whole numbers.")
     header: bool | None = Field(default=None, description="If false, the columns are c1, c2, ...")
     encoding: Annotated[Text, AfterValidator(_known_encoding)] | None = Field(
         default=None, description="Overrules the one that is detected."
@@ -124,6 +153,10 @@ class DataSpec(Section):
         default=None, description="Settles numbers like 1,234."
     )
     day_first: bool | None = Field(default=None, description="Settles dates like 01/02/2024.")
+
+    @property
+    def targets(self) -> list[str]:
+        return [self.target] if isinstance(self.target, str) else self.target
 
     @property
     def codec(self) -> str | None:
@@ -160,6 +193,15 @@ class FoldSpec(Section):
     column: Text | None = Field(default=None, description="A column that gives each row's fold.")
 
 
+class SeriesSpec(Section):
+    time: Texts = Field(default=[], description="Default: that of the folds.")
+    keys: Texts | None = Field(default=None, description="The columns that tell series apart.")
+    horizon: Length | None = Field(default=None, description="How far ahead the test rows reach.")
+    seasons: list[Length] | None = Field(
+        default=None, description="Their lengths, as the horizon's."
+    )
+
+
 class ModelSpec(Section):
     type: NameOrObject = Field(description="See `ensemble list`; or an estimator's import path.")
     params: Annotated[dict[str, Any], AfterValidator(_python_spellings)] = Field(
@@ -173,6 +215,15 @@ class ModelSpec(Section):
     seeds: Annotated[int, Field(ge=1, le=1000)] = 1
     refit: bool | None = Field(default=None, description="One more fit, on all rows.")
     target_transform: Literal["log1p", "log", "sqrt"] | None = None
+    task: Annotated[Literal["multiclass", "regression"] | None, Keyword] = Field(
+        default=None, description="Learn ordered classes as a quantity, or the target as classes."
+    )
+    tolerance: Weight | None = Field(
+        default=None, description="A quantity as classes: how near a value counts as a hit."
+    )
+    series: SeriesSpec | None = Field(
+        default=None, description="For the recipes that forecast. Default: found in the data."
+    )
     extrapolation: Annotated[float, Field(ge=0)] | None = Field(
         default=None, description="Regression: how far past the training range, in its widths."
     )

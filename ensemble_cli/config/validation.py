@@ -6,7 +6,16 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ensemble_cli.config.document import Document, KeyPath
-from ensemble_cli.config.schema import Config, DataSpec, EnsembleSpec, FoldSpec, ModelSpec, Section
+from ensemble_cli.config.schema import (
+    Config,
+    DataSpec,
+    EnsembleSpec,
+    FoldSpec,
+    JoinSpec,
+    ModelSpec,
+    Section,
+    SeriesSpec,
+)
 from ensemble_cli.core.errors import suggestion
 
 
@@ -47,8 +56,6 @@ def _problem(error: ErrorDetails, path: KeyPath) -> str:
         return f"is not a known key. {_key_hint(path)}"
     if kind == "missing":
         return "is required. Add it."
-    if path == ("data", "target") and isinstance(given, list):
-        return "lists several columns, but a config has one target. Write one config for each."
     if kind == "literal_error":
         choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         return f"is {given!r}. {suggestion(given, choices)}"
@@ -63,6 +70,10 @@ def _key_hint(path: KeyPath) -> str:
     section = Config if len(path) == 1 else sections.get(path[0], ModelSpec)
     if path[0] == "ensembles" and len(path) == 3:
         section = EnsembleSpec
+    if path[:2] == ("data", "join"):
+        section = JoinSpec
+    if section is ModelSpec and path[-2] == "series":
+        section = SeriesSpec
     if section is Config and path[0] in DataSpec.model_fields:
         return "Indent it under `data:`."
     hint = suggestion(path[-1], section.model_fields)

@@ -1,6 +1,6 @@
 """The record in which everything meets: trained models, imported files and ensembles."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ensemble_cli.core.combine import decide
@@ -42,9 +42,18 @@ class Predictions:
     oof_labels: Array | None = None
     test_labels: Array | None = None
 
-    def decided_oof(self) -> Array:
-        return decide(self.oof, self.threshold) if self.oof_labels is None else self.oof_labels
+    def decided_oof(self, task: Task) -> Array:
+        if self.oof_labels is not None:
+            return self.oof_labels
+        return decide(task.by_target(self.oof), self.threshold)
 
-    def decided_test(self) -> Array:
+    def decided_test(self, task: Task) -> Array:
         assert self.test is not None
-        return decide(self.test, self.threshold) if self.test_labels is None else self.test_labels
+        if self.test_labels is not None:
+            return self.test_labels
+        return decide(task.by_target(self.test), self.threshold)
+
+    def column(self, place: int) -> "Predictions":
+        """Those of one of several targets."""
+        test = None if self.test is None else self.test[:, [place]]
+        return replace(self, oof=self.oof[:, [place]], test=test, oof_labels=None, test_labels=None)

@@ -7,12 +7,14 @@ from functools import cached_property
 import pandas as pd
 import pyarrow as pa
 
+from ensemble_cli.core.errors import some
 from ensemble_cli.core.files import digest
 from ensemble_cli.core.parallel import in_threads
 from ensemble_cli.core.task import Array, Target, Task
 from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.dataset.sample import Form, SubmissionRows
 from ensemble_cli.dataset.schema import Column, Schema
+from ensemble_cli.dataset.series import Series
 from ensemble_cli.dataset.survey.choice import Choice
 from ensemble_cli.dataset.survey.drift import Profile
 from ensemble_cli.tables.table import FileOptions, text_digest
@@ -34,8 +36,12 @@ class Workload:
 
     @cached_property
     def target_fingerprint(self) -> str:
-        target = self.target
-        return digest(target.task.kind, target.task.width, target.y, target.weight)
+        return _target_fingerprint(self.target)
+
+    @cached_property
+    def target_fingerprints(self) -> list[str]:
+        """Of each target, so that a change to one leaves the others' fits valid."""
+        return [_target_fingerprint(own) for own in self.target.each]
 
     @cached_property
     def column_fingerprints(self) -> dict[str, str]:
@@ -44,6 +50,11 @@ class Workload:
     @cached_property
     def test_fingerprints(self) -> dict[str, str]:
         return {} if self.test is None else _fingerprints(self.test)
+
+
+def _target_fingerprint(target: Target) -> str:
+    known = [] if target.known is None else [target.known]
+    return digest(target.task.kind, target.task.width, target.y, target.weight, *known)
 
 
 def _fingerprints(frame: pd.DataFrame) -> dict[str, str]:
@@ -92,7 +103,7 @@ class Side:
 class Dataset:
     workload: Workload
     schema: Schema
-    target_name: str
+    targets: list[str]
     train: Side
     test: Side | None
     form: Form
@@ -100,10 +111,15 @@ class Dataset:
     test_file: str | None  # a fingerprint of all its cells
     folds: Choice
     profile: Profile
+    series: Series | None
 
     @property
     def columns(self) -> list[Column]:
         return self.schema.columns
+
+    @property
+    def target_name(self) -> str:
+        return some(self.targets, 3)
 
     @property
     def task(self) -> Task:
@@ -135,8 +151,8 @@ class Dataset:
     @property
     def leading_names(self) -> list[str]:
         """Of the columns before the models' in meta_train. `fold` keeps its name in any case."""
-        first, target = self.train.id_name or "row", self.target_name
-        return [first, "fold", f"{target}_" if target in (first, "fold") else target]
+        first = self.train.id_name or "row"
+        return [first, "fold", *(f"{t}_" if t in (first, "fold") else t for t in self.targets)]
 
     def columns_by_kind(self) -> dict[str, list[str]]:
         kinds: dict[str, list[str]] = {}

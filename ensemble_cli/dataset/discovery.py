@@ -16,6 +16,7 @@ _SAMPLE = re.compile(
     r"|(gender|example).?submission"
 )
 _PERHAPS_SAMPLE = re.compile(r"(?i)submi(t|ssion)|(^|[\W_])(sub|sample)$")
+_LABELS = "(labels?|targets?|y|outcomes?|solutions?|answers?)"
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
@@ -25,6 +26,8 @@ class Files:
     test: Path | None
     sample: Path | None
     perhaps_samples: list[Path]  # named less clearly, so their contents must tell
+    labels: Path | None  # the training rows', if they seem to have a file of their own
+    others: list[Path]
 
 
 def find_files(place: Path) -> Files:
@@ -38,11 +41,23 @@ def find_files(place: Path) -> Files:
     perhaps = {stem: path for stem, path in others.items() if _PERHAPS_SAMPLE.search(stem)}
     named = _having("t(rain|est)", {s: p for s, p in perhaps.items() if "subm" not in s.lower()})
     rest = {stem: path for stem, path in others.items() if stem not in perhaps or stem in named}
+    answers = {s: p for s, p in _having(_LABELS, rest).items() if p != place and len(rest) > 1}
+    answers = answers if rest.keys() - answers.keys() - _having("test", rest).keys() else {}
+    rest = {stem: path for stem, path in rest.items() if stem not in answers}
     train = place if is_table else _training_file(rest or others, place)
     twin = re.sub("train(ing)?", "test", train.name.partition(".")[0].lower())
     tests = {stem: path for stem, path in _having("test", rest).items() if path != train}
     test, sample = _one(tests, twin, "test"), _one(samples, "sample_submission", "sample")
-    return Files(train, test, sample, [p for p in perhaps.values() if p not in (train, test)])
+    labels = [path for stem, path in answers.items() if stem not in _having("test", answers)]
+    main = train, test
+    return Files(
+        train,
+        test,
+        sample,
+        [path for path in perhaps.values() if path not in main],
+        min(labels, key=lambda path: len(path.name), default=None),
+        [path for path in rest.values() if path not in main],
+    )
 
 
 def _is_folder(place: Path) -> bool:
@@ -105,10 +120,26 @@ def _having(word: str, tables: dict[str, Path]) -> dict[str, Path]:
 
 def _training_file(tables: dict[str, Path], folder: Path) -> Path:
     rest = {stem: path for stem, path in tables.items() if stem not in _having("test", tables)}
-    if (train := _one(_having("train", tables) or rest, "train", "training")) is None:
+    if (
+        train := _one(_main(_having("train", tables), tables) or rest, "train", "training")
+    ) is None:
         problem = f"{folder.absolute()} has no table (CSV, TSV, Parquet, xlsx)."
         raise InputError(f"{problem} Name the training file.")
     return train
+
+
+def _main(trains: dict[str, Path], tables: dict[str, Path]) -> dict[str, Path]:
+    """Of several that each have their test file, the largest; the others may be side tables."""
+    stems = {stem.lower() for stem in tables}
+    twins = {re.sub("train(ing)?", "test", stem.lower()) for stem in trains}
+    if (
+        len(trains) < 2
+        or "train" in stems
+        or not twins <= stems
+        or not all(p.is_file() for p in trains.values())
+    ):
+        return trains
+    return dict([max(trains.items(), key=lambda item: item[1].stat().st_size)])
 
 
 def _one(found: dict[str, Path], usual: str, role: str) -> Path | None:

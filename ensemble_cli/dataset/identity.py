@@ -22,11 +22,13 @@ from ensemble_cli.tables.remarks import without_empty_rows
 from ensemble_cli.tables.table import Table
 
 
-def find_id(train: Table, test: Table | None, sample: Table | None, target: str) -> str | None:
+def find_id(
+    train: Table, test: Table | None, sample: Table | None, targets: list[str]
+) -> str | None:
     """The sample's id column or, failing that, a column that is named and filled like one."""
     test = test and without_empty_rows(test)
-    has_one = sample and not (test and key_columns(sample, test, train, target))
-    named = sample_id(sample, None, target) if sample and has_one else None
+    has_one = sample and not (test and key_columns(sample, test, train, targets))
+    named = sample_id(sample, None, targets) if sample and has_one else None
     for table in filter(None, (train, test)):
         if found := table.find(named):
             return found
@@ -34,7 +36,7 @@ def find_id(train: Table, test: Table | None, sample: Table | None, target: str)
         for column in sorted(
             table.columns, key=lambda c: (c not in table.index, c[:7] == "Unnamed")
         ):
-            if column != target and looks_like_id(table, column):
+            if column not in targets and looks_like_id(table, column):
                 return train.find(column) or column
     return None
 
@@ -42,16 +44,16 @@ def find_id(train: Table, test: Table | None, sample: Table | None, target: str)
 class Identity:
     """`id` is the one id column. `keys` are several in its place: declared, or a frame's index."""
 
-    def __init__(self, inputs: Inputs, spec: DataSpec, target: str) -> None:
-        self.inputs, self.sample, self.target = inputs, inputs.sample, target
+    def __init__(self, inputs: Inputs, spec: DataSpec, targets: list[str]) -> None:
+        self.inputs, self.sample, self.targets = inputs, inputs.sample, targets
         names = [spec.id] if isinstance(spec.id, str) else spec.id or []
         found = [self._declared(name) for name in names]
         self.id = found[0] if len(found) == 1 else None
         self.keys = found if len(found) > 1 else []
         if not found:
-            self.id = find_id(inputs.train, inputs.test, inputs.sample, target)
+            self.id = find_id(inputs.train, inputs.test, inputs.sample, targets)
             index = (inputs.test or inputs.train).index
-            if len(index) > 1 and not (self.sample or target in index):
+            if len(index) > 1 and not (self.sample or {*targets} & {*index}):
                 self.id, self.keys = None, list(index)
 
     def _declared(self, name: str) -> str:
@@ -59,7 +61,7 @@ class Identity:
         spellings = (table.find(name) for table in (train, test, self.sample) if table)
         if (found := next(filter(None, spellings), None)) is None:
             raise SettingError(key, f"is wrong: {train.absent(name)}")
-        if found == self.target:
+        if found in self.targets:
             raise SettingError(key, "is the same column as data.target. Change one.")
         if test and not test.find(found):
             raise SettingError(key, f"is wrong: {test.absent(found)}")
@@ -73,13 +75,13 @@ class Identity:
         sample, test = self.sample, self.inputs.test
         if sample is None:
             return []
-        several = test and key_columns(sample, test, self.inputs.train, self.target)
-        return several or list(filter(None, [sample_id(sample, self.id, self.target)]))
+        several = test and key_columns(sample, test, self.inputs.train, self.targets)
+        return several or list(filter(None, [sample_id(sample, self.id, self.targets)]))
 
     def side(self, table: Table, rows: Array, file_length: int) -> Side:
         column = table.find(self.id)
         if table is self.sample:
-            column = sample_id(table, self.id, self.target)
+            column = sample_id(table, self.id, self.targets)
         ids = table.text(column) if column else row_numbers(rows)
         id_name = (self.id or column) if column else None
         shape = for_submissions(self.inputs.following)
@@ -95,7 +97,9 @@ class Identity:
             keys = [test.find(key) or key for key in self.keys]
             return matching.match_sample(form, sample, test, self.id, keys, dates)
         is_named = self.names_rows_of(test or self.inputs.train)
-        form = plain_form((self.keys or [str(self.id)]) if is_named else ["row"], self.target, task)
+        form = plain_form(
+            (self.keys or [str(self.id)]) if is_named else ["row"], self.targets, task
+        )
         if test is None:
             return form, None
         own = matching.own_rows(form, test, self.id, dates) if is_named else None

@@ -5,10 +5,13 @@ from typing import Any
 
 from ensemble_cli.config.project import Project
 from ensemble_cli.config.schema import DataSpec
-from ensemble_cli.core.errors import SettingError
+from ensemble_cli.core.errors import SettingError, located
 from ensemble_cli.core.events import Listener
 from ensemble_cli.core.parallel import in_threads
+from ensemble_cli.dataset.joins import Join
+from ensemble_cli.dataset.lookups import Lookup, joined, spelt_key
 from ensemble_cli.dataset.sample import without_row_numbers
+from ensemble_cli.dataset.schema import Schema
 from ensemble_cli.tables.reading import read_table
 from ensemble_cli.tables.sources import AbsentFileError
 from ensemble_cli.tables.table import FileOptions, Table
@@ -40,7 +43,42 @@ def read_inputs(project: Project, listener: Listener) -> Inputs:
     for table in filter(None, (train, test, sample, *extras)):
         for remark in table.remarks:
             listener.note(remark)
-    return Inputs(train, test, sample and without_row_numbers(sample), extras, following)
+    inputs = Inputs(train, test, sample and without_row_numbers(sample), extras, following)
+    schema = Schema([], following, spec.decimal, spec.day_first)
+    for place, lookup in enumerate(read_lookups(project, following, listener)):
+        with located("data", "join", place):
+            inputs = _with_lookup(inputs, lookup, spec, schema, listener)
+    return inputs
+
+
+def read_lookups(project: Project, following: FileOptions, listener: Listener) -> list[Lookup]:
+    data, names, lookups = project.config.data, list(following.names), []
+    options = FileOptions(encoding=following.encoding)
+    for place, spec in enumerate(data.join):
+        parts = [read_named(project, file, "join", options) for file in spec.file]
+        with located("data", "join", place):
+            lookups.append(Join(spec, data, names, listener).lookup(parts))
+        names = [*names, *lookups[-1].columns]
+    return lookups
+
+
+def _with_lookup(
+    inputs: Inputs, lookup: Lookup, spec: DataSpec, schema: Schema, listener: Listener
+) -> Inputs:
+    """A file of labels says nothing of the test rows."""
+    train, test = inputs.train, inputs.test
+    if not lookup.by and len(lookup.side) != len(train):
+        problem = f"{lookup.name} has {len(lookup.side):,} rows and {train.name} {len(train):,}"
+        raise SettingError(("by",), f"is required, since {problem}.")
+    if (lookup.rows_of(train, schema) < 0).all():
+        ours, theirs = (spelt_key(table, lookup.by, 0) for table in (train, lookup.side))
+        problem = f"matches no row: {train.name} has {ours}, and {lookup.name} has {theirs}."
+        raise SettingError(("by",), f"{problem} Name columns that hold the same values.")
+    if test and not any(map(lookup.side.find, spec.targets)):
+        test = lookup.onto(test, schema, listener)
+    lookups = [lookup] if lookup.by else []
+    extras = [joined(extra, lookups, schema, listener) for extra in inputs.extras]
+    return replace(inputs, train=lookup.onto(train, schema, listener), test=test, extras=extras)
 
 
 def following_options(train: Table, spec: DataSpec) -> FileOptions:
@@ -49,7 +87,7 @@ def following_options(train: Table, spec: DataSpec) -> FileOptions:
         spec.codec or train.encoding,
         spec.sheet,
         tuple(train.columns),
-        train.find(spec.target),
+        train.find(spec.targets[0]),
         keeps_empty_rows=True,
     )
 

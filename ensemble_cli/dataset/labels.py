@@ -18,13 +18,13 @@ from ensemble_cli.tables.table import Table, distinct, mask, matches
 _MOST_WHOLE_NUMBER_CLASSES = 20
 
 
-def labelled_rows(numbers: NumberReader, column: str) -> Array:
+def are_labelled(numbers: NumberReader, column: str) -> Array:
     """`None`, `NA` and `null` are real labels among words, and gaps among numbers."""
     text = numbers.table.text(column)
     missing = is_missing(text)
     if missing.any() and not numbers.read(column).prevail:
         missing &= ~matches(text, "none|na|null|nil|missing|-+")
-    return np.flatnonzero(~missing)
+    return ~missing
 
 
 def read_task(
@@ -38,7 +38,7 @@ def read_task(
         "regression" in allowed
         and numeric
         and not spec.order
-        and _is_quantity(read.values[~read.words])
+        and _is_quantity(read.values[~read.words], "multiclass" in allowed)
     ):
         if positive is not None:
             raise SettingError(("data", "positive"), "is for binary tasks only. Remove it.")
@@ -86,10 +86,10 @@ def require_order(table: Table, column: str, task: Task, spec: DataSpec) -> None
         raise SettingError(("metric",), f"{problem} List them, lowest first, under data.order.")
 
 
-def _is_quantity(values: Array) -> bool:
+def _is_quantity(values: Array, may_be_classes: bool) -> bool:
     count = len(np.unique(values))
     many = count > min(_MOST_WHOLE_NUMBER_CLASSES, len(values) / 3)
-    return count > 2 and bool(many or _has_fractions(values))
+    return count > 2 and bool(many or _has_fractions(values) or not may_be_classes)
 
 
 def _has_fractions(values: Array) -> bool:
@@ -109,7 +109,7 @@ def _check_classes(
         problem = f"{found} in {rows:,} rows, too many for classes (the limit is {MAX_CLASSES:,})."
         raise SettingError(where, f"{problem} {hint}")
     kind = "binary" if len(classes) == 2 else "multiclass"
-    if len(allowed) == 1 and kind not in allowed:
+    if kind not in allowed and len({*allowed} - {"regression"}) == 1:
         problem = f"{found} ({some(classes)}), but the task or metric is for {allowed[0]} targets."
         raise SettingError(where, f"{problem} Correct the labels, or choose one for {kind}.")
 

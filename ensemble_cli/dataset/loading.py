@@ -22,10 +22,12 @@ from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.dataset.identity import Identity
 from ensemble_cli.dataset.inputs import read_inputs
 from ensemble_cli.dataset.schema import Schema
+from ensemble_cli.dataset.series import find_series
 from ensemble_cli.dataset.splitting import Splitter, check_columns
 from ensemble_cli.dataset.survey.choice import Choice
 from ensemble_cli.dataset.survey.drift import drift_notes
 from ensemble_cli.dataset.survey.findings import Survey, survey, unused_columns
+from ensemble_cli.dataset.targets import TargetReader
 from ensemble_cli.metrics import built_in
 from ensemble_cli.tables.dates import holds_dates
 from ensemble_cli.tables.levels import exact_levels, positions
@@ -50,13 +52,14 @@ class _Loader:
         inputs = read_inputs(project, listener)
         self.file, self.test, self.sample = inputs.train, inputs.test, inputs.sample
         self.following = inputs.following
-        self.target = self._column(self.spec.target, "data", "target")
-        self.identity = Identity(inputs, self.spec, self.target)
+        self.targets = [self._column(name, "data", "target") for name in self.spec.targets]
+        self.identity = Identity(inputs, self.spec, self.targets)
         if self.test:
             has_ids = self.identity.names_rows_of(self.test)
             self.test = matching.rows_to_predict(self.test, has_ids, self.sample, listener)
-        self.train, self.file_rows = self._labelled(self.file)
-        self.extras = [self._labelled(extra)[0] for extra in inputs.extras]
+        self.labels = TargetReader(self.targets, self.spec, listener)
+        self.train, self.file_rows = self.labels.labelled(self.file)
+        self.extras = [self.labels.labelled(extra)[0] for extra in inputs.extras]
 
     def load(self, tasks: tuple[TaskKind, ...], with_features: bool) -> Dataset:
         target = self._target(tasks)
@@ -65,7 +68,7 @@ class _Loader:
         seen = read if with_features else self._features_if_readable()
         surveyed = self._survey(seen, target.take(slice(len(self.train))))
         choice, folds = self._folds(surveyed, seen.without_leaks(surveyed.leaks), target)
-        target = Target(target.task, target.y, target.weight, folds.groups)
+        target = replace(target, groups=folds.groups)
         read = read.without_leaks(surveyed.leaks).without(self.train.find(_group(choice.spec)))
         profile = replace(surveyed.profile.only(read.train), has_groups=folds.groups is not None)
         drift = [] if read.test is None else drift_notes(profile, profile.binned(read.test), "test")
@@ -76,10 +79,11 @@ class _Loader:
         test = self.test or self.sample
         schema = Schema(read.columns, self.following, self.spec.decimal, self.spec.day_first)
         form, rows = self.identity.submission(self.test, target.task, schema.dates)
+        is_quantity = target.task.is_regression
         return Dataset(
             Workload(read.train, target, folds, read.test),
             schema,
-            self.target,
+            self.targets,
             self.identity.side(self.train, self.file_rows, len(self.file)),
             self.identity.side(test, np.arange(len(test)), len(test)) if test else None,
             form,
@@ -87,6 +91,7 @@ class _Loader:
             _file_fingerprint(test) if test else None,
             choice,
             profile,
+            find_series(read.train[: len(self.train)], choice, folds) if is_quantity else None,
         )
 
     def _features_if_readable(self) -> Features:
@@ -97,7 +102,7 @@ class _Loader:
         return Features([], pd.DataFrame(), None)
 
     def _survey(self, features: Features, target: Target) -> Survey:
-        roles = {self.target, self.train.find(self.spec.weight)}
+        roles = {*self.targets, self.train.find(self.spec.weight)}
         roles |= {c.item.source if c.item else c.name for c in features.columns if c.is_feature}
         rest = [n for n in self.train.columns if n not in roles] if features.columns else []
         unused = list(unused_columns(rest, self.train, self.test, self.spec))
@@ -109,7 +114,7 @@ class _Loader:
             surveyed.relation.choose(given, bool(self.extras)) if chooses else Choice(given, "")
         )
         tables = [self.train, *self.extras]
-        folds = Splitter(choice.spec, self.spec, tables, features.train).folds(target)
+        folds = Splitter(choice.spec, self.spec, tables, features.train).folds(target.as_one())
         if not chooses and (objection := surveyed.relation.objection(given, folds)):
             self.listener.note(objection)
             choice = replace(choice, caveat=objection)
@@ -134,37 +139,20 @@ class _Loader:
     def _numbers(self, table: Table) -> NumberReader:
         return NumberReader(table, self.spec.decimal)
 
-    def _labelled(self, table: Table) -> tuple[Table, Array]:
-        if (column := table.find(self.target)) is None:
-            raise InputError(table.absent(self.target))
-        rows = labels.labelled_rows(self._numbers(table), column)
-        if len(rows) == len(table):
-            return table, rows
-        if not len(rows):
-            raise InputError(f"{table.name}: column {column!r} is empty. Check data.target.")
-        left_out = counted(len(table) - len(rows), "row")
-        self.listener.note(f"{table.name}: left out {left_out} with no {column!r}.")
-        return table.take(rows), rows
-
     def _target(self, tasks: tuple[TaskKind, ...]) -> Target:
         if len(tasks) > 1 and self._sample_names_classes():
             tasks = ("binary", "multiclass")
-        numbers = self._numbers(self.train)
-        read = numbers.read(self.target)
-        task = labels.read_task(numbers, self.target, read, tasks, self.spec)
-        if (metric := built_in(self.project.config.metric)) and metric.ordinal:
-            labels.require_order(self.train, self.target, task, self.spec)
-        y = [labels.read_y(numbers, self.target, task, None)]
-        for extra in self.extras:
-            column, style = extra.find(self.target) or "", read.learnt_style()
-            y.append(labels.read_y(self._numbers(extra), column, task, style))
         tables = [self.train, *self.extras]
         weight = np.concatenate([self._weights(t) for t in tables]) if self.spec.weight else None
-        return Target(task, np.concatenate(y), weight)
+        target = self.labels.read(tables, tasks, weight)
+        if (metric := built_in(self.project.config.metric)) and metric.ordinal:
+            labels.require_order(self.train, self.targets[0], target.task, self.spec)
+        return target
 
     def _sample_names_classes(self) -> bool:
         asked = len(self.sample.columns) - len(self.identity.sample_keys) if self.sample else 0
-        return asked > 1 and len(self.train.text(self.target).unique()) == asked
+        first, *others = self.targets
+        return asked > 1 and not others and len(self.train.text(first).unique()) == asked
 
     def _weights(self, table: Table) -> Array:
         column = table.find(self._column(self.spec.weight or "", "data", "weight"))
@@ -194,7 +182,7 @@ class _Loader:
 
     def _feature_names(self) -> list[str]:
         folds = self.project.config.folds
-        roles = (self.target, self.spec.weight, _group(folds), folds.column)
+        roles = (*self.targets, self.spec.weight, _group(folds), folds.column)
         unused = {self.train.find(name) for name in roles} | self._columns("drop")
         if (own := self.train.find(self.identity.id)) and not holds_dates(self.train, own):
             unused.add(own)

@@ -10,14 +10,15 @@ import pyarrow.compute as pc
 
 from ensemble_cli.core.combine import certain, narrow, rescaled
 from ensemble_cli.core.errors import InputError, some
+from ensemble_cli.core.ordinal import around
 from ensemble_cli.core.predictions import Output
 from ensemble_cli.core.task import Array, Target, Task
 from ensemble_cli.dataset.dataset import Side
 from ensemble_cli.dataset.labels import class_indices
-from ensemble_cli.dataset.sample import class_columns, class_named
+from ensemble_cli.dataset.sample import class_columns, class_named, target_columns
 from ensemble_cli.dataset.splitting import fold_numbers
 from ensemble_cli.tables.ids import count_up, join, looks_like_id, steps
-from ensemble_cli.tables.levels import positions, sorted_labels
+from ensemble_cli.tables.levels import as_number, positions, sorted_labels
 from ensemble_cli.tables.numbers import NumberReader
 from ensemble_cli.tables.reading import read_table
 from ensemble_cli.tables.table import Table
@@ -41,12 +42,16 @@ def read_predictions(
     task: Task,
     target_name: str,
     truth: Target | None,
+    is_ordinal: bool = False,
 ) -> Imported:
     """The values for `rows` of `side`. An OOF file may repeat the labels, which are `truth`."""
     if path.suffix.lower() == ".npy":
         values = _load_array(path, name)
         values = values[_by_position(len(values), name, side, rows)]
-        return Imported(*_interpret(_in_class_order(values, task), name, task))
+        if is_ordinal and values.shape[1] == 1:
+            return Imported(_on_scale(values, name, task), "probability")
+        values = values if task.targets else _in_class_order(values, task)
+        return Imported(*_interpret(values, name, task))
     table = read_table(path, name, side.files)
     id_column = _id_column(table, side)
     if id_column and (side.id_name or id_column == table.find("row")):
@@ -58,10 +63,27 @@ def read_predictions(
     table = table if isinstance(order, slice) else table.take(order)
     fold_column = next(filter(_FOLD.fullmatch, table.columns), None)
     columns = [c for c in table.columns if c not in (id_column, fold_column, "Unnamed: 0")]
-    if truth is not None:
+    if task.targets:
+        columns = _of_targets(table, columns, task)
+    elif truth is not None:
         columns = _without_truth(table, columns, target_name, truth)
     folds = fold_numbers(table, fold_column) if fold_column else None
+    if task.targets:
+        return Imported(*_interpret(NumberReader(table).predictions(columns), name, task), folds)
+    if is_ordinal and len(columns) == 1 and _is_continuous(table, columns[0]):
+        values = NumberReader(table).predictions(columns)
+        return Imported(_on_scale(values, name, task), "probability", folds)
     return Imported(*read_values(table, columns, task), folds)
+
+
+def _of_targets(table: Table, columns: list[str], task: Task) -> list[str]:
+    """In the targets' order. Beside others, columns with just their names repeat the labels."""
+    others = [column for column in columns if column not in map(table.find, task.targets)]
+    for own in (others, columns):
+        if places := target_columns(own, task.targets):
+            return [own[at] for at in np.argsort(places)]
+    problem = f"{table.name} has the columns {some(table.columns, 8)}."
+    raise InputError(f"{problem} It needs an id and one for each target ({some(task.targets)}).")
 
 
 def _id_column(table: Table, side: Side) -> str | None:
@@ -176,8 +198,21 @@ def _holds_labels(table: Table, column: str, task: Task) -> bool:
     return bool((positions(shown, task.classes) >= 0).all())
 
 
+def _is_continuous(table: Table, column: str) -> bool:
+    return bool((NumberReader(table).read(column).values % 1 > 0).mean() > 0.5)
+
+
+def _on_scale(values: Array, name: str, task: Task) -> Array:
+    """A regression on ordered classes predicts their own numbers, or else their places from 0."""
+    values = _interpret(values, name, Task("regression"))[0][:, 0]
+    numbers, places = np.array(list(map(as_number, task.classes)), float), np.arange(task.width)
+    return around(
+        np.interp(values, numbers if (np.diff(numbers) > 0).all() else places, places), task.width
+    )
+
+
 def _interpret(values: Array, name: str, task: Task) -> tuple[Array, Output]:
-    if values.shape[1] not in (task.width, len(task.classes)):
+    if values.shape[1] not in (task.width, len(task.targets or task.classes)):
         problem = f"{name} has {values.shape[1]} columns, but a {task.kind} prediction"
         raise InputError(f"{problem} has {task.width}.")
     low, high = values.min(), values.max()
@@ -186,6 +221,8 @@ def _interpret(values: Array, name: str, task: Task) -> tuple[Array, Output]:
         raise InputError(f"{name} has no prediction for row {row}. Fill it in.")
     if task.is_regression:
         return values, "value"
+    if task.targets:
+        return values, "score" if low < 0 or high > 1 else "probability"
     if low < -1e-6 or high > 1 + 1e-6:
         return narrow(values), "score"
     return narrow(rescaled(values.clip(0, 1) if low < 0 or high > 1 else values)), "probability"

@@ -58,6 +58,12 @@ class NewRows:
                 plain |= Frame.of(reader.values(rest, "the training file"), 0).columns
         return Frame(plain, len(self.source))
 
+    def whole_table(self) -> Table:
+        source = self.source
+        return (
+            source if isinstance(source, Table) else typed.from_object(pd.DataFrame(source), NAME)
+        )
+
     def _table(self, columns: list[Column]) -> Table:
         if isinstance(source := self.source, Table):
             return source

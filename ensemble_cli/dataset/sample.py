@@ -12,13 +12,14 @@ from ensemble_cli.core.task import Array, Task
 from ensemble_cli.dataset.templates import Template
 from ensemble_cli.tables.ids import looks_like_id, named_like_id
 from ensemble_cli.tables.levels import as_number, meaning, positions
-from ensemble_cli.tables.table import Table
+from ensemble_cli.tables.table import Table, loose, matches
 
 
 @stored("form")
 @dataclass(frozen=True)
 class Form:
-    """`columns` is the header less the id. Where `classes` is set, each column holds one."""
+    """`columns` is the header less the id. Where `classes` is set, each column holds that class
+    or, if there are several targets, that target."""
 
     id: str | None
     columns: list[str]
@@ -28,6 +29,7 @@ class Form:
     from_sample: bool = False
     more_ids: dict[str, int] = field(default_factory=dict)  # a key's other columns, by position
     template: Template | None = None  # where the id is spelt from the test file's columns
+    shows_whole: bool = False  # the sample's values are written as whole numbers
 
     @property
     def keys(self) -> list[str]:
@@ -43,9 +45,10 @@ class SubmissionRows:
     more_ids: dict[str, pa.Array] = field(default_factory=dict)
 
 
-def plain_form(keys: list[str], target: str, task: Task) -> Form:
+def plain_form(keys: list[str], targets: list[str], task: Task) -> Form:
     more = {key: position for position, key in enumerate(keys) if position}
-    return Form(keys[0], [target], None, list(task.classes), more_ids=more)
+    places = list(range(len(task.targets))) or None
+    return Form(keys[0], targets, places, list(task.classes), more_ids=more)
 
 
 def without_row_numbers(sample: Table) -> Table:
@@ -56,11 +59,11 @@ def without_row_numbers(sample: Table) -> Table:
     return sample
 
 
-def sample_id(sample: Table, id_name: str | None, target: str) -> str | None:
+def sample_id(sample: Table, id_name: str | None, targets: list[str]) -> str | None:
     if len(sample.columns) == 1:
         return None
-    others = [column for column in sample.columns if column != sample.find(target)]
-    return sample.find(id_name) or others[0]
+    others = [column for column in sample.columns if column not in map(sample.find, targets)]
+    return sample.find(id_name) or next(iter(others), None)
 
 
 def refuse_only_ids(table: Table) -> None:
@@ -69,12 +72,13 @@ def refuse_only_ids(table: Table) -> None:
         raise InputError(f"{problem} A submission needs a column of predictions too.")
 
 
-def key_columns(sample: Table, test: Table, train: Table, target: str) -> list[str]:
+def key_columns(sample: Table, test: Table, train: Table, targets: list[str]) -> list[str]:
     """The sample's columns that repeat the test file's, if there are several."""
-    shared = [c for c in sample.columns if test.find(c) and c != sample.find(target)]
+    shared = [c for c in sample.columns if test.find(c) and c not in map(sample.find, targets)]
     if not 1 < len(shared) < len(sample.columns):
         return []
-    labels = train.text(target).unique()[: len(sample.columns)].to_pylist()
+    column = train.find(targets[0])
+    labels = train.text(column).unique()[: len(sample.columns)].to_pylist() if column else []
     return [] if class_columns(sample.columns[1:], tuple(filter(None, labels))) else shared
 
 
@@ -84,12 +88,21 @@ def sample_form(sample: Table, keys: list[str], task: Task) -> Form:
     more = {key: sample.columns.index(key) for key in keys}
     first, position = (keys[0], more.pop(keys[0])) if keys else (None, 0)
     form = Form(first, columns, None, list(task.classes), position, True, more)
+    if task.is_regression:
+        shown = (sample.text(column)[:1000] for column in columns)
+        form = replace(form, shows_whole=all(matches(own, r"-?\d+").all() for own in shown))
+    if task.targets:
+        if (places := target_columns(columns, task.targets)) is None:
+            problem = f"{sample.name} asks for {some(columns)}, but the targets are"
+            raise InputError(f"{problem} {some(task.targets)}. List the same under data.target.")
+        return replace(form, classes=places)
     if len(columns) == 1:
         return replace(form, spellings=_spellings(sample, columns[0], task.classes))
     if (classes := class_columns(columns, task.classes)) is None:
         wanted = f", or one for each class ({some(task.classes)})" if task.classes else ""
-        problem = f"{sample.name} asks for {some(columns)}, but a config has one target."
-        raise InputError(f"{problem} The sample needs an id and one column{wanted}.")
+        problem = f"{sample.name} asks for {some(columns)}, but the config has one target."
+        hint = f"List them all under data.target, or give the sample an id and one column{wanted}."
+        raise InputError(f"{problem} {hint}")
     return replace(form, classes=classes)
 
 
@@ -106,6 +119,11 @@ def class_columns(columns: list[str], classes: tuple[str, ...]) -> list[int] | N
                 if sorted(found) == list(range(len(classes))):
                     return found.tolist()
     return None
+
+
+def target_columns(columns: list[str], targets: tuple[str, ...]) -> list[int] | None:
+    """The target of each column, also with a shared prefix or suffix."""
+    return class_columns(list(map(loose, columns)), tuple(map(loose, targets)))
 
 
 def class_named(column: str) -> str | None:

@@ -31,29 +31,34 @@ class Format:
     wants_labels: bool = False
     top: int = 0  # map@K lists this many labels
     non_negative: bool = False
+    whole: bool = False
 
     @classmethod
     def of(cls, dataset: Dataset, metric: Metric) -> "Format":
-        wants = metric.needs == "label", metric.top, metric.non_negative
+        wants = metric.needs == "label", metric.top, metric.non_negative, metric.whole
         return cls(dataset.form, dataset.task, dataset.target_name, *wants)
 
     @classmethod
     def restore(cls, record: dict[str, Any]) -> "Format":
         """From a run's record."""
-        shape, task = record["submission"], record["task"]
-        task = Task(task["kind"], tuple(task["classes"]))
+        shape, task = record["submission"], Task.from_json(record["task"])
         return cls(**shape | {"form": Form(**shape["form"]), "task": task})
 
     def for_labels(self) -> "Format":
         """An id and a label, for a vote whose result cannot fill a column for each class."""
         form = self.form
-        if form.classes is not None:
+        if form.classes is not None and not self.task.targets:
             form = replace(form, columns=[self.target], classes=None, id_position=0)
         return replace(self, form=form, wants_labels=True, top=0)
 
     def submitting(self, output: Output) -> "Format":
         """A vote gives labels, unless the sample has a column for each class."""
-        return self.for_labels() if output == "label" and self.form.classes is None else self
+        has_room = self.form.classes is None or self.task.targets
+        return self.for_labels() if output == "label" and has_room else self
+
+    def as_submitted(self, values: Array) -> Array:
+        values = values.clip(min=0) if self.non_negative else values
+        return np.rint(values).clip(-(2**62), 2**62).astype(np.int64) if self.whole else values
 
     def for_probabilities(self) -> "Format":
         return replace(self, form=replace(self.form, from_sample=False), wants_labels=False, top=0)
@@ -69,12 +74,12 @@ class Format:
         one_column = self.form.from_sample and self.form.classes is None
         return self.task.kind == "multiclass" and one_column and not (self.wants_labels or self.top)
 
-    def table(self, rows: SubmissionRows, values: Array, labels: Array | None) -> pa.Table:
+    def table(self, rows: SubmissionRows, values: Array, labels: Array) -> pa.Table:
         """Checked: it has the form's header, one row for each id, and no missing value."""
         values = values[rows.order]
         if len(values) != len(rows.ids) or not np.isfinite(values).all():
             raise RunError("The predictions have missing values, so no submission was written.")
-        labels = combine.decide(values) if labels is None else labels[rows.order]
+        labels = labels[rows.order]
         columns = list(self._columns(values, labels).items())
         if self.form.id is not None:
             columns.insert(self.form.id_position, (self.form.id, rows.ids))
@@ -84,6 +89,11 @@ class Format:
 
     def _columns(self, values: Array, labels: Array) -> dict[str, Array | pa.Array]:
         form, spellings = self.form, pa.array(self.form.spellings, pa.string())
+        if self.task.targets:
+            named = zip(form.columns, form.classes or (), strict=True)
+            if self.wants_labels:
+                return {n: pa.array(self.task.labels[at]).take(labels[:, at]) for n, at in named}
+            return {name: self.as_submitted(values[:, at]) for name, at in named}
         if form.classes is not None:
             shares = combine.certain(labels, self.task.width) if self.wants_labels else values
             return dict(zip(form.columns, combine.per_class(shares).T[form.classes], strict=True))
@@ -94,7 +104,7 @@ class Format:
             return {form.columns[0]: spellings.take(labels)}
         if self.task.kind == "multiclass":
             return dict(zip(self.task.classes, values.T, strict=True))
-        return {form.columns[0]: values[:, 0].clip(min=0) if self.non_negative else values[:, 0]}
+        return {form.columns[0]: self.as_submitted(values[:, 0])}
 
 
 def file_names(names: list[str]) -> dict[str, str]:

@@ -34,7 +34,7 @@ def compare_models(models: Members, trainer: Trainer, metric: Metric) -> Compari
             "The folds' groups have unlike shares of the classes, so each fold's predictions are "
             "brought to one level before they are ranked together."
         )
-        entries = [levelled(entry, comparison.folds) for entry in entries]
+        entries = [levelled(entry, comparison.folds, workload.target.task) for entry in entries]
     comparison.add(entries)
     for names in diversity.identical(models.predictions):
         note(f"{some(names)} make identical predictions; one of them is enough.")

@@ -23,6 +23,7 @@ from ensemble_cli.ensemble.expectation import expected_score
 from ensemble_cli.ensemble.fitted import needed
 from ensemble_cli.ensemble.graph import RuleNode
 from ensemble_cli.ensemble.imported import look_in_sample
+from ensemble_cli.ensemble.lineup import adjusts
 from ensemble_cli.ensemble.members import Member, Members
 
 _MODELS_TUNED = 10
@@ -36,13 +37,13 @@ class Verdict:
 
 
 def tuned_singles(blender: Blender, comparison: Comparison) -> list[Member]:
-    """Under a label metric, the best single models once their thresholds are tuned, best first.
-
-    Ensembles get tuned thresholds, so against untuned models the tuning would pass for their gain.
-    """
-    if (metric := blender.metric).needs != "label":
+    """The best single models with the last step that ensembles get, best first: tuned thresholds,
+    or a quantity's adjustment. Against untuned models, the tuning would pass for their gain."""
+    metric = blender.metric
+    spec = EnsembleSpec(rule="mean", calibrate=adjusts(blender.target.task, metric))
+    if not (metric.needs == "label" or spec.calibrate):
         return []
-    tuning, tuned = partial(RuleNode, spec=EnsembleSpec(rule="mean"), declared=False), []
+    tuning, tuned = partial(RuleNode, spec=spec, declared=False), []
     models = (scores.predictions for scores in comparison.ranked(models_only=True))
     for made in islice((m for m in models if m.output != "label"), _MODELS_TUNED):
         node = tuning(name=f"{made.name}_tuned", inputs=(made.name,), output=made.output)
@@ -92,7 +93,7 @@ def _baseline(comparison: Comparison, tuned: Member, listener: Listener) -> Scor
     if comparison.gain(scores, comparison.ranked(models_only=True)[0])[0] <= 0:
         return None
     alone = f"{tuned.node.inputs[0]} alone scores {as_score(scores.pooled)}"
-    listener.note(f"Gains are over untuned models. With tuned thresholds, {alone}.")
+    listener.note(f"Gains are over untuned models. Tuned, {alone}.")
     return scores
 
 
@@ -138,7 +139,7 @@ def _simplest_of_the_best(ranked: list[Scores], order: list[str]) -> Scores:
 def _reason(comparison: Comparison, chosen: Scores, baseline: Scores | None) -> str:
     models = comparison.ranked(models_only=True)
     if chosen is baseline:
-        return "no ensemble beats this single model with tuned thresholds"
+        return "no ensemble beats this single model, once it is tuned"
     if chosen.predictions.origin != "ensemble":
         tried = len(comparison.ranked()) > len(models)
         return "no ensemble beats this single model" if tried else "the best single model"

@@ -42,10 +42,13 @@ class Comparison:
         others = {
             name: other(judged, weights) if other.suits(entry.output) else np.nan
             for name, other in METRICS.items()
-            if self.target.task.kind in other.tasks and name != self.metric.name
+            if self.target.task.kind in other.tasks and other.listed and name != self.metric.name
         }
         if not self.metric.suits(entry.output):
             return Scores(entry, np.nan, [], others)
+        if targets := self.target.task.targets:
+            names = (f"score__{name}" for name in targets)
+            others = dict(zip(names, self.metric.by_target(judged), strict=True)) | others
         by_fold = [score_alone(self.metric, judged, part) for part in self._fold_parts]
         return Scores(entry, self.metric(judged, weights), by_fold, others)
 

@@ -1,7 +1,9 @@
 """Builds one ensemble. Whatever it learns, each fold is predicted by a copy that never saw it."""
 
 from collections.abc import Callable
+from copy import copy as shallow_copy
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -10,13 +12,14 @@ from ensemble_cli.core import combine
 from ensemble_cli.core.calibration import learn_calibration
 from ensemble_cli.core.parallel import in_threads
 from ensemble_cli.core.predictions import Predictions
-from ensemble_cli.core.task import Array
+from ensemble_cli.core.task import Array, Task
 from ensemble_cli.dataset.dataset import Workload
-from ensemble_cli.ensemble.fitted_rule import FittedRule, apply_rule, calibrate
+from ensemble_cli.ensemble.fitted_rule import FittedRule, RuleByTarget, apply_rule, calibrate
 from ensemble_cli.ensemble.graph import RuleNode
 from ensemble_cli.ensemble.members import Member
 from ensemble_cli.metrics import Metric
 from ensemble_cli.rules import cuts
+from ensemble_cli.rules.adjusting import learn_adjustment
 from ensemble_cli.rules.base import State, TrainingRows
 
 # Past these, a rule learns from an even sample of its rows. It is still applied to all of them.
@@ -32,7 +35,23 @@ class Blender:
         self.folds = workload.folds.for_blending()
         self.pairs = list(self.folds.pairs())
 
+    @cached_property
+    def each(self) -> list["Blender"]:
+        """One for each of several targets."""
+        blenders = [shallow_copy(self) for _ in self.target.task.targets]
+        for blender, target in zip(blenders, self.target.each, strict=False):
+            blender.target, blender.each = target, []
+        return blenders
+
+    def _by_target(
+        self, inputs: list[Predictions], build: Callable[[int, list[Predictions]], Member]
+    ) -> Member:
+        columns = ([made.column(at) for made in inputs] for at in range(len(self.each)))
+        return _side_by_side([build(at, own) for at, own in enumerate(columns)])
+
     def build(self, node: RuleNode, inputs: list[Predictions]) -> Member:
+        if self.each:
+            return self._by_target(inputs, lambda at, own: self.each[at].build(node, own))
         rule, values = _unfitted(node, inputs), [made.oof for made in inputs]
         state, copies = self._learn(node, rule.thresholds, values)
         rule, on_test = replace(rule, state=state), {made.name: made.test for made in inputs}
@@ -45,10 +64,20 @@ class Blender:
     ) -> Member:
         """Adds the calibration and the cuts. A stack brings values, and no `rule`."""
         (oof, test), rule = values, rule or _unfitted(node, inputs)
+        if self.each:
+            columns = [
+                (oof[:, [at]], None if test is None else test[:, [at]])
+                for at in range(oof.shape[1])
+            ]
+            return self._by_target(
+                inputs, lambda at, own: self.each[at].finish(node, own, columns[at], None)
+            )
         other_folds = any(made.other_folds for made in inputs)
         made = Predictions(node.name, oof, None, node.output, "ensemble", "", other_folds)
         if node.spec.calibrate:
-            calibration, oof = self._calibration(oof)
+            calibration, oof = (
+                self._adjustment(oof) if made.output == "value" else self._calibration(oof)
+            )
             rule, made = replace(rule, calibration=calibration), replace(made, oof=oof)
         if (threshold := node.spec.threshold) is not None:
             rule = replace(rule, cuts={"threshold": np.array(threshold)})
@@ -65,7 +94,9 @@ class Blender:
         """The copy that learnt on all rows, and each fold's. The first period has no past."""
         parts = [np.arange(len(self.target)), *(train for train, _ in self.pairs)]
         with threadpool_limits(1):  # also makes the result the same whatever --jobs is
-            whole, *copies = in_threads(lambda rows: learn(rows) if len(rows) else {}, parts)
+            whole, *copies = in_threads(
+                lambda rows: learn(rows) if self.target.weights[rows].any() else {}, parts
+            )
         return whole, copies
 
     def _assemble(self, predict: Callable[[Array, State], Array], copies: list[State]) -> Array:
@@ -114,7 +145,16 @@ class Blender:
             return {"line": line, "on_logits": np.array(on_logits)}
 
         whole, copies = self._cross_fit(learn)
-        return whole, self._assemble(lambda rows, copy: calibrate(oof[rows], copy), copies)
+        return whole, self._assemble(lambda rows, own: calibrate(oof[rows], own), copies)
+
+    def _adjustment(self, oof: Array) -> tuple[State, Array]:
+        may_move = self.folds.times is None
+        whole, copies = self._cross_fit(
+            lambda rows: learn_adjustment(oof[rows], self.target.take(rows), self.metric, may_move)
+        )
+        return whole, self._assemble(
+            lambda rows, own: calibrate(oof[rows], own) if own else oof[rows], copies
+        )
 
     def _cuts(self, made: Predictions) -> tuple[State, Array]:
         oof, scores = made.oof, made.output == "score"
@@ -122,6 +162,22 @@ class Blender:
             lambda rows: cuts.tune(oof[rows], self.target.take(rows), self.metric, scores)
         )
         return whole, self._assemble(lambda rows, copy: cuts.decide(oof[rows], copy), copies)
+
+
+def _side_by_side(parts: list[Member]) -> Member:
+    made, task = [part.predictions for part in parts], Task("binary")
+    has_test, is_cut = made[0].test is not None, made[0].oof_labels is not None
+    whole = replace(
+        made[0],
+        oof=np.hstack([own.oof for own in made]),
+        test=np.hstack([np.asarray(own.test) for own in made]) if has_test else None,
+        oof_labels=np.column_stack([own.decided_oof(task) for own in made]) if is_cut else None,
+        test_labels=np.column_stack([own.decided_test(task) for own in made])
+        if is_cut and has_test
+        else None,
+    )
+    rule = RuleByTarget.of([part.rule for part in parts if part.rule])
+    return Member(parts[0].node, whole, rule=rule, parts=parts)
 
 
 def _unfitted(node: RuleNode, inputs: list[Predictions]) -> FittedRule:

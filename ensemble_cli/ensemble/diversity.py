@@ -14,7 +14,7 @@ from ensemble_cli.core.task import Array, Target
 from ensemble_cli.ensemble.comparison import Comparison
 from ensemble_cli.ensemble.crossfit import Blender
 from ensemble_cli.ensemble.fitted_rule import FittedRule, apply_rule
-from ensemble_cli.ensemble.members import Members
+from ensemble_cli.ensemble.members import Member, Members
 from ensemble_cli.metrics import Judged
 from ensemble_cli.rules import cuts
 from ensemble_cli.rules.base import State
@@ -37,10 +37,10 @@ def examine(
     """Of the submitted ensemble or, if that has no weights to share out, the best one that has."""
     correlations = _error_correlations(models.predictions, blender.target)
     for name in (submitted, *(scores.predictions.name for scores in comparison.ranked())):
-        if (own := built.done.get(name)) and own.rule and own.copies and len(own.rule.inputs) > 1:
+        own = built.done.get(name)
+        if own and own.rule and (own.parts or [own])[0].copies and len(own.rule.inputs) > 1:
             inputs = [comparison.scores[member].predictions for member in own.rule.inputs]
-            losses = _losses_without(blender, own.rule, own.copies, inputs)
-            return Diversity(correlations, name, losses)
+            return Diversity(correlations, name, _losses(blender, own, inputs))
     return Diversity(correlations, None, {})
 
 
@@ -58,6 +58,17 @@ def _error_correlations(members: list[Predictions], target: Target) -> pd.DataFr
     errors -= errors.mean(axis=1, keepdims=True)
     names = [member.name for member in members]
     return pd.DataFrame(correlations(errors).clip(-1, 1), pd.Index(names, name="member"), names)
+
+
+def _losses(blender: Blender, built: Member, inputs: list[Predictions]) -> dict[str, float]:
+    if not built.parts:
+        assert built.rule
+        return _losses_without(blender, built.rule, built.copies, inputs)
+    places = range(len(built.parts))
+    each = (
+        _losses(blender.each[at], built.parts[at], [m.column(at) for m in inputs]) for at in places
+    )
+    return pd.DataFrame(each).mean().to_dict()
 
 
 def _losses_without(
@@ -82,6 +93,7 @@ def _losses_without(
             for own, c in by_fold
         ]
         values: Array = np.concatenate(pieces)
+        values = fitted.calibrated(values) if target.task.is_regression else values
         labels = cuts.decide(values, fitted.cuts) if fitted.cuts else None
         return metric.sign * metric(Judged(target, values, labels))
 

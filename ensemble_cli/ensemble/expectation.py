@@ -102,7 +102,7 @@ def _extremes(comparison: Comparison) -> tuple[float, float, float]:
     target = comparison.target.take(slice(None, None, len(comparison.target) // _TRIAL_ROWS + 1))
     truth = target.as_prediction()
     mean = np.broadcast_to(np.average(truth, 0, target.weights), truth.shape).copy()
-    wrong = 1 - truth if truth.shape[1] == 1 else np.roll(truth, 1, axis=1)
+    wrong = 1 - truth if target.task.kind != "multiclass" else np.roll(truth, 1, axis=1)
     perfect, blind = (comparison.metric(Judged(target, values)) for values in (truth, mean))
     is_bounded = not target.task.is_regression
     return perfect, blind, comparison.metric(Judged(target, wrong)) if is_bounded else np.nan

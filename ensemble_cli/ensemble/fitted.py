@@ -1,8 +1,8 @@
 """The fitted ensemble: all that new rows go through, from their cells to the prediction."""
 
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -20,6 +20,7 @@ from ensemble_cli.core.parallel import in_threads, usable_cores
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.frame import Frame, Prepared
+from ensemble_cli.dataset.lookups import Lookup, joined
 from ensemble_cli.dataset.rows import NewRows, as_typed
 from ensemble_cli.dataset.schema import Column, Schema
 from ensemble_cli.dataset.submissions import Format
@@ -29,6 +30,7 @@ from ensemble_cli.rules import stacking
 from ensemble_cli.store import archives
 from ensemble_cli.store.loading import explaining_refusals
 from ensemble_cli.store.models import weighted_total
+from ensemble_cli.tables.table import Table
 
 _LEAST_BATCH, _MOST_BATCH = 512, 16_384  # rows, which one thread takes through every model
 _BATCH_CELLS = 5_000_000  # of the fits' predictions
@@ -41,6 +43,10 @@ class FittedModel:
     fits: list[Any]
     shares: list[float]
     has_own_schema: bool = False  # it comes from an earlier run, and reads its columns as that did
+    targets: Sequence[int | None] = ()  # each fit's, among several
+
+    def total(self, values: list[Array]) -> Array:
+        return weighted_total(self.shares, values, self.targets)
 
 
 class Answer(NamedTuple):
@@ -63,34 +69,53 @@ class FittedEnsemble:
     id_name: str | None
     profile: Profile | None
     about: dict[str, Any]  # the metric, the score, and the versions that trained it
+    lookups: Sequence[Lookup] = ()  # the side tables that new rows are joined to
 
-    def predict(self, rows: Any) -> pd.Series:
-        """Each row's value or label."""
-        answer, index = self._answer_to(rows)
-        made = answer.values[:, 0] if self.shape.task.is_regression else self.classes[answer.labels]
-        made = made.clip(min=0) if self.shape.non_negative else made
-        return pd.Series(made, index, name=self.shape.target, copy=False)
+    def predict(self, rows: Any) -> pd.Series | pd.DataFrame:
+        """Each row's value or label; for several targets, in a column for each."""
+        (answer, index), task = self._answer_to(rows), self.shape.task
+        if task.is_regression:
+            columns = list(self.shape.as_submitted(answer.values).T)
+        else:
+            labels = answer.labels.reshape(len(answer.labels), -1).T
+            columns = [own[at] for own, at in zip(self._labels, labels, strict=True)]
+        if task.targets:
+            return pd.DataFrame(dict(zip(task.targets, columns, strict=True)), index)
+        return pd.Series(columns[0], index, name=self.shape.target, copy=False)
 
     def predict_proba(self, rows: Any) -> pd.DataFrame:
-        """Each row's probabilities, in a column for each class."""
+        """Each row's probabilities, in a column for each class or for each of several targets."""
         self.require_classes()
         answer, index = self._answer_to(rows)
+        if targets := self.shape.task.targets:
+            return pd.DataFrame(answer.probabilities, index, targets)
         return pd.DataFrame(combine.per_class(answer.probabilities), index, self._header)
 
     def require_classes(self) -> None:
         if self.shape.task.is_regression:
             raise InputError(f"{self.shape.target} is a quantity, so it has no probabilities.")
 
-    @cached_property
+    @property
     def classes(self) -> Array:
-        return self._header.to_numpy()
+        return self._labels[0]
+
+    @cached_property
+    def _labels(self) -> list[Array]:
+        return [
+            as_typed(pd.Series(own.classes, dtype="str")).to_numpy() for own in self.shape.task.each
+        ]
 
     @cached_property
     def _header(self) -> pd.Index:
-        return pd.Index(as_typed(pd.Series(self.shape.task.classes, dtype="str")))
+        return pd.Index(self.classes)
+
+    def joined(self, table: Table, listener: Listener) -> Table:
+        return joined(table, self.lookups, self.schema, listener)
 
     def _answer_to(self, rows: Any) -> tuple[Answer, pd.Index | None]:
         new, listener = NewRows.of(rows, self.schema), Listener()
+        if self.lookups:
+            new = NewRows(self.schema, self.joined(new.whole_table(), listener), {})
         frames = [new.read(columns, listener) for columns in self.readings]
         for note in listener.notes:
             warnings.warn(note, stacklevel=3)
@@ -129,7 +154,7 @@ class FittedEnsemble:
         for name, reading, at in self._order:
             made[name, at] = _predicted(name, self.models[name].fits[at], rows[reading])
         values = {
-            name: weighted_total(model.shares, [made[name, at] for at in range(len(model.fits))])
+            name: model.total([made[name, at] for at in range(len(model.fits))])
             for name, model in self.models.items()
             if (name, 0) in made
         }
@@ -140,7 +165,7 @@ class FittedEnsemble:
         columns = stacking.meta_columns(rule.meta_inputs, self.shape.task, own).values()
         inputs = dict(zip(stacking.placeholders(len(columns)), columns, strict=True))
         rows, meta = Prepared(passed.with_columns(inputs)), self.models[rule.name]
-        return weighted_total(meta.shares, [_predicted(rule.name, fit, rows) for fit in meta.fits])
+        return meta.total([_predicted(rule.name, fit, rows) for fit in meta.fits])
 
     def combine(self, values: dict[str, Array], stacked: Callable[[FittedRule], Any]) -> Answer:
         """From the base models' values, to which each level's are added."""
@@ -149,11 +174,15 @@ class FittedEnsemble:
             made = rule.calibrated(stacked(rule) if rule.is_stack else rule.combined(values))
             values[rule.name] = shares[rule.name] = made
             if rule.output in ("label", "score"):
-                shares[rule.name] = replace(rule, rule="mean").combined(shares)
+                shares[rule.name] = rule.as_mean().combined(shares)
         made, top = values[self.name], self.rules[-1] if self.rules else None
-        if top and (top.cuts or top.output != "score"):
+        if top and (top.has_cuts or top.output != "score"):
             return Answer(made, top.labels(made), shares[self.name])
-        return Answer(made, combine.decide(shares[self.name], self.threshold), shares[self.name])
+        return Answer(
+            made,
+            combine.decide(self.shape.task.by_target(shares[self.name]), self.threshold),
+            shares[self.name],
+        )
 
     def save(self, path: str | PathLike[str]) -> None:
         """As one file, which needs no config, store or training data."""

@@ -1,6 +1,6 @@
 """A rule as it is kept for new rows: plain arrays."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from ensemble_cli.core.predictions import Output
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array
 from ensemble_cli.rules import RULES, cuts
+from ensemble_cli.rules.adjusting import adjusted
 from ensemble_cli.rules.base import Stacked, State, gather
 
 _LEAST_OF_EACH = 16_000  # with fewer values a member, most of the time goes on calls
@@ -46,8 +47,61 @@ class FittedRule:
     def calibrated(self, values: Array) -> Array:
         return calibrate(values, self.calibration) if self.calibration else values
 
+    @property
+    def has_cuts(self) -> bool:
+        return bool(self.cuts)
+
     def labels(self, values: Array) -> Array:
         return cuts.decide(values, self.cuts)
+
+    def as_mean(self) -> "FittedRule":
+        return replace(self, rule="mean")
+
+
+@stored("rule_by_target")
+@dataclass(frozen=True)
+class RuleByTarget(FittedRule):
+    """A copy for each of several targets. Its own `weights` are the mean of theirs."""
+
+    parts: list[FittedRule] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, parts: list[FittedRule]) -> "RuleByTarget":
+        weights = [part.state["weights"] for part in parts if part.state]
+        state = {"weights": np.mean(weights, axis=0)} if weights else {}
+        own: dict[str, Any] = {"state": state, "calibration": {}, "cuts": {}, "parts": parts}
+        return cls(**vars(parts[0]) | own)
+
+    @property
+    def used(self) -> list[str]:
+        used = {name for part in self.parts for name in part.used}
+        return [name for name in self.inputs if name in used]
+
+    def combined(self, values: dict[str, Any]) -> Array:
+        columns = (
+            {name: values[name][:, [at]] for name in part.used}
+            for at, part in enumerate(self.parts)
+        )
+        return np.hstack(
+            [part.combined(own) for part, own in zip(self.parts, columns, strict=True)]
+        )
+
+    def calibrated(self, values: Array) -> Array:
+        return np.hstack([part.calibrated(values[:, [at]]) for at, part in enumerate(self.parts)])
+
+    @property
+    def has_cuts(self) -> bool:
+        return any(part.cuts for part in self.parts)
+
+    def labels(self, values: Array) -> Array:
+        return np.column_stack([part.labels(values[:, [at]]) for at, part in enumerate(self.parts)])
+
+    def as_mean(self) -> FittedRule:
+        return RuleByTarget.of([part.as_mean() for part in self.parts])
+
+
+def parts_of(rule: FittedRule) -> list[FittedRule]:
+    return rule.parts if isinstance(rule, RuleByTarget) else [rule]
 
 
 def _used(rule: str, state: State, inputs: int) -> list[int]:
@@ -75,6 +129,8 @@ def apply_rule(
 
 
 def calibrate(values: Array, state: State) -> Array:
+    if "grid" in state:
+        return adjusted(values, state)
     if "line" not in state:
         return combine.rescaled(values.clip(0, 1))
     return calibrated(combine.logits(values) if state["on_logits"] else values, state["line"])

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.dataset import Dataset
 from ensemble_cli.dataset.prediction_files import read_predictions
 from ensemble_cli.ensemble.members import Member, compact, from_outside
-from ensemble_cli.metrics import METRICS, Judged
+from ensemble_cli.metrics import METRICS, Judged, Metric
 
 
 @dataclass(frozen=True)
@@ -68,17 +69,23 @@ def _matching(pattern: str, project: Project, key: str) -> dict[str, str]:
 
 
 def import_pair(
-    pair: Pair, project: Project, dataset: Dataset, listener: Listener, is_huge: bool
+    pair: Pair,
+    project: Project,
+    dataset: Dataset,
+    metric: Metric,
+    listener: Listener,
+    is_huge: bool,
 ) -> Member:
     task, path, spec = dataset.task, project.path, project.config.models[pair.entry]
-    folds, target = dataset.workload.folds, dataset.target_name
-    oof = read_predictions(
-        path(pair.oof), pair.oof, dataset.train, folds.scored, task, target, dataset.workload.scored
+    folds, is_ordinal = dataset.workload.folds, metric.ordinal and task.kind == "multiclass"
+    read = partial(
+        read_predictions, task=task, target_name=dataset.targets[0], is_ordinal=is_ordinal
     )
+    oof = read(path(pair.oof), pair.oof, dataset.train, folds.scored, truth=dataset.workload.scored)
     test = None
     if pair.test and dataset.test:
         rows = dataset.test.file_rows
-        test = read_predictions(path(pair.test), pair.test, dataset.test, rows, task, target, None)
+        test = read(path(pair.test), pair.test, dataset.test, rows, truth=None)
         if (test.output == "label") != (oof.output == "label") and len(rows) > 20:
             problem = (
                 f"{pair.oof} holds {oof.output} predictions and {pair.test} {test.output} ones."

@@ -10,6 +10,7 @@ import numpy as np
 
 from ensemble_cli.core import combine
 from ensemble_cli.core.predictions import Predictions
+from ensemble_cli.core.task import Task
 from ensemble_cli.dataset.dataset import Workload
 from ensemble_cli.dataset.folds import Folds
 
@@ -17,7 +18,7 @@ _UNLIKE = 0.04  # the deviation of the fits' shares of a class, in that of the c
 
 
 def have_unlike_outcomes(workload: Workload) -> bool:
-    folds, target = workload.folds, workload.target
+    folds, target = workload.folds, workload.target.as_one()
     if folds.groups is None or folds.times is not None:
         return False
     counts = [
@@ -28,12 +29,12 @@ def have_unlike_outcomes(workload: Workload) -> bool:
     return bool((shares.std(axis=0) > _UNLIKE * np.sqrt(usual * (1 - usual))).any())
 
 
-def levelled(member: Predictions, folds: Folds) -> Predictions:
+def levelled(member: Predictions, folds: Folds, task: Task) -> Predictions:
     """With the same mean log odds in every fold. No label is used."""
     if member.output != "probability":
         return member
-    odds = combine.logits(member.oof)
+    odds = combine.logits(task.by_target(member.oof))
     level = odds.mean(axis=0)
     for _, rows in folds.pairs():
         odds[rows] += level - odds[rows].mean(axis=0)
-    return replace(member, oof=combine.softmax(odds))
+    return replace(member, oof=combine.softmax(odds).reshape(member.oof.shape))

@@ -13,8 +13,10 @@ from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.ensemble.graph import ModelNode, Node, RuleNode
 from ensemble_cli.metrics import Metric
 from ensemble_cli.rules import RULES
+from ensemble_cli.rules.base import Rule
 
-_SMOOTH = ("squared", "log", "pairs")  # the losses that those rules' own stand in for
+_SMOOTH = ("squared", "log", "pairs", "kappa")  # the losses that those rules' own stand in for
+_MOST_STACKED = 10
 _ANY_RULE = {"rule", "of", "threshold", "calibrate"}
 
 
@@ -80,7 +82,7 @@ def _check_rule(spec: EnsembleSpec, task: Task) -> None:
     wrong = set(spec.changed()) - {*rule.options} - _ANY_RULE
     if spec.threshold is not None and (task.kind != "binary" or rule.returns == "label"):
         wrong.add("threshold")
-    if spec.calibrate and (task.is_regression or rule.returns == "label"):
+    if spec.calibrate and rule.returns == "label":
         wrong.add("calibrate")
     if task.is_regression and spec.inputs != ["probabilities"]:
         wrong.add("inputs")
@@ -139,6 +141,16 @@ def _node(name: str, spec: EnsembleSpec, inputs: dict[str, Node], task: Task) ->
     return RuleNode(name=name, spec=spec, inputs=names, output=output, other_folds=other_folds)
 
 
+def adjusts(task: Task, metric: Metric) -> bool:
+    """Whether a quantity's predictions may gain by a last step, as labels do by tuned cuts."""
+    return task.is_regression and metric.steering not in ("squared", "squared_log")
+
+
+def _suits(rule: Rule, task: Task) -> bool:
+    """A stack gives each target all the others' columns, so its time grows with their square."""
+    return task.kind in rule.tasks and bool(rule.apply or len(task.targets) <= _MOST_STACKED)
+
+
 def default_lineup(
     models: Mapping[str, Node], task: Task, metric: Metric, folds: Folds
 ) -> list[RuleNode]:
@@ -146,11 +158,13 @@ def default_lineup(
     lineup, usable = [], dict(models)
     if metric.needs == "probability":
         usable = {name: node for name, node in models.items() if node.output == "probability"}
-    for rule in (name for name in RULES if task.kind in RULES[name].tasks):
+    for rule in (name for name in RULES if _suits(RULES[name], task)):
         for pattern, settings in RULES[rule].defaults(task, len(usable)).items():
             spec, name = EnsembleSpec(rule=rule, **settings), pattern.format(rule)
             own = {m: node for m, node in usable.items() if not _unfit(spec, node, metric)}
-            spec = EnsembleSpec(rule=rule, **RULES[rule].defaults(task, len(own))[pattern])
+            settings = RULES[rule].defaults(task, len(own))[pattern]
+            is_adjusted = adjusts(task, metric) and RULES[rule].learns(EnsembleSpec(rule=rule))
+            spec = EnsembleSpec(rule=rule, **settings, calibrate=is_adjusted)
             node = _node(f"{name}_ensemble" if name in models else name, spec, own, task)
             lineup += [node] if len(own) > 1 and metric.suits(node.output) else []
     # Each way to weigh fits some noise, or some period, and their mean fits less of it.
@@ -160,7 +174,9 @@ def default_lineup(
         plain = [n for n in lineup if n.rule.learn and not n.spec.smooth and is_measured]
     hedged: dict[str, Node] = {n.name: n for n in plain if n.output == model_output(task)}
     if len(hedged) > 1 and "hedge" not in models:
-        hedge = _node("hedge", EnsembleSpec(rule="mean"), hedged, task)
+        hedge = _node(
+            "hedge", EnsembleSpec(rule="mean", calibrate=adjusts(task, metric)), hedged, task
+        )
         lineup.append(replace(hedge, is_hedge=True))
     return [replace(node, declared=False) for node in lineup]
 

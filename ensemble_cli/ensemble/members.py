@@ -22,6 +22,7 @@ class Member:
     stored: StoredModel | None = None  # its own fits, or those of a stack's meta-learner
     rule: FittedRule | None = None
     copies: list[State] = field(default_factory=list)  # of the rule, one for each fold with a past
+    parts: list["Member"] = field(default_factory=list)  # for several targets, each one's
 
 
 @dataclass(frozen=True)

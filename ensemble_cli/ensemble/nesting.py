@@ -3,8 +3,6 @@
 from dataclasses import replace
 from itertools import combinations
 
-import numpy as np
-
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.errors import counted, some
 from ensemble_cli.ensemble.graph import Graph, RuleNode
@@ -56,10 +54,9 @@ def _obstacle(inputs: list[str], members: Members, folds: int) -> str | None:
 
 def _stored(plan: Plan, count: int) -> Nested | None:
     """The mean over its seeds, if every fit is whole."""
-    entries = [plan.setting.store.entry(fit.key) for fit in plan.fits if not fit.last_round]
-    values = [entry.values for entry in entries if entry]
-    if plan.pending or len(values) < len(plan.fits):
+    if plan.pending or any(fit.last_round for fit in plan.fits):
         return None
-    pairs = list(combinations(range(count), 2))
-    by_pair = {pair: np.mean(values[at :: len(pairs)], axis=0) for at, pair in enumerate(pairs)}
-    return Nested([fit.key for fit in plan.fits], by_pair)
+    pairs = enumerate(combinations(range(count), 2))
+    by_pair = {pair: own for split, pair in pairs if (own := plan.held_out(split)) is not None}
+    is_whole = len(by_pair) == len(plan.setting.workload.folds.splits)
+    return Nested([fit.key for fit in plan.fits], by_pair) if is_whole else None

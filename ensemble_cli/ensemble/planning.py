@@ -15,14 +15,15 @@ from ensemble_cli.core.predictions import model_output
 from ensemble_cli.dataset.dataset import Dataset, Workload
 from ensemble_cli.dataset.schema import Column
 from ensemble_cli.ensemble import imported, recalled
+from ensemble_cli.ensemble.facts import facts_of, with_series
 from ensemble_cli.ensemble.graph import Graph, ModelNode
-from ensemble_cli.ensemble.lineup import declared_lineup, default_lineup
+from ensemble_cli.ensemble.lineup import adjusts, declared_lineup, default_lineup
 from ensemble_cli.ensemble.members import Member, Members
 from ensemble_cli.ensemble.search import could_be_found
 from ensemble_cli.features.recipes import RECIPES
 from ensemble_cli.metrics import Metric
 from ensemble_cli.models import UNTRAINED_TYPES, checks, specs, type_of
-from ensemble_cli.portfolios import Facts, portfolio
+from ensemble_cli.portfolios import portfolio
 from ensemble_cli.rules import RULES, stacking
 
 _DOUBLE_PRECISION_CELLS = 150_000_000
@@ -49,7 +50,9 @@ def plan_graph(
             elif spec.type == "stored":
                 earlier += recalled.recall(entry, project, dataset, listener, may_load_models)
     is_huge = (len(trained) + len(pairs) + len(earlier)) * dataset.cells > _DOUBLE_PRECISION_CELLS
-    read = in_threads(lambda p: imported.import_pair(p, project, dataset, listener, is_huge), pairs)
+    read = in_threads(
+        lambda p: imported.import_pair(p, project, dataset, metric, listener, is_huge), pairs
+    )
     outside = [*earlier, *read]
     models = _in_order(config, trained, [m.node for m in outside if isinstance(m.node, ModelNode)])
     declared, task = config.ensembles, dataset.task
@@ -74,7 +77,7 @@ def _trained_nodes(
                 raise SettingError((), "has a name that the outputs use otherwise. Rename it.")
             checks.check_spec(spec, target)
             if str(spec.type) not in UNTRAINED_TYPES:
-                declared[name] = _with_known_columns(spec, dataset)
+                declared[name] = with_series(_with_known_columns(spec, dataset), dataset)
         for layer in specs.layers(spec):
             for remark in type_of(layer.type).remarks(layer):
                 listener.note(f"{name}: {remark}")
@@ -123,7 +126,8 @@ def _check_stacks(config: Config, workload: Workload) -> None:
 def _check_submit(config: Config, graph: Graph, dataset: Dataset, metric: Metric) -> None:
     folds, rules = dataset.workload.folds, graph.rules
     rules = default_lineup(graph.models, dataset.task, metric, folds) if rules is None else rules
-    tuned = [f"{n}_tuned" for n in graph.models if metric.needs == "label" and not graph.rules]
+    is_tuned = metric.needs == "label" or adjusts(dataset.task, metric)
+    tuned = [f"{name}_tuned" for name in graph.models if is_tuned and not graph.rules]
     names = ["best", *graph.models, *tuned, *(node.name for node in rules)]
     if config.submit not in names and not could_be_found(config.submit, graph):
         problem = f"is {config.submit!r}, which is no model or ensemble."
@@ -181,26 +185,7 @@ def _portfolio(config: Config, dataset: Dataset, metric: Metric) -> dict[str, Mo
     members = portfolio(tier, facts_of(dataset, metric))
     weighted = dataset.workload.target.weight is not None
     return {
-        name: ModelSpec.model_validate(settings)
+        name: with_series(ModelSpec.model_validate(settings), dataset)
         for name, settings in members.items()
         if not weighted or type_of(settings["type"]).takes_weights
-    }
-
-
-def facts_of(dataset: Dataset, metric: Metric) -> Facts:
-    workload, task = dataset.workload, dataset.task
-    kinds = [column.kind for column in dataset.columns if column.is_feature]
-    y = workload.target.y
-    is_positive = task.is_regression and y.min() > 0
-    skewed = is_positive and np.mean((y - y.mean()) ** 3) > 0.8 * y.std() ** 3
-    return {
-        "task": task.kind,
-        "loss": metric.loss,
-        "rows": len(y),
-        "columns": len(kinds),
-        "numbers": kinds.count("number") + kinds.count("date"),
-        "categories": kinds.count("category"),
-        "texts": kinds.count("text"),
-        "classes": len(task.classes) or 1,
-        "positive_skew": int(skewed),
     }

@@ -14,8 +14,9 @@ from ensemble_cli.dataset.dataset import Dataset
 from ensemble_cli.dataset.folds import UNSCORED, Folds
 from ensemble_cli.dataset.frame import Frame, Prepared
 from ensemble_cli.dataset.inputs import read_named
+from ensemble_cli.dataset.lookups import joined
 from ensemble_cli.ensemble.members import Member, from_outside
-from ensemble_cli.ensemble.restoring import loaded
+from ensemble_cli.ensemble.restoring import loaded, lookups_for
 from ensemble_cli.store.fits import Store
 from ensemble_cli.store.history import History, Run
 from ensemble_cli.store.models import StoredModel
@@ -69,6 +70,8 @@ def _predict_test(
     table = read_named(project, spec.test, "test", dataset.schema.files)
     if dataset.test and len(table) != len(dataset.test.ids):
         table = without_empty_rows(table)
+    lookups = lookups_for(fitted.columns, dataset.schema, project)
+    table = joined(table, lookups, dataset.schema, listener)
     frame = ColumnReader(table, spec, listener).follow(list(fitted.columns), "the training file")
     rows, store = Prepared(Frame.of(frame)), Store(project.store)
     for fit, own in zip(model.predicting, fitted.fits, strict=True):

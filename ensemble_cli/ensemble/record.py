@@ -18,6 +18,7 @@ from ensemble_cli.dataset.dataset import Dataset
 from ensemble_cli.dataset.submissions import Format
 from ensemble_cli.ensemble.choice import Verdict
 from ensemble_cli.ensemble.fitted import needed
+from ensemble_cli.ensemble.fitted_rule import FittedRule, RuleByTarget
 from ensemble_cli.ensemble.graph import RuleNode
 from ensemble_cli.ensemble.members import Member, Members
 from ensemble_cli.ensemble.restoring import arrays_of, outline, rules_of
@@ -25,6 +26,7 @@ from ensemble_cli.ensemble.result import Blended, RunResult, weights_table
 from ensemble_cli.metrics import Metric
 from ensemble_cli.models import specs
 from ensemble_cli.rules import RULES
+from ensemble_cli.rules.base import State
 from ensemble_cli.store import FORMAT
 from ensemble_cli.store.fits import Store
 from ensemble_cli.store.history import Run
@@ -54,7 +56,7 @@ def identities(
     """Digests of everything that the outputs depend on, so that a rerun can leave them be."""
     config = project.config
     members = [(m.name, m.identity, m.threshold) for m in models.predictions]
-    names = (dataset.target_name, dataset.train.id_name, dataset.test and dataset.test.id_name)
+    names = (*dataset.targets, dataset.train.id_name, dataset.test and dataset.test.id_name)
     meta = digest(members, dataset.fingerprints, names, dataset.train.file_rows, config.meta_format)
     rows = dataset.submission_rows
     order = rows and (
@@ -126,18 +128,30 @@ def _about(member: Member) -> dict[str, Any]:
         "members": rule.inputs,
         "output": rule.output,
         "thresholds": rule.thresholds.tolist(),
+        **_learnt(rule),
+        "meta": member.stored and member.stored.to_json(),
+    } | ({"targets": list(map(_learnt, rule.parts))} if isinstance(rule, RuleByTarget) else {})
+
+
+def _learnt(rule: FittedRule) -> dict[str, Any]:
+    return {
         "weights": None if rule.is_stack else rule.state["weights"].tolist(),
         "cuts": {key: value.tolist() for key, value in rule.cuts.items()},
         "calibration": {key: value.tolist() for key, value in rule.calibration.items()},
-        "meta": member.stored and member.stored.to_json(),
     }
+
+
+def _state(rule: FittedRule) -> State:
+    if not isinstance(rule, RuleByTarget):
+        return rule.state
+    return {f"{at}.{k}": v for at, part in enumerate(rule.parts) for k, v in part.state.items()}
 
 
 def arrays(result: RunResult, blended: Blended) -> dict[str, Any]:
     """The state of each rule that the submission needs, keyed by its place in the record."""
     rules, submitted = blended.ensembles.rules, result.headline[0]
     places, used = {name: at for at, name in enumerate(rules)}, needed(submitted, rules.values())[0]
-    states = {f"{places[rule.name]}.{k}": v for rule in used for k, v in rule.state.items()}
+    states = {f"{places[rule.name]}.{k}": v for rule in used for k, v in _state(rule).items()}
     return states | result.dataset.profile.to_arrays()
 
 
@@ -161,7 +175,7 @@ def standing(
         return result
     verdict = Verdict(name, record["reason"], record["expected"] and Expected(**record["expected"]))
     weighted = {about["name"] for about in record["ensembles"] if about["spec"].get("weights")}
-    weights = weights_table(rules_of(record, {}), metas, weighted)
+    weights = weights_table(rules_of(record, {}), metas, weighted, dataset.task)
     result = replace(result, verdict=verdict, weights=weights)
     if dataset.submission_rows is None:
         return result

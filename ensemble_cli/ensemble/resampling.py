@@ -44,8 +44,11 @@ class Blocks:
 
     @cached_property
     def _are_large(self) -> bool:
-        rarest = np.inf if self.target.task.is_regression else np.bincount(self.target.y).min()
         smallest = min(len(rows) for rows, _ in self._parts)
+        if self.metric.loss == "median":  # which a jackknife misjudges
+            return smallest >= 5
+        counts = (np.bincount(own.y).min() for own in self.target.each if own.task.classes)
+        rarest = min(counts, default=np.inf)
         return smallest >= _LARGE_BLOCK and bool(rarest >= 50 * _BLOCKS)
 
     def replicates(self, judged: Judged) -> Array:

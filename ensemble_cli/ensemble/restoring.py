@@ -1,6 +1,6 @@
 """A run's fitted ensemble, from its record, its arrays and the store."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +8,16 @@ import numpy as np
 
 from ensemble_cli.config.project import Project
 from ensemble_cli.core.errors import InputError, some
+from ensemble_cli.core.events import Listener
 from ensemble_cli.core.task import Array
+from ensemble_cli.dataset.inputs import read_lookups
+from ensemble_cli.dataset.lookups import Lookup, needed_for
 from ensemble_cli.dataset.schema import Column, Schema
 from ensemble_cli.dataset.submissions import Format
 from ensemble_cli.dataset.survey.drift import Profile
 from ensemble_cli.ensemble.consent import trusts
 from ensemble_cli.ensemble.fitted import FittedEnsemble, FittedModel, needed
-from ensemble_cli.ensemble.fitted_rule import FittedRule
+from ensemble_cli.ensemble.fitted_rule import FittedRule, RuleByTarget
 from ensemble_cli.store import migrations
 from ensemble_cli.store.fits import Store
 from ensemble_cli.store.history import ARRAYS, Run
@@ -29,24 +32,28 @@ def arrays_of(run: Run) -> dict[str, Array]:
 
 def rules_of(record: dict[str, Any], arrays: Mapping[str, Array]) -> list[FittedRule]:
     """Only those that the submission needs have their whole state."""
-    rules = []
-    for place, about in enumerate(record["ensembles"]):
-        state = {"weights": np.array(about.get("weights") or [1.0] * len(about["members"]))}
-        state |= {k.partition(".")[2]: arrays[k] for k in arrays if k.startswith(f"{place}.")}
-        rules.append(
-            FittedRule(
-                about["name"],
-                about["spec"]["rule"],
-                about["members"],
-                about["output"],
-                np.array(about["thresholds"]),
-                migrations.rule_state(state),
-                {key: np.array(value) for key, value in about["calibration"].items()},
-                {key: np.array(value) for key, value in about["cuts"].items()},
-                about["spec"].get("inputs", ["probabilities"]),
-            )
+    return [_rule(about, arrays, f"{place}.") for place, about in enumerate(record["ensembles"])]
+
+
+def _rule(about: dict[str, Any], arrays: Mapping[str, Array], prefix: str) -> FittedRule:
+    if parts := about.get("targets"):
+        shared = {key: value for key, value in about.items() if key != "targets"}
+        return RuleByTarget.of(
+            [_rule(shared | own, arrays, f"{prefix}{at}.") for at, own in enumerate(parts)]
         )
-    return rules
+    state = {"weights": np.array(about.get("weights") or [1.0] * len(about["members"]))}
+    state |= {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+    return FittedRule(
+        about["name"],
+        about["spec"]["rule"],
+        about["members"],
+        about["output"],
+        np.array(about["thresholds"]),
+        migrations.rule_state(state),
+        {key: np.array(value) for key, value in about["calibration"].items()},
+        {key: np.array(value) for key, value in about["cuts"].items()},
+        about["spec"].get("inputs", ["probabilities"]),
+    )
 
 
 def outline(run: Run, arrays: Mapping[str, Array]) -> FittedEnsemble:
@@ -76,7 +83,16 @@ def restore(
         raise InputError(f"{problem} Set `submit:` to one without them, and blend again.")
     shared: dict[str, Any] = {}
     models = {n: loaded(stored[n], bare.schema, project, shared) for n in stored if n in names}
-    return replace(bare, models=models)
+    columns = (column for model in models.values() for column in model.columns)
+    return replace(bare, models=models, lookups=lookups_for(columns, bare.schema, project))
+
+
+def lookups_for(columns: Iterable[Column], schema: Schema, project: Project) -> list[Lookup]:
+    """The config's side tables as they are now, so that they can have grown with the new rows."""
+    names = {column.item.source if column.item else column.name for column in columns}
+    if not (joined := names - set(schema.files.names)):
+        return []
+    return needed_for(joined, read_lookups(project, schema.files, Listener()))
 
 
 def loaded(
@@ -86,5 +102,9 @@ def loaded(
     own = map(Column.from_json, model.details["columns"]) if model.is_recalled else schema.columns
     known = {column.name: column for column in own}
     fits = load_fits(Store(project.store), model, trusts(project, model), shared)
-    shares = [fit.share for fit in model.predicting]
-    return FittedModel(tuple(known[n] for n in model.columns), fits, shares, model.is_recalled)
+    shares, targets = (
+        [fit.share for fit in model.predicting],
+        [fit.target for fit in model.predicting],
+    )
+    columns = tuple(known[name] for name in model.columns)
+    return FittedModel(columns, fits, shares, model.is_recalled, targets)

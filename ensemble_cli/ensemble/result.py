@@ -7,11 +7,12 @@ from typing import Literal
 import pandas as pd
 import pyarrow as pa
 
+from ensemble_cli.core.task import Task
 from ensemble_cli.dataset.dataset import Dataset
 from ensemble_cli.ensemble.choice import Verdict
 from ensemble_cli.ensemble.comparison import Comparison
 from ensemble_cli.ensemble.diversity import Diversity
-from ensemble_cli.ensemble.fitted_rule import FittedRule
+from ensemble_cli.ensemble.fitted_rule import FittedRule, parts_of
 from ensemble_cli.ensemble.members import Members
 from ensemble_cli.metrics import Metric
 from ensemble_cli.rules import RULES
@@ -58,7 +59,7 @@ class RunResult:
 
 
 def weights_table(
-    rules: list[FittedRule], metas: dict[str, StoredModel], weighted: set[str]
+    rules: list[FittedRule], metas: dict[str, StoredModel], weighted: set[str], task: Task
 ) -> pd.DataFrame:
     """`weighted` are those whose settings ask for weights."""
     rows: list[tuple[str, str, str, float]] = []
@@ -67,6 +68,7 @@ def weights_table(
             for label, line in meta.details["coefficients"].items():
                 rows += [(rule.name, column, label, weight) for column, weight in line.items()]
         elif rule.name in weighted or RULES[rule.rule].learn:
-            pairs = zip(rule.inputs, rule.state["weights"].tolist(), strict=True)
-            rows += [(rule.name, member, "", weight) for member, weight in pairs]
+            for target, part in zip(task.targets or [""], parts_of(rule), strict=True):
+                pairs = zip(rule.inputs, part.state["weights"].tolist(), strict=True)
+                rows += [(rule.name, member, target, weight) for member, weight in pairs]
     return pd.DataFrame(rows, columns=["ensemble", "member", "class", "weight"])

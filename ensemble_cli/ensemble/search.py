@@ -27,7 +27,11 @@ _MOST_MISSES = 5  # steps in a row from one member that lead to nothing
 def stepped(node: ModelNode, step: int, graph: Graph) -> ModelNode:
     steps = (*node.steps, step)
     seed = int(digest(node.entry, steps)[:8], 16)
-    others = [own.spec.changed() for own in graph.trained.values() if not own.declared]
+    others = [
+        own.spec.changed()
+        for own in graph.trained.values()
+        if not (own.declared or own.spec.series)
+    ]
     settings = variant(node.spec.changed(), others, np.random.default_rng(seed))
     name = f"{node.entry}_{seed % 10_000:04}"
     return replace(node, name=name, spec=ModelSpec.model_validate(settings), steps=steps)

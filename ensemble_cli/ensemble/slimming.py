@@ -97,14 +97,15 @@ class Slimming:
         candidates = {model.name: self._candidate(model) for model in models}
         allowed = HEADROOM * self.limit - self._overhead(candidates)
         chosen = self._choose(candidates, allowed)
-        if allowed > 0 and (not chosen or self.cost_of(self._score(chosen)) > _WORTH_A_STUDENT):
+        has_student = allowed > 0 and not self.dataset.task.targets
+        if has_student and (not chosen or self.cost_of(self._score(chosen)) > _WORTH_A_STUDENT):
             candidates |= self._student(candidates)
         while chosen := self._choose(candidates, allowed):
             ensemble = self._assembled(chosen, candidates)
             if (taken := latency(ensemble, self.rows)) <= HEADROOM * self.limit:
                 return self._with_all_fits(ensemble, candidates)
             spent = sum(candidates[name].cost for name in ensemble.models)
-            allowed = min(0.95 * spent, spent * HEADROOM * self.limit / taken)
+            allowed = min(0.95 * min(spent, allowed), spent * HEADROOM * self.limit / taken)
         least = (self._overhead(candidates) + min(c.cost for c in candidates.values())) / HEADROOM
         hint = f"Allow {1.25 * max(least, self.limit):.1f} or more, or let the machine be idle."
         raise InputError(f"No model answers a row within --latency {self.limit:g} here. {hint}")
@@ -125,16 +126,16 @@ class Slimming:
     def _candidate(self, model: StoredModel, oof: Array | None = None) -> Candidate:
         workload, task = self.dataset.workload, self.dataset.task
         if oof is None:
-            first = replace(model, fits=model.fits[: len(workload.folds.splits)], test=None)
+            first = replace(model.with_first_seed(), test=None)
             oof = first.values(self.trainer.setting.store, workload.folds, task.width)[0]
         made = Predictions(
             model.name, oof[workload.folds.scored], None, model_output(task), "trained"
         )
         if self.metric.needs == "score" and have_unlike_outcomes(workload):
-            made = levelled(made, self.blender.folds)
+            made = levelled(made, self.blender.folds, task)
         one_fit = self._load(model.with_one_fit())
         frames = [Frame.of(workload.features[at : at + 1]) for at in range(min(len(oof), 9))]
-        return Candidate(model, made, one_fit, _cost(one_fit.fits[0], frames))
+        return Candidate(model, made, one_fit, sum(_cost(fit, frames) for fit in one_fit.fits))
 
     def _overhead(self, candidates: dict[str, Candidate]) -> float:
         """Of reading a row and returning the answer."""
@@ -176,11 +177,11 @@ class Slimming:
 
     def _refits(self, models: list[StoredModel]) -> dict[str, FittedModel]:
         """One fit on all rows for each built-in model that has only those of its folds."""
-        plans, splits = [], len(self.dataset.workload.folds.splits)
+        plans = []
         for model in models:
             if model.predicting[0].split is None or model.details.get("is_student"):
                 continue
-            caps = model.spec.get("max_rounds", [])[:splits] or None
+            caps = model.spec.get("max_rounds", [])[: len(model.with_first_seed().fits)] or None
             spec = ModelSpec.model_validate(
                 model.spec | {"refit": True, "seeds": 1, "max_rounds": caps}
             )

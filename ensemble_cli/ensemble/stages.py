@@ -31,7 +31,7 @@ def trainer_for(
     config, refit = project.config, not metric.rewards_averaging
     shared = Store(project.store), project.folder, config.seed, config.keep_models
     setting, limit = Setting(dataset.workload, *shared, refit=refit), config.time_limit
-    budget = Budget(started, limit, dataset.cells, dataset.task.width) if limit else None
+    budget = Budget(started, limit, dataset.cells, dataset.task.each[0].width) if limit else None
     return Trainer(setting, listener, budget, project.options.scheduler)
 
 
@@ -80,13 +80,15 @@ def blend(
     entries = [scores.predictions for scores in comparison.scores.values()]
     built = blending.run(lineup_of(graph, models, comparison, dataset), entries)
     trainer.close()
-    if tuned and graph.rules is None and tuned[0].node.name not in models.done:
-        built = built.plus(tuned[0]).in_order([tuned[0].node.name])
+    for member in tuned if graph.rules is None else ():
+        name = member.node.name
+        if (member is tuned[0] or name == project.config.submit) and name not in models.done:
+            built = built.plus(member).in_order([name])
     comparison.add(built.predictions)
     wanted, variants = project.config.submit, [node.name for node in models.variants]
     verdict = choice.verdict(wanted, dataset, comparison, built, tuned, variants, listener)
     weighted = {name for name, node in built.rule_nodes.items() if node.spec.weights}
-    weights = weights_table(list(built.rules.values()), built.stored, weighted)
+    weights = weights_table(list(built.rules.values()), built.stored, weighted, dataset.task)
     submission = _submission(training, comparison.scores[verdict.submitted].predictions)
     table = comparison.table(verdict.submitted)
     result = RunResult(dataset, metric, models, table, verdict, weights, submission, listener.notes)
@@ -100,4 +102,4 @@ def _submission(training: ModelTraining, made: Predictions) -> pa.Table | None:
         return None
     if shape.forces_labels:
         training.trainer.listener.note("The sample has one column, so the submission holds labels.")
-    return shape.submitting(made.output).table(rows, made.test, made.decided_test())
+    return shape.submitting(made.output).table(rows, made.test, made.decided_test(shape.task))

@@ -83,11 +83,11 @@ class ModelTraining:
     def _loses_rare_classes(self, oof: Array) -> bool:
         """The mean of models that give only 0 or 1 is a vote. If each finds under half of the
         rarer classes' rows, the vote finds fewer still, which only accuracy does not punish."""
-        metric, y = self.metric, self.trainer.setting.workload.scored.y
+        metric, target = self.metric, self.trainer.setting.workload.scored
         if metric.needs != "label" or metric.loss == "errors" or np.mean(oof % 1 == 0) < 0.95:
             return False
-        is_rare = y != np.bincount(y).argmax()
-        return bool(np.mean(decide(oof)[is_rare] == y[is_rare]) < 0.5)
+        is_rare = target.y != np.bincount(target.y.ravel()).argmax()
+        return bool(np.mean((decide(target.task.by_target(oof)) == target.y)[is_rare]) < 0.5)
 
     def _without_starved(self, members: Members) -> Members:
         """On too small a sample, a model with large leaves makes no split, and gives a constant."""

@@ -2,3 +2,5 @@
 
 # Names that `features:` accepts besides recipes; they choose the encoding.
 RAW, FRAME = "raw", "frame"
+# A column that a model does not see, but adds to what it predicts.
+BASELINE = "\x1fbaseline"

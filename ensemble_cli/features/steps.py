@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble_cli import usercode
+from ensemble_cli.config.schema import SeriesSpec
 from ensemble_cli.core.errors import SettingError
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array, Target
@@ -145,11 +146,18 @@ class Steps:
     steps: list[Any]
 
     @classmethod
-    def named(cls, features: Sequence[Any], folder: Path, new_levels: bool = False) -> "Steps":
+    def named(
+        cls,
+        features: Sequence[Any],
+        folder: Path,
+        new_levels: bool = False,
+        series: SeriesSpec | None = None,
+    ) -> "Steps":
         steps: list[Any] = [Vocabulary()]
         for feature in features:
             if isinstance(feature, str) and feature in RECIPES:
-                steps += [DateParts(), RECIPES[feature]()]
+                kind: Any = RECIPES[feature]
+                steps += [DateParts(), kind(series) if kind.forecasts else kind()]
             elif feature not in (RAW, FRAME):
                 steps.append(UserTransformer(new_transformer(feature, folder)))
         steps[0].keeps_new_levels = new_levels and len(steps) == 1

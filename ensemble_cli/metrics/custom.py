@@ -3,7 +3,6 @@
 import inspect
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,12 +19,13 @@ def custom_metric(name: str, function: Any, target: Target) -> Metric:
         raise SettingError((), f"is {name!r}, which is not a function of (y_true, y_pred).")
     if target.weight is not None and "sample_weight" not in inspect.signature(function).parameters:
         raise SettingError((), f"is {name!r}, which needs a sample_weight for data.weight.")
+    is_weighted, target = target.weight is not None, target.each[0]
     firsts = np.unique(target.y, return_index=True)[1][:1000]
     trial = target.take(np.r_[firsts, : len(target)][:3000])
     options: list[Needs] = ["value"] if target.task.is_regression else ["probability", "label"]
     problem = "it scores good and bad predictions alike"
     for needs in options[-1:] if getattr(function, "needs_labels", False) else options:
-        call = partial(_call, function, needs)
+        call = partial(_call, function, needs, is_weighted)
         try:
             good, bad = (call(Judged(trial, v), trial.weights) for v in _good_and_bad(trial))
         except Exception as error:
@@ -33,23 +33,8 @@ def custom_metric(name: str, function: Any, target: Target) -> Metric:
             continue
         if abs(good - bad) > 0:
             tasks = (target.task.kind,)
-            metric = Metric(name, partial(_or_blank, name, call), needs, good > bad, tasks)
-            return replace(metric, rewards_averaging=_rewards_averaging(metric, target))
+            return Metric(name, partial(_or_blank, name, call), needs, good > bad, tasks)
     raise SettingError((), f"is {name!r}, but a trial call (y_true, y_pred) failed: {problem}.")
-
-
-def _rewards_averaging(metric: Metric, target: Target) -> bool:
-    """Not if it wants exact hits: a mean of models that each name a grade names none."""
-    if not target.task.is_regression:
-        return True
-    trial, grid = target.take(slice(3000)), np.unique(target.y)
-    slips = np.random.default_rng(0).choice([-1, 0, 1], (5, len(trial)), p=[0.2, 0.6, 0.2])
-    guesses = grid.take(grid.searchsorted(trial.y) + slips, mode="clip")[:, :, None]
-    exact, mean, *each = (
-        metric.sign * metric(Judged(trial, values))
-        for values in (trial.as_prediction(), guesses.mean(axis=0), *guesses)
-    )
-    return not exact - mean > 1.1 * (exact - np.mean(each))
 
 
 def _good_and_bad(target: Target) -> tuple[Array, Array]:
@@ -59,7 +44,9 @@ def _good_and_bad(target: Target) -> tuple[Array, Array]:
     return good, np.random.default_rng(0).permutation(good)
 
 
-def _call(function: Callable[..., float], needs: Needs, judged: Judged, weights: Array) -> float:
+def _call(
+    function: Callable[..., float], needs: Needs, is_weighted: bool, judged: Judged, weights: Array
+) -> float:
     target, rows = judged.target, weights > 0
     truth, predicted = (
         target.y,
@@ -67,7 +54,7 @@ def _call(function: Callable[..., float], needs: Needs, judged: Judged, weights:
     )
     if needs == "label":
         truth, predicted = (_as_numbers(target.task)[y] for y in (truth, judged.decided))
-    weighted = {} if target.weight is None else {"sample_weight": weights[rows]}
+    weighted = {"sample_weight": weights[rows]} if is_weighted else {}
     with warnings.catch_warnings(action="ignore"):
         return float(function(truth[rows], predicted[rows], **weighted))
 

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ensemble_cli.core.combine import TINY, decide, per_class
+from ensemble_cli.core.combine import TINY, decide, median, per_class
 from ensemble_cli.core.task import Array, Target
 from ensemble_cli.metrics.ranking import Ranking
 
@@ -20,6 +20,23 @@ class Judged:
     values: Array
     labels: Array | None = None  # default: the most probable class
     memo: dict[object, Array] = field(default_factory=dict)
+
+    @cached_property
+    def each(self) -> list["Judged"]:
+        """Of several targets."""
+        values, labels = self.values, self.labels
+        return [
+            Judged(own, values[:, [at]], None if labels is None else labels[:, at])
+            for at, own in enumerate(self.target.each)
+        ]
+
+    @cached_property
+    def rounded(self) -> "Judged":
+        return Judged(self.target, np.rint(self.values))
+
+    @cached_property
+    def errors(self) -> Array:
+        return self.values[:, 0] - self.target.y
 
     @cached_property
     def rankings(self) -> list[Ranking]:
@@ -112,7 +129,49 @@ def rmse(judged: Judged, weights: Array) -> float:
 
 
 def mae(judged: Judged, weights: Array) -> float:
-    return _mean(np.abs(judged.values[:, 0] - judged.target.y), judged.unless_plain(weights))
+    return _mean(np.abs(judged.errors), judged.unless_plain(weights))
+
+
+def median_ae(judged: Judged, weights: Array) -> float:
+    sizes = np.abs(judged.errors)
+    if judged.unless_plain(weights) is None:
+        return float(np.median(sizes))
+    return float(median(sizes[weights > 0, None, None], weights[weights > 0])[0, 0])
+
+
+def mape(judged: Judged, weights: Array) -> float:
+    if not judged.target.y[weights > 0].all():
+        return np.nan
+    return 100 * _mean(_ratios(np.abs(judged.errors), np.abs(judged.target.y)), weights)
+
+
+def smape(judged: Judged, weights: Array) -> float:
+    """From 0 to 200. A 0 that is predicted as 0 has no error."""
+    sizes = np.abs(judged.target.y) + np.abs(judged.values[:, 0])
+    return 200 * _mean(_ratios(np.abs(judged.errors), sizes), weights)
+
+
+def _ratios(parts: Array, wholes: Array) -> Array:
+    return np.divide(parts, wholes, out=np.zeros(len(parts)), where=wholes > 0)
+
+
+def pinball(quantile: float, judged: Judged, weights: Array) -> float:
+    return _mean(judged.errors * ((judged.errors > 0) - quantile), weights)
+
+
+def gini(judged: Judged, weights: Array) -> float:
+    """Normalised: the share of the best possible order's Gini. For classes it is 2 AUC - 1."""
+    if not judged.target.task.is_regression:
+        return 2 * auc(judged, weights) - 1
+    y = judged.target.y - _mean(judged.target.y, weights)
+    ours, best = (_mean(y * _mid_ranks(by, weights), weights) for by in (judged.values[:, 0], y))
+    return ours / best if best > 0 else np.nan
+
+
+def _mid_ranks(values: Array, weights: Array) -> Array:
+    places = np.unique(values, return_inverse=True)[1]
+    sizes = np.bincount(places, weights)
+    return (sizes.cumsum() - sizes / 2)[places]
 
 
 def rmsle(judged: Judged, weights: Array) -> float:

@@ -1,13 +1,17 @@
 """The checks on a model's settings that need no library."""
 
+import numpy as np
+
 from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.errors import SettingError, located, suggestion
-from ensemble_cli.core.task import Target
+from ensemble_cli.core.task import Target, Task
 from ensemble_cli.features import FRAME, RAW
 from ensemble_cli.features.recipes import RECIPES
 from ensemble_cli.models import MODEL_TYPES, UNTRAINED_TYPES, ModelType, type_of
 from ensemble_cli.models.params import class_weights
+from ensemble_cli.models.recasting import is_recast, learnt_task
+from ensemble_cli.models.specs import forecasts
 from ensemble_cli.tables.levels import positions
 
 _KEYS_OF = {"files": {"oof", "test"}, "stored": {"run", "models", "output"}}
@@ -22,10 +26,26 @@ def check_spec(spec: ModelSpec, target: Target) -> None:
     if wrong:
         raise SettingError((min(wrong),), f"does not apply to type {name}. Remove it.")
     if not untrained:
+        _check_task(spec, target.task)
+        if is_recast(spec, target.task):  # the checks need only the least value
+            target = Target(learnt_task(spec, target.task), np.zeros(1))
         _check_type(spec, target)
         _check_options(spec, type_of(name), target)
         _check_params(spec, target)
         _check_base(spec, target)
+
+
+def _check_task(spec: ModelSpec, task: Task) -> None:
+    as_classes = spec.task == "multiclass" and task.is_regression
+    if spec.tolerance is not None and not as_classes:
+        raise SettingError(("tolerance",), "is for a quantity under `task: multiclass`. Remove it.")
+    if not is_recast(spec, task):
+        return
+    if spec.task == "regression" and task.kind != "multiclass":
+        raise SettingError(("task",), "regression needs three or more ordered classes. Remove it.")
+    if spec.task == "multiclass" and task.is_regression == bool(task.targets):
+        problem = "multiclass needs one quantity, or several binary targets."
+        raise SettingError(("task",), f"{problem} Remove it.")
 
 
 def _check_params(spec: ModelSpec, target: Target) -> None:
@@ -67,6 +87,8 @@ def _check_options(spec: ModelSpec, kind: ModelType, target: Target) -> None:
             "frame is for your own estimators.",
         ),
         ("target_transform", not regression, "is for regression."),
+        ("features", forecasts(spec) and not regression, "has a recipe that forecasts quantities."),
+        ("series", not forecasts(spec), "is for the recipes seasons, trend and lags."),
         ("extrapolation", not regression, "is for regression."),
         ("target_transform", target.y.min() <= floor, f"cannot take the value {target.y.min():g}."),
     ):
@@ -84,8 +106,13 @@ def _check_base(spec: ModelSpec, target: Target) -> None:
         raise SettingError(("base",), problem)
     if spec.base is None:
         return
-    outer_only = {"seeds", "refit", "threshold", "max_rows", "max_rounds"} & {*spec.base.changed()}
+    outer_only = {"seeds", "refit", "threshold", "max_rows", "max_rounds", "task", "tolerance"}
+    outer_only &= {*spec.base.changed()}
     with located("base"):
+        if forecasts(spec.base):
+            raise SettingError(
+                ("features",), "forecasts, so it belongs on the bag itself. Move it up."
+            )
         if outer_only:
             raise SettingError((min(outer_only),), "belongs on the bag itself. Move it up.")
         if isinstance(spec.base.type, str) and spec.base.type in UNTRAINED_TYPES:

@@ -10,13 +10,14 @@ from ensemble_cli.core.errors import SettingError, located
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array, Task
 from ensemble_cli.dataset.frame import Prepared
-from ensemble_cli.features import FRAME, RAW
+from ensemble_cli.features import BASELINE, FRAME, RAW
 from ensemble_cli.features.recipes import RECIPES
 from ensemble_cli.features.steps import Steps, new_transformer
 from ensemble_cli.models import OWN_ESTIMATOR, per_column, specs, type_of
 from ensemble_cli.models.bagging import Bagging, Draws
 from ensemble_cli.models.base import Context, Pace
 from ensemble_cli.models.parts import combine_parts
+from ensemble_cli.models.recasting import Recast
 from ensemble_cli.models.scikit import frames
 from ensemble_cli.models.single import Labelled, Single, fit_single
 
@@ -28,6 +29,7 @@ _INHERITED = ("target_transform", "extrapolation")  # from a bag, by its base
 class Model:
     steps: Steps
     estimator: "Single | Bag"
+    recast: Recast | None = None
 
     @property
     def stages(self) -> list[int]:
@@ -35,7 +37,10 @@ class Model:
         return [id(step) for step in (*self.steps.steps, getattr(self.estimator, "encoder", None))]
 
     def predict(self, rows: Prepared, threads: int) -> Array:
-        return self.estimator.predict(self.steps.transform(rows), threads)
+        return self.outer(self.estimator.predict(self.steps.transform(rows), threads))
+
+    def outer(self, predicted: Array) -> Array:
+        return self.recast.outer(predicted) if self.recast else predicted
 
 
 @stored("bag")
@@ -58,7 +63,9 @@ class Bag:
 
 def steps_for(spec: ModelSpec, context: Context) -> Steps:
     with_recipes = any(specs.recipes(layer) for layer in specs.layers(spec))
-    return Steps.named(spec.features, context.folder, bool(context.dtypes) and not with_recipes)
+    return Steps.named(
+        spec.features, context.folder, bool(context.dtypes) and not with_recipes, spec.series
+    )
 
 
 def with_frames(spec: ModelSpec, task: Task, context: Context) -> tuple[ModelSpec, Context]:
@@ -105,8 +112,9 @@ def _drawn(train: Labelled, base: ModelSpec, draws: Draws, random: np.random.Gen
     target = drawn.target
     if target.groups is None:  # copies of a row must stay on one side of every inner split
         target = replace(target, groups=rows)
-    names = list(drawn.frame.columns)
-    kept = (names[at] for at in draws.columns(len(names), random))
+    names = [name for name in drawn.frame.columns if name != BASELINE]
+    kept = [names[at] for at in draws.columns(len(names), random)]
+    kept += drawn.frame.columns.keys() & {BASELINE}
     return Labelled(drawn.frame.select(kept), target)
 
 

@@ -11,7 +11,7 @@ from ensemble_cli.core.combine import narrow, per_class, rescaled
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array, Target, Task
 from ensemble_cli.dataset.frame import Frame, Prepared
-from ensemble_cli.features import FRAME, RAW
+from ensemble_cli.features import BASELINE, FRAME, RAW
 from ensemble_cli.features.encoding import AsFrame, AsNotebookFrame, Encoder, fit_encoder
 from ensemble_cli.features.steps import shown
 from ensemble_cli.features.units import Units
@@ -27,6 +27,7 @@ TRANSFORMS: dict[str | None, tuple[Any, Any]] = {
     "log": (np.log, np.exp),
     "sqrt": (np.sqrt, np.square),
 }
+_LEAST: dict[str | None, float] = {"log1p": -0.999, "log": 1e-300, "sqrt": 0}
 _EXTRAPOLATION = 5.0  # leaves room for a trend, while 9999 for a year is far outside
 _SLIP = 0.5  # in widths; undoing a logarithm makes even so near a slip huge
 _INNER_SHARE = 0.15
@@ -57,18 +58,19 @@ class Outcomes:
     bounds: Bounds | None = None
 
     @classmethod
-    def learn(cls, target: Target, spec: ModelSpec) -> "Outcomes":
+    def learn(cls, target: Target, spec: ModelSpec, offset: Array | float = 0) -> "Outcomes":
+        """`offset` is what the learner need not predict, on the transformed scale."""
         if not target.task.is_regression:
             return cls(target.task, np.flatnonzero(np.bincount(target.y)))
         transform = spec.target_transform
-        units = _units(TRANSFORMS[transform][0](target.y), spec)
+        units = _units(TRANSFORMS[transform][0](target.y) - offset, spec)
         floor = 0 if transform == "sqrt" else -np.inf  # squaring would turn a low value high
         bounds = Bounds.of(target.y, _extrapolation(spec))
         return cls(target.task, np.arange(0), transform, units.centre, units.spread, floor, bounds)
 
-    def inner(self, target: Target) -> Target:
+    def inner(self, target: Target, offset: Array | float = 0) -> Target:
         if self.task.is_regression:
-            y = TRANSFORMS[self.transform][0](target.y)
+            y = TRANSFORMS[self.transform][0](target.y) - offset
             return replace(target, y=(y - self.centre) / self.spread)
         if len(self.present) == len(self.task.classes):
             return target
@@ -77,10 +79,10 @@ class Outcomes:
         y = self.present.searchsorted(target.y).clip(max=len(self.present) - 1)
         return replace(target, task=task, y=y)
 
-    def outer(self, predicted: Array) -> Array:
+    def outer(self, predicted: Array, offset: Array | float = 0) -> Array:
         predicted = np.asarray(predicted, dtype=float).reshape(len(predicted), -1)
         if self.task.is_regression:
-            return self._values(predicted)
+            return self._values(predicted, offset)
         fills_classes = max(predicted.shape[1], 2) == max(len(self.present), 2)
         bounded = np.minimum(np.maximum(predicted, 0), 1)
         if not fills_classes or np.count_nonzero(np.abs(predicted - bounded) > 1e-6):
@@ -91,13 +93,30 @@ class Outcomes:
         aligned[:, self.present] = per_class(bounded) if len(self.present) > 1 else 1
         return narrow(rescaled(aligned))
 
-    def _values(self, predicted: Array) -> Array:
+    def _values(self, predicted: Array, offset: Array | float) -> Array:
         if predicted.shape[1] > 1:
             raise ValueError("it gave several values for each row; use an objective that gives one")
-        transformed = np.maximum(predicted * self.spread + self.centre, self.floor)
+        transformed = np.maximum(
+            predicted * self.spread + self.centre + np.reshape(offset, (-1, 1)), self.floor
+        )
         with np.errstate(over="ignore"):
             values = TRANSFORMS[self.transform][1](transformed)
         return self.bounds(values) if self.bounds else values
+
+
+def _offset(frame: Frame, transform: str | None) -> Array | float:
+    """A forecasting recipe's baseline, on the learner's scale."""
+    if BASELINE not in frame.columns:
+        return 0
+    return TRANSFORMS[transform][0](frame[BASELINE].clip(min=_LEAST.get(transform)))
+
+
+def _without_baseline(frame: Frame) -> Frame:
+    return (
+        frame.select(n for n in frame.columns if n != BASELINE)
+        if BASELINE in frame.columns
+        else frame
+    )
 
 
 def _extrapolation(spec: ModelSpec) -> float:
@@ -151,8 +170,11 @@ class Single:
     def rounds(self) -> int | None:
         return self.learner.rounds
 
+    def offset(self, frame: Frame) -> Array | float:
+        return _offset(frame, self.outcomes.transform)
+
     def encode(self, rows: Prepared) -> Any:
-        for stage in (self.cell_bounds, self.members, self.encoder):
+        for stage in (_without_baseline, self.cell_bounds, self.members, self.encoder):
             rows = rows.through(stage) if stage else rows
         return rows.value
 
@@ -166,7 +188,9 @@ class Single:
     def _predict(self, rows: Prepared, threads: int) -> Array:
         frame, step = rows.value, _BATCH_CELLS // max(len(self.encoder.names), 1) + 1
         if len(frame) <= step:
-            return self.outcomes.outer(self.learner.predict(self.encode(rows), threads))
+            return self.outcomes.outer(
+                self.learner.predict(self.encode(rows), threads), self.offset(frame)
+            )
         batches = (frame.take(slice(start, start + step)) for start in range(0, len(frame), step))
         return np.concatenate([self._predict(Prepared(batch), threads) for batch in batches])
 
@@ -205,14 +229,19 @@ def fit_single(
     elif context.in_time_order or not (halves := held_out.target.random_parts(2)).any():
         model.learner = _stop_inside(training)
     else:
-        x, target = model.encode(Prepared(held_out.frame)), model.outcomes.inner(held_out.target)
+        offset = model.offset(held_out.frame)
+        x, target = (
+            model.encode(Prepared(held_out.frame)),
+            model.outcomes.inner(held_out.target, offset),
+        )
         model.learner, predicted = _stop_on_halves(training, x, target, halves)
-        return model, model.outcomes.outer(predicted)
+        return model, model.outcomes.outer(predicted, offset)
     return model, model.predict(Prepared(held_out.frame), context.threads) if held_out else None
 
 
 def _untrained(spec: ModelSpec, train: Labelled, context: Context) -> tuple[Single, Training]:
-    kind = type_of(spec.type)
+    kind, offset = type_of(spec.type), _offset(train.frame, spec.target_transform)
+    train = replace(train, frame=_without_baseline(train.frame))
     target, members, cell_bounds, slips = train.target, None, None, None
     if target.task.is_regression and kind.extrapolates(spec):
         cell_bounds = CellBounds(train.frame, _extrapolation(spec))
@@ -220,12 +249,17 @@ def _untrained(spec: ModelSpec, train: Labelled, context: Context) -> tuple[Sing
             slips = CellBounds(train.frame, _SLIP, trends=False)
     if target.task.is_regression and context.unscaled and not kind.is_own:
         members = MemberUnits(context.unscaled, Units.of(target.y))
-    frame, outcomes = members(train.frame) if members else train.frame, Outcomes.learn(target, spec)
+    frame, outcomes = (
+        members(train.frame) if members else train.frame,
+        Outcomes.learn(target, spec, offset),
+    )
     encoder = _encoder(spec, frame, context)
     layout, x = Layout(context.columns, encoder.names), encoder(frame)
     if FRAME not in spec.features:
         x = without_cyclic_parts(x, kind.library_params(spec), layout)
-    training = Training(spec, x, encoder.categorical, outcomes.inner(target), context, layout)
+    training = Training(
+        spec, x, encoder.categorical, outcomes.inner(target, offset), context, layout
+    )
     return Single(encoder, Constant(np.zeros(1)), outcomes, cell_bounds, members, slips), training
 
 

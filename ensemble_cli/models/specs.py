@@ -65,6 +65,10 @@ def recipes(spec: ModelSpec) -> list[Any]:
     return [feature for feature in spec.features if feature not in (RAW, FRAME)]
 
 
+def forecasts(spec: ModelSpec) -> bool:
+    return any(RECIPES.get(str(step), Recipe).forecasts for step in spec.features)
+
+
 def own_code(spec: ModelSpec) -> list[Any]:
     """The import paths and objects that the model takes from the user."""
     sources = [source for layer in layers(spec) for source in (layer.type, *layer.features)]

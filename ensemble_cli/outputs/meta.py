@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ensemble_cli.core.predictions import Predictions
-from ensemble_cli.core.task import Array, Task
+from ensemble_cli.core.task import Array, Target, Task
 from ensemble_cli.dataset.dataset import Dataset
 from ensemble_cli.dataset.folds import UNSCORED
 
@@ -20,11 +21,21 @@ def tables(dataset: Dataset, members: list[Predictions]) -> dict[str, Iterator[p
 
 def _train(dataset: Dataset, members: list[Predictions]) -> Iterator[pa.Table]:
     target, count = dataset.workload.target, len(dataset.train.ids)
-    folds, y = dataset.workload.folds.labels[0, :count], target.y[:count]
-    truth = _as_written(y) if target.task.is_regression else pa.array(target.task.classes).take(y)
-    leading = pa.table([dataset.train.ids, folds, truth], names=dataset.leading_names)
+    folds = dataset.workload.folds.labels[0, :count]
+    truth = [_truth(own.take(slice(count))) for own in target.each]
+    if target.known is not None:
+        truth = [
+            pc.if_else(known, own, None)
+            for known, own in zip(target.known[:count].T, truth, strict=True)
+        ]
+    leading = pa.table([dataset.train.ids, folds, *truth], names=dataset.leading_names)
     values = {member.name: member.oof for member in members}
     return _parts(leading, values, target.task, folds != UNSCORED)
+
+
+def _truth(target: Target) -> pa.Array:
+    classes = target.task.classes
+    return pa.array(classes).take(target.y) if classes else _as_written(target.y)
 
 
 def _as_written(values: Array) -> pa.Array:

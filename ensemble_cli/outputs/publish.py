@@ -70,7 +70,7 @@ def _write_submissions(result: RunResult, blended: Blended, place: Place) -> Non
         made = blended.comparison.scores[item[0]].predictions
         own = shape.for_labels() if made.output == "label" and not shape.wants_labels else shape
         if made.test is not None:
-            table = own.table(rows, made.test, made.decided_test())
+            table = own.table(rows, made.test, made.decided_test(shape.task))
             write_table(place(f"submissions/{item[1]}"), [table])
 
     write_table(place(SUBMISSION), [result.submission])

@@ -88,6 +88,7 @@ lgbm_tweedie:
 
 logistic:
   portfolio: fast
+  leads: {texts: [1, null]}
   when: {task: [binary, multiclass], rows: [0, 500000]}
   model: {type: logistic, params: {C: 0.3, max_iter: 200}}
   adapt:
@@ -95,6 +96,12 @@ logistic:
       model: {features: *crossed, params: {C: 0.03, max_iter: 60}}
     - when: {texts: [1, null]}
       model: {features: [text]}
+
+ridge_text:
+  portfolio: fast
+  leads: {texts: [1, null]}
+  when: {task: [regression], texts: [1, null]}
+  model: {type: ridge, features: [text], params: {alpha: 10}, extrapolation: 1}
 
 # This and the members with a kernel remember single rows. A mean over folds would blur a remembered row with
 # the fold that never saw it, which is unlike anything that the blend learnt from; so they refit.
@@ -482,3 +489,92 @@ lgbm_geometry_quick:
     features: [neighbours, arithmetic]
     early_stopping: 12
     params: {<<: *quick, colsample_bytree: 0.45}
+
+# A metric that counts near hits wants the likeliest value, and not the middle one.
+trees_likeliest:
+  portfolio: fast
+  leads: &hits {loss: [median]}
+  when: {loss: [median], targets: [1, 1], rows: [0, 50000]}
+  model:
+    type: extra_trees
+    task: multiclass
+    params: {n_estimators: 150, min_samples_leaf: 5, max_features: 0.5}
+
+lgbm_likeliest:
+  portfolio: fast
+  leads: *hits
+  when: &one_quantity {loss: [median], targets: [1, 1]}
+  model:
+    type: lightgbm
+    task: multiclass
+    params: {n_estimators: 50, learning_rate: 0.06, num_leaves: 8, colsample_bytree: 0.4,
+             max_delta_step: 2, min_child_samples: 60}
+
+net_likeliest:
+  portfolio: fast
+  leads: *hits
+  when: *one_quantity
+  model: {type: neural_net, task: multiclass}
+
+# Forecasts. Their rounds are fixed: a time fold would need a second fit to stop early.
+seasonal:
+  portfolio: fast
+  leads: &forecast {series: [1, null]}
+  when: *forecast
+  model: &on_baseline
+    type: lightgbm
+    features: [seasons]
+    params: {n_estimators: 120, learning_rate: 0.08, num_leaves: 31, colsample_bytree: 0.8,
+             min_child_samples: 8, reg_lambda: 3, cat_smooth: 20}
+  adapt: &multiplying
+    - when: {sign: [non_negative]}
+      model: {target_transform: log1p}
+    - when: {sign: [positive]}
+      model: {target_transform: log}
+    - &few_steps
+      when: {rows: [0, 5000]}
+      model: {params: {n_estimators: 40, learning_rate: 0.04, num_leaves: 6, extra_trees: true}}
+
+seasonal_trend:
+  portfolio: fast
+  leads: *forecast
+  when: *forecast
+  model: {<<: *on_baseline, features: [trend]}
+  adapt: *multiplying
+
+lgbm_lags:
+  portfolio: fast
+  leads: *forecast
+  when: *forecast
+  model: &on_lags
+    type: lightgbm
+    features: [lags]
+    params: {n_estimators: 200, learning_rate: 0.08, num_leaves: 40, colsample_bytree: 0.4,
+             min_child_samples: 40, reg_lambda: 10, cat_smooth: 20, max_bin: 63, extra_trees: true}
+  adapt:
+    - when: {sign: [non_negative]}
+      model: {target_transform: log1p}
+    - when: {sign: [positive]}
+      model: {target_transform: log}
+    - &few_lags
+      when: {rows: [0, 5000]}
+      model: {params: {learning_rate: 0.03, num_leaves: 8, min_child_samples: 15}}
+
+ridge_lags:
+  portfolio: fast
+  leads: *forecast
+  when: *forecast
+  model: {type: ridge, features: [lags], params: {alpha: 100}, extrapolation: 1}
+  adapt:
+    - when: {sign: [non_negative]}
+      model: {target_transform: log1p}
+    - when: {sign: [positive]}
+      model: {target_transform: log}
+
+# A fit on the log scale predicts too little where the noise is large.
+lgbm_lags_plain:
+  portfolio: default
+  leads: *forecast
+  when: {series: [1, null], sign: [positive, non_negative], loss: [squared]}
+  model: *on_lags
+  adapt: [*few_lags]

@@ -26,7 +26,7 @@ def variant(settings: Settings, others: list[Settings], random: Generator) -> Se
     moving = [name for name in space if random.random() < _MOVED or len(space) <= 2]
     moved = {name: _moved(params.get(name), space[name], random) for name in moving}
     settings = _at_its_pace(settings | {"params": params | moved}, params.get("learning_rate"))
-    if random.random() < _OTHER_RECIPES:
+    if random.random() < _OTHER_RECIPES and "series" not in settings:
         return _with_recipes(settings, others, random)
     return settings
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ensemble_cli.config.schema import EnsembleSpec
 from ensemble_cli.core.combine import decide
+from ensemble_cli.core.ordinal import expected_class
 from ensemble_cli.core.task import ALL_TASKS, Array, Target, Task, TaskKind
 from ensemble_cli.metrics import Metric
 
@@ -61,6 +62,14 @@ class TrainingRows:
     @property
     def shares(self) -> Array:
         return self.target.weights / self.target.weights.sum()
+
+    def on_scale(self) -> "TrainingRows":
+        """Under a metric of ordered classes, with each prediction as its expected class."""
+        if not (self.metric.ordinal and self.target.task.kind == "multiclass"):
+            return self
+        members = [expected_class(own)[:, None] for own in self.each()]
+        target = replace(self.target, task=Task("regression"), y=self.target.y.astype(float))
+        return replace(self, members=members, rows=np.arange(len(target)), target=target)
 
     def sampled(self, cells: int) -> "TrainingRows":
         """With evenly spaced rows that hold about this many values of each member."""

@@ -1,6 +1,6 @@
 """Decision thresholds, tuned for a label metric.
 
-Binary: one `threshold`. Ordered classes under quadratic kappa: `edges` on the expected class.
+Binary: one `threshold`. Ordered classes: `edges` on the expected class.
 Other multiclass: `factors` by which the probabilities are multiplied before the largest is taken.
 """
 
@@ -10,6 +10,7 @@ from itertools import product
 import numpy as np
 
 from ensemble_cli.core import combine
+from ensemble_cli.core.ordinal import expected_class
 from ensemble_cli.core.task import Array, Target
 from ensemble_cli.metrics import Judged, Metric
 from ensemble_cli.rules.base import State
@@ -21,7 +22,7 @@ _MOST_CLASSES = 30
 
 def decide(values: Array, cuts: State) -> Array:
     if "edges" in cuts:
-        return np.sort(cuts["edges"]).searchsorted((values * range(values.shape[1])).sum(axis=1))
+        return np.sort(cuts["edges"]).searchsorted(expected_class(values))
     if "factors" in cuts:
         return (values * cuts["factors"]).argmax(axis=1)
     return combine.decide(values, cuts.get("threshold", 0.5))
@@ -62,6 +63,8 @@ def _best_threshold(scores: Array, target: Target, metric: Metric) -> Array:
 
 def _best_multiclass(values: Array, target: Target, metric: Metric) -> State:
     width = values.shape[1]
+    if metric.loss == "kappa":
+        return {"edges": _kappa_edges(values, target, metric)}
 
     def score(cuts: State) -> float:
         return metric.sign * metric(Judged(target, values, decide(values, cuts)))
@@ -73,6 +76,21 @@ def _best_multiclass(values: Array, target: Target, metric: Metric) -> State:
         steps = (0.2, -0.2, 0.2, -0.2, 0.1, -0.1, 0.05, -0.05, 0.02, -0.02)
         return max(best, _nudged(start, "edges", steps, np.add, score), key=score)
     return _nudged(best, "factors", (1.5, 1 / 1.5, 1.2, 1 / 1.2), np.multiply, score)
+
+
+def _kappa_edges(values: Array, target: Target, metric: Metric) -> Array:
+    """Kappa is highest if the expected class is stretched about its mean by 1 / kappa, and then
+    rounded. That takes two numbers from the rows, where a search for each cut would fit noise."""
+    expected, middles = expected_class(values), np.arange(values.shape[1] - 1) + 0.5
+    ours, theirs = (np.average(own, weights=target.weights) for own in (expected, target.y))
+    spreads = np.cov(expected, target.y, aweights=target.weights, ddof=0)
+    if not spreads[0, 1] > 1e-12:
+        return middles
+    slope, kappa = spreads[0, 1] / spreads[0, 0], spreads[0, 1] / np.sqrt(spreads.diagonal().prod())
+    for _ in range(2):  # the correlation is a first guess at kappa
+        edges = ours + (middles - theirs) * kappa / slope
+        kappa = max(metric(Judged(target, values, edges.searchsorted(expected))), kappa / 2)
+    return edges
 
 
 def _nudged(

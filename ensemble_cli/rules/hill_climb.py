@@ -81,8 +81,8 @@ def _front(scores: Array) -> Array:
 
 def _climber(training: TrainingRows) -> Climber:
     loss = training.metric.loss
-    if loss == "squared":
-        return _Squares(training)
+    if loss in ("squared", "kappa"):  # kappa itself moves in steps, and a climb would fit those
+        return _Squares(training.on_scale())
     if loss == "log":
         return _LogLoss(training)
     if loss == "pairs" and training.target.task.kind == "binary":

@@ -37,6 +37,7 @@ def gram(training: TrainingRows, of_errors: bool, centre: float = 0.0) -> Array:
 def learn_linear(training: TrainingRows) -> State:
     from scipy.optimize import nnls
 
+    bounded, training = np.array(not training.target.task.is_regression), training.on_scale()
     # Beside a huge offset, the members' differences would be lost in the products' rounding.
     units = Units.of(training.target.y) if training.target.task.is_regression else Units()
     products = gram(training, False, units.centre) / units.spread**2
@@ -50,7 +51,6 @@ def learn_linear(training: TrainingRows) -> State:
         weights = nnls(root, wanted, maxiter=50 * len(members))[0]
     else:
         weights = np.linalg.lstsq(root, wanted)[0]
-    bounded = np.array(not training.target.task.is_regression)
     return {"weights": weights, "bounded": bounded, "centre": np.array(units.centre)}
 
 

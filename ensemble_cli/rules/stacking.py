@@ -40,12 +40,15 @@ def meta_columns(
     columns: dict[str, Array] = {}
     for kind in dict.fromkeys(inputs):
         for name, (values, threshold) in members.items():
+            values = task.by_target(values)
             if kind == "logits":
                 values = combine.logits(values)
             elif kind == "labels":
-                values = combine.certain(combine.decide(values, threshold), task.width)
+                values = combine.certain(combine.decide(values, threshold), values.shape[-1])
             stem = name if kind == inputs[0] else f"{name}__{kind}"
-            columns |= dict(zip(task.columns_of(stem), values.T, strict=True))
+            columns |= dict(
+                zip(task.columns_of(stem), values.reshape(len(values), -1).T, strict=True)
+            )
     return columns
 
 

@@ -62,7 +62,9 @@ class Run:
     def kind(self, from_dict: bool) -> tuple[str, frozenset[str]]:
         """What `predict` tells runs of one folder apart by: the target, and a dict's models."""
         config = self.record["config"]
-        return config["data"]["target"], frozenset(config.get("models", ()) if from_dict else ())
+        return str(config["data"]["target"]), frozenset(
+            config.get("models", ()) if from_dict else ()
+        )
 
     @property
     def keys(self) -> set[str]:

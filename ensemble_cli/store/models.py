@@ -1,5 +1,6 @@
 """A trained model as a list of fits in the store, and the predictions that they add up to."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -14,11 +15,13 @@ from ensemble_cli.store.fits import Store
 
 @dataclass(frozen=True)
 class StoredFit:
-    """`split` is None for a fit on all rows. `share` is its weight in test predictions."""
+    """`split` is None for a fit on all rows. `share` is its weight in test predictions.
+    `target` is the place of the one that it learnt, among several."""
 
     key: str
     split: int | None
     share: float
+    target: int | None = None
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,16 @@ class StoredModel:
         return cls(fits=[StoredFit(**fit) for fit in fields.pop("parts")], **fields)
 
     def with_one_fit(self) -> "StoredModel":
-        first = self.predicting[0]
-        return replace(self, fits=[replace(fit, share=float(fit is first)) for fit in self.fits])
+        """For each target."""
+        firsts = {fit.target: fit for fit in reversed(self.predicting)}
+        fits = [replace(fit, share=float(fit is firsts[fit.target])) for fit in self.fits]
+        return replace(self, fits=fits)
+
+    def with_first_seed(self) -> "StoredModel":
+        firsts = {(fit.split, fit.target): fit for fit in reversed(self.fits)}
+        return replace(
+            self, fits=[fit for fit in self.fits if fit is firsts[fit.split, fit.target]]
+        )
 
     def values(self, store: Store, folds: Folds, width: int) -> tuple[Array, Array | None]:
         """Out of fold and on the test rows, of a model that is known to be whole."""
@@ -72,17 +83,25 @@ class StoredModel:
             if fit.split is not None:
                 if (entry := store.entry(fit.key)) is None:
                     return None
-                total[folds.held_out(fit.split)] += entry.values
-                count += 1
+                total[folds.held_out(fit.split), _columns(fit.target)] += entry.values
+                count += not fit.target
         return total / (count / folds.count)
 
     def test_values(self, store: Store) -> Array | None:
         values = [self.test and store.test_values(fit.key, self.test) for fit in self.predicting]
         if any(own is None for own in values):
             return None
-        return weighted_total([fit.share for fit in self.predicting], values)
+        fits = self.predicting
+        return weighted_total([fit.share for fit in fits], values, [fit.target for fit in fits])
 
 
-def weighted_total(shares: list[float], values: list[Any]) -> Array:
+def _columns(target: int | None) -> slice:
+    return slice(None) if target is None else slice(target, target + 1)
+
+
+def weighted_total(shares: list[float], values: list[Any], targets: Sequence[int | None]) -> Array:
     """A model's prediction, from those of its fits."""
-    return np.asarray(sum(share * own for share, own in zip(shares, values, strict=True)))
+    totals: dict[int | None, Any] = {}
+    for share, own, target in zip(shares, values, targets or [None] * len(shares), strict=True):
+        totals[target] = totals.get(target, 0) + share * own
+    return np.asarray(totals[None]) if None in totals else np.hstack(list(totals.values()))

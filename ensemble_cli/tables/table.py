@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -49,6 +49,7 @@ class Table:
     encoding: str = "utf-8"
     index: tuple[str, ...] = ()  # the columns that were a frame's named index
     remarks: tuple[str, ...] = ()  # what the user should know about how it was read
+    origins: dict[str, tuple[str, Array]] = field(default_factory=dict)  # of joined columns
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -90,16 +91,22 @@ class Table:
             raise InputError(f"{problem} List it under data.drop.") from None
 
     def take(self, rows: Array) -> "Table":
-        return replace(self, cells=self.cells.take(rows), lines=self.lines[rows])
+        return self._with(self.cells.take(rows), rows)
 
     def part(self, rows: slice) -> "Table":
-        return replace(self, cells=self.cells[rows], lines=self.lines[rows])
+        return self._with(self.cells[rows], rows)
+
+    def _with(self, cells: pa.Table, rows: Array | slice) -> "Table":
+        origins = {column: (name, lines[rows]) for column, (name, lines) in self.origins.items()}
+        return replace(self, cells=cells, lines=self.lines[rows], origins=origins)
 
     def about(self, column: str, wrong: Array) -> str:
         """Where the first wrong cell is, and what it holds."""
-        row = int(np.argmax(wrong))
-        value = self.text(column)[row].as_py()
-        return f"{self.name}:{self.lines[row]}: column {column!r} has {value!r:.50}"
+        row, (name, lines) = (
+            int(np.argmax(wrong)),
+            self.origins.get(column, (self.name, self.lines)),
+        )
+        return f"{name}:{lines[row]}: column {column!r} has {self.text(column)[row].as_py()!r:.50}"
 
 
 def is_list(kind: pa.DataType) -> bool:

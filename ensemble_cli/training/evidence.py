@@ -34,7 +34,7 @@ def trial_fits(plan: Plan) -> list[Fit]:
     folds = plan.setting.workload.folds
     count = math.ceil(_TRIAL_ROWS * folds.count / len(folds.scored))
     says_enough = folds.times is None and count <= _TRIAL_FOLDS * folds.count + 0.5
-    return plan.fits[:count] if says_enough else []
+    return plan.fits[: count * len(plan.targets)] if says_enough else []
 
 
 class Evidence:
@@ -80,12 +80,12 @@ class Evidence:
 
 
 def _errors(plan: Plan) -> Array | None:
-    workload, fits = plan.setting.workload, trial_fits(plan)
-    entries = [entry for f in fits if not f.need and (entry := plan.setting.store.entry(f.key))]
-    if not fits or len(entries) < len(fits):
+    workload, splits = plan.setting.workload, range(len(trial_fits(plan)) // len(plan.targets))
+    parts = [own for split in splits if (own := plan.held_out(split)) is not None]
+    if not splits or len(parts) < len(splits):
         return None
-    rows = np.concatenate([workload.folds.held_out(split) for split in range(len(fits))])
-    target, values = workload.target.take(rows), np.concatenate([e.values for e in entries])
+    rows = np.concatenate([workload.folds.held_out(split) for split in splits])
+    target, values = workload.target.take(rows), np.concatenate(parts)
     errors = (values - target.as_prediction()) * np.sqrt(target.weights)[:, None]
     return errors[:: errors.size // _MOST_CELLS + 1].ravel()
 

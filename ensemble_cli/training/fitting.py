@@ -4,6 +4,7 @@ import shutil
 import time
 import traceback
 import warnings
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.errors import located
 from ensemble_cli.core.files import atomic
-from ensemble_cli.core.task import Array, Task, sample_of
+from ensemble_cli.core.task import Array, Target, Task, sample_of
 from ensemble_cli.dataset.dataset import Workload
 from ensemble_cli.dataset.frame import Frame, Prepared
 from ensemble_cli.features.steps import Steps
@@ -31,6 +32,7 @@ from ensemble_cli.models.model import (
     steps_for,
     with_frames,
 )
+from ensemble_cli.models.recasting import Recast, is_recast, learn_recast, learnt_task
 from ensemble_cli.models.single import Labelled
 from ensemble_cli.store import archives, plain
 from ensemble_cli.training.job import Job, JobError, Result
@@ -73,22 +75,51 @@ def _fit(workload: Workload, job: Job, scratch: Path, started: float) -> Result:
     began = time.monotonic()
     train_rows = _training_rows(workload, job)
     held_rows = None if job.split is None else workload.folds.held_out(job.split)
-    target = workload.target.take(train_rows)
+    recast, target, held_target = _targets(workload, job, train_rows, held_rows)
     spec, context = with_frames(job.spec, target.task, _context(workload, job, started))
-    prepare = partial(_prepare, workload, job, steps_for(spec, context), train_rows, held_rows)
+    prepare = partial(
+        _prepare, workload, job, steps_for(spec, context), target, train_rows, held_rows
+    )
     steps, train, held, test = _shared(scratch, job, prepare)
     held_out, preparing = None, time.monotonic() - began
-    if held is not None and held_rows is not None:
-        held_out = Labelled(held, workload.target.take(held_rows))
+    if held is not None and held_target is not None:
+        held_out = Labelled(held, held_target)
     estimator, predicted = fit_estimator(spec, Labelled(train, target), held_out, context)
-    predicted = np.empty((0, target.task.width)) if predicted is None else _finite(predicted)
-    on_test = None if test is None else _finite(estimator.predict(Prepared(test), job.threads))
+    fitted = Model(steps, estimator, recast)
+    predicted = (
+        np.empty((0, target.task.width)) if predicted is None else fitted.outer(_finite(predicted))
+    )
+    on_test = (
+        None
+        if test is None
+        else fitted.outer(_finite(estimator.predict(Prepared(test), job.threads)))
+    )
     about = {"rounds": estimator.rounds, **estimator.details(bool(workload.unscaled))}
-    model = _packed(Model(steps, estimator), job) if job.keep_model else None
+    model = _packed(fitted, job) if job.keep_model else None
     if model and archives.holds_code(model):
         about["python"] = plain.PYTHON
     about |= {"seconds": time.monotonic() - began, "preparing": preparing}
     return Result(predicted, on_test, model, context.pace.cut_at, about)
+
+
+def _targets(
+    workload: Workload, job: Job, train_rows: Array, held_rows: Array | None
+) -> tuple[Recast | None, Target, Target | None]:
+    """The training rows' and the held-out rows', as the model learns them."""
+    whole = workload.target
+    train, held = whole.take(train_rows), None if held_rows is None else whole.take(held_rows)
+    if job.target is not None:
+        train = replace(train, known=None).column(job.target)
+        return None, train, held and _watchable(held.column(job.target))
+    if not is_recast(job.spec, train.task):
+        return None, train, held
+    recast = learn_recast(job.spec, _frame(workload.features, job).take(train_rows), train)
+    return recast, recast.inner(train), held and recast.inner(held)
+
+
+def _watchable(target: Target) -> Target:
+    """Half a fold may have no known label, and the libraries refuse weights that sum to 0."""
+    return target if target.weight is None else replace(target, weight=target.weight.clip(1e-9))
 
 
 def _context(workload: Workload, job: Job, started: float) -> Context:
@@ -102,14 +133,21 @@ def _context(workload: Workload, job: Job, started: float) -> Context:
 
 def _training_rows(workload: Workload, job: Job) -> Array:
     rows, most = workload.folds.training(job.split), job.spec.max_rows
+    if (known := workload.target.known) is not None:
+        rows = rows[known[rows].all(axis=1) if job.target is None else known[rows, job.target]]
     return rows if most is None else rows[sample_of(len(rows), most)]
 
 
 def _prepare(
-    workload: Workload, job: Job, steps: Steps, train_rows: Array, held_rows: Array | None
+    workload: Workload,
+    job: Job,
+    steps: Steps,
+    target: Target,
+    train_rows: Array,
+    held_rows: Array | None,
 ) -> Features:
     features = _frame(workload.features, job)
-    train = steps.fit_transform(features.take(train_rows), workload.target.take(train_rows))
+    train = steps.fit_transform(features.take(train_rows), target)
     held = None if held_rows is None else features.take(held_rows)
     test = _frame(workload.test, job) if job.predict_test and workload.test is not None else None
     held, test = (f if f is None else steps.transform(Prepared(f)).value for f in (held, test))
@@ -159,7 +197,7 @@ def check_models(models: dict[tuple[str, ...], ModelSpec], task: Task, context: 
     """`models` is keyed by each one's place in the config."""
     for place, spec in models.items():
         with located(*place), warnings.catch_warnings(action="ignore"):
-            check_with_library(spec, task, context)
+            check_with_library(spec, learnt_task(spec, task), context)
 
 
 def count_gpus() -> int:

@@ -25,6 +25,7 @@ class Job:
     seconds: float | None = None
     threads: int = 1
     gpu: int | None = None
+    target: int | None = None  # among several
 
     @property
     def wants_gpu(self) -> bool:

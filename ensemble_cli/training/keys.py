@@ -14,7 +14,7 @@ from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.models import specs, type_of
 
 # Raise this with any change to reading, features or models that alters a fit's result.
-TRAINING_VERSION = 4
+TRAINING_VERSION = 5
 LIBRARIES = ("numpy", "pandas", "scikit-learn", "lightgbm", "xgboost", "catboost")
 _NO_EFFECT_ON_A_FIT = {"seeds", "refit", "threshold", "max_rounds", "columns"}
 

@@ -1,7 +1,8 @@
 """The fits that one model consists of, and which of them the store lacks."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,11 +10,13 @@ from typing import Any, Literal
 
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.files import digest
+from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.dataset import Workload
 from ensemble_cli.models import specs
 from ensemble_cli.models.base import Size
+from ensemble_cli.models.recasting import is_recast, learnt_task
 from ensemble_cli.store.fits import Store, cut_key
-from ensemble_cli.store.models import StoredFit, StoredModel
+from ensemble_cli.store.models import StoredFit, StoredModel, weighted_total
 from ensemble_cli.store.plain import PYTHON
 from ensemble_cli.training import keys
 from ensemble_cli.training.footprint import footprint
@@ -38,13 +41,14 @@ class Setting:
 
 @dataclass(eq=False)
 class Fit:
-    """One keyed job: a model on one split with one seed."""
+    """One keyed job: a model on one split with one seed, and for one of several targets."""
 
     plan: "Plan"
     seed: int
     split: int | None
     share: float
     last_round: int | None
+    target: int | None = None
     base_key: str = ""
     rounds: int | None = None
     need: Literal["folds", "fit", "test", None] = "folds"
@@ -67,8 +71,9 @@ class Plan:
     def __init__(self, name: str, spec: ModelSpec, setting: Setting) -> None:
         self.name, self.declared, self.setting = name, spec, setting
         self.spec, self.seed = specs.settled(spec, setting.seed)
+        self.task = learnt_task(spec, setting.workload.target.task)
         self.wants_gpu = specs.wants_gpu(self.spec)
-        self.threads = specs.fixed_threads(self.spec, setting.workload.target.task)
+        self.threads = specs.fixed_threads(self.spec, self.task)
         self.columns = columns = spec.columns or list(setting.workload.features.columns)
         workload, folder = setting.workload, setting.folder
         self.ingredients = keys.ingredients(self.spec, columns, self.seed, workload, folder)
@@ -92,10 +97,19 @@ class Plan:
         shares |= {None: whole / seeds} if whole else {}
         caps = iter(self.spec.max_rounds or ())
         return [
-            Fit(self, self.seed + extra, split, share, next(caps, None))
+            Fit(self, self.seed + extra, split, share, next(caps, None), target)
             for extra in range(seeds)
             for split, share in shares.items()
+            for target in self.targets
         ]
+
+    @property
+    def targets(self) -> Sequence[int | None]:
+        """Each of several gets its own fits, unless the model learns them all as classes."""
+        task = self.setting.workload.target.task
+        return (
+            range(len(task.targets)) if task.targets and not is_recast(self.spec, task) else [None]
+        )
 
     def refresh(self) -> None:
         """Looks up every fit whose key has become known."""
@@ -106,15 +120,25 @@ class Plan:
     def _settle_key(self, fit: Fit) -> bool:
         folds = self.setting.workload.folds
         if fit.split is None and specs.stops_early(self.spec):
-            peers = [s for s in self.fits if s.seed == fit.seed and s.split is not None]
+            peers = self._folds_of[fit.seed, fit.target]
             if any(peer.need in ("folds", "fit") for peer in peers):
                 return False
             fit.rounds = self._refit_rounds(peers)
         ingredients = self.ingredients
+        if fit.target is not None:
+            own = self.setting.workload.target_fingerprints[fit.target]
+            ingredients = ingredients | {"target": own}
         if moved := specs.moved_seeds(self.spec, fit.seed - self.seed):
             ingredients = ingredients | {"other_seeds": digest(moved)}
         fit.base_key = keys.of_fit(ingredients, folds, fit.split, fit.seed, fit.rounds)
         return True
+
+    @cached_property
+    def _folds_of(self) -> dict[tuple[int, int | None], list[Fit]]:
+        found = defaultdict(list)
+        for fit in (fit for fit in self.fits if fit.split is not None):
+            found[fit.seed, fit.target].append(fit)
+        return found
 
     def _refit_rounds(self, peers: list[Fit]) -> int:
         folds, counts = self.setting.workload.folds, [peer.about["rounds"] or 1 for peer in peers]
@@ -163,7 +187,7 @@ class Plan:
         kinds, count = workload.features.dtypes[self.columns], workload.folds.count
         rows = max(len(workload.target) * max(count - 1, 1) // count, 1)
         categories = sum(kind.name == "category" for kind in kinds)
-        return Size(rows, len(kinds), categories, workload.target.task.width, False)
+        return Size(rows, len(kinds), categories, self.task.width, False)
 
     @property
     def fitted_rows(self) -> int:
@@ -189,7 +213,14 @@ class Plan:
     def feature_key(self, fit: Fit) -> str | None:
         if not self.recipes or not all(isinstance(step, str) for step in self.recipes):
             return None
-        wanted = (fit.split, self.spec.max_rows, bool(fit.share))
+        wanted: tuple[Any, ...] = (
+            fit.split,
+            self.spec.max_rows,
+            bool(fit.share),
+            fit.target,
+            self.spec.task,
+        )
+        wanted += (self.spec.series and self.spec.series.changed(),)
         return digest(self.spec.features, specs.columns_used(self.spec, self.columns), wanted)
 
     def job(self, fit: Fit, share_features: bool) -> Job:
@@ -206,6 +237,7 @@ class Plan:
             keep_model=setting.keep_models,
             model=setting.store.model_path(fit.key).read_bytes() if fit.need == "test" else None,
             feature_key=self.feature_key(fit) if share_features else None,
+            target=fit.target,
         )
 
     def record(self, fit: Fit, result: Result) -> None:
@@ -231,7 +263,7 @@ class Plan:
         return StoredModel(
             self.name,
             self.declared.model_copy(update=update).changed(),
-            [StoredFit(fit.key, fit.split, fit.share) for fit in self.fits],
+            [StoredFit(fit.key, fit.split, fit.share, fit.target) for fit in self.fits],
             self.columns,
             self.ingredients,
             self.test,
@@ -247,5 +279,21 @@ class Plan:
         return {
             "rounds": [fit.rounds or fit.about["rounds"] for fit in self.fits],
             "importance": {k: v / len(self.fits) for k, v in importance.most_common(30)},
-            "coefficients": self.fits[-1].about.get("coefficients"),
+            "coefficients": self._coefficients(),
         }
+
+    def _coefficients(self) -> dict[str, Any] | None:
+        """By class, or by target."""
+        last = [fit.about.get("coefficients") for fit in self.fits[-len(self.targets) :]]
+        if len(last) == 1:
+            return last[0]
+        named = zip(self.setting.workload.target.task.targets, last, strict=True)
+        return {name: own[""] for name, own in named if own}
+
+    def held_out(self, split: int) -> Array | None:
+        """The mean over its seeds, for a split whose fits are all stored."""
+        fits = [fit for fit in self.fits if fit.split == split]
+        entries = [self.setting.store.entry(fit.key) for fit in fits if not fit.need]
+        if len(values := [entry.values for entry in entries if entry]) < len(fits):
+            return None
+        return weighted_total([1 / self.spec.seeds] * len(fits), values, [f.target for f in fits])

@@ -85,7 +85,8 @@ class Trials(TimeBudget):
         return is_triable and self._can_outlast_a_trial(plan, work) and self._is_short(work, plan)
 
     def _can_outlast_a_trial(self, plan: Plan, work: Scheduler) -> bool:
-        turns = 1 + math.ceil((len(plan.pending) - 1) / work.pool.slots)
+        trial, slots = len(plan.targets), work.pool.slots
+        turns = math.ceil(trial / slots) + math.ceil((len(plan.pending) - trial) / slots)
         needed = turns * work.pool.slots * work.estimates.seconds(plan)
         return is_worth_starting(plan, needed, self.room(work))
 

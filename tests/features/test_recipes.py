@@ -18,7 +18,8 @@ from ensemble_cli.store import archives
 
 REGRESSION = Task("regression")
 TASKS = [REGRESSION, Task("binary", ("n", "y")), Task("multiclass", tuple("abcdefghijkl"))]
-every_recipe = pytest.mark.parametrize("name", RECIPES)
+PLAIN = [name for name, recipe in RECIPES.items() if not recipe.forecasts]  # see test_forecasts.py
+every_recipe = pytest.mark.parametrize("name", PLAIN)
 
 
 class OnPandas:
@@ -110,7 +111,7 @@ def test_one_column_and_a_constant_target_are_enough(name, column):
 def test_every_recipe_can_follow_every_other_and_itself():
     frame, target = table()
     train = new = frame
-    for name in [*RECIPES, *RECIPES]:
+    for name in [*PLAIN, *PLAIN]:
         recipe = OnPandas(name)
         train, new = recipe.fit_transform(train, target), recipe.transform(new)
     assert train.columns.is_unique
@@ -125,6 +126,7 @@ def test_own_label_never_reaches_own_encoding(name, grouped, monkeypatch):
     # The kernel's axis lengths are one choice for the whole fold, like a choice of columns.
     monkeypatch.setattr(RECIPES["kernel"], "STEPS", 0)
     monkeypatch.setattr(RECIPES["local_kernel"], "STEPS", 0)
+    monkeypatch.setattr(recipes.text, "_ALPHAS", [4.0])
     frame, target = table()
     frame = frame.drop(columns="z")
     groups = np.arange(300) // 3 if grouped else None

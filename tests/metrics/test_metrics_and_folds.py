@@ -12,6 +12,14 @@ from ensemble_cli.core.task import Target, Task
 from ensemble_cli.dataset.folds import make_folds
 from ensemble_cli.metrics import METRICS, Judged, built_in
 
+
+def gini(y, p, sample_weight):
+    """By its definition, over all pairs of rows."""
+    weights = np.ones(len(y)) if sample_weight is None else sample_weight
+    gaps = np.subtract.outer(y, y) * np.outer(weights, weights)
+    return (gaps * np.sign(np.subtract.outer(p, p))).sum() / np.abs(gaps).sum()
+
+
 ON_VALUES = {
     "auc": lambda y, p, **w: sk.roc_auc_score(y if p.ndim == 1 else np.eye(3)[y], p, **w),
     "average_precision": sk.average_precision_score,
@@ -21,6 +29,11 @@ ON_VALUES = {
     "mae": sk.mean_absolute_error,
     "rmsle": sk.root_mean_squared_log_error,
     "r2": sk.r2_score,
+    "mse": sk.mean_squared_error,
+    "median_ae": sk.median_absolute_error,
+    "mape": lambda y, p, **w: 100 * sk.mean_absolute_percentage_error(y, p, **w),
+    "smape": lambda y, p, sample_weight: np.average(200 * abs(y - p) / (y + p), 0, sample_weight),
+    "gini": gini,
 }
 ON_LABELS = {
     "accuracy": sk.accuracy_score,

@@ -49,6 +49,26 @@ def test_every_member_is_valid_for_every_kind_of_table(task, classes, metric):
             assert metric != "rmsle" or spec.target_transform == "log1p"
 
 
+@pytest.mark.parametrize(
+    ("task", "shape"),
+    [
+        *(("regression", {"loss": loss}) for loss in ("median", "relative", "quantile")),
+        ("regression", {"loss": "squared", "series": 9, "texts": 1}),
+        ("multiclass", {"loss": "kappa", "ordinal": 1, "classes": 3}),
+        ("binary", {"loss": "pairs", "label_sets": 4, "targets": 3, "classes": 2}),
+    ],
+)
+def test_the_members_for_every_shape_of_competition_are_valid(task, shape):
+    facts = dict.fromkeys(("columns", "numbers", "categories"), 5) | {"rows": 5000, "task": task}
+    facts |= {"classes": 1, "texts": 0, "positive_skew": 0, "sign": "positive", "quantile": 0.9}
+    several = tuple("xyz") * ("targets" in shape)
+    classes = tuple("abc"[: shape.get("classes", 0)])
+    target = Target(Task(task, classes, several, (classes,) * len(several)), np.ones(3))
+    for settings in portfolio("best", facts | shape).values():
+        checks.check_spec(spec := ModelSpec.model_validate(settings), target)
+        fitting.check_models({(): spec}, target.task, Context(Path()))
+
+
 @pytest.mark.parametrize("task", TASKS)
 def test_data_and_a_target_are_enough(work, task):
     reply = work.data(task=task, messy=True, rows=200).run("--folds", 2, portfolio="fast")

@@ -21,6 +21,7 @@ from ensemble_cli.tables.ids import prefixes
 from ensemble_cli.tables.table import Table
 
 _MOST_UNUSED = 20
+_MOST_TARGETS = 10
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,11 @@ class Survey:
 def survey(features: Features, unused: list[Pair], target: Target, kept: set[str]) -> Survey:
     """`target` is the training file's, without extra rows. `kept` are never left out as leaks."""
     train, test = features.train[: len(target)], features.test
-    evidence = Evidence([*paired(train, test, are_features=True), *unused], target)
-    words = [] if test is None else telling_words(train, test, evidence)
-    found = leaks(replace(evidence, pairs=[*evidence.pairs, *words]))
+    evidence = Evidence([*paired(train, test, are_features=True), *unused], target.as_one())
+    found: dict[str, str] = {}
+    for own in (replace(evidence, target=one) for one in target.each[:_MOST_TARGETS]):
+        words = [] if test is None else telling_words(train, test, own)
+        found |= leaks(replace(own, pairs=[*own.pairs, *words]))
     # To group by a leak is to group by the label. But numbers that rise with it may be patients'.
     usable = [pair for pair in evidence.pairs if found.get(pair.name, ONE_WAY) == ONE_WAY]
     found = {name: why for name, why in found.items() if name in train and name not in kept}

@@ -23,6 +23,7 @@ MAX_SIGNALS = 8
 
 class Recipe(ABC):
     encodes_crosses = False
+    forecasts = False  # it is made with the model's `series`
     most_categories = 0  # that it adds
 
     @classmethod
@@ -100,10 +101,10 @@ def unit_weights(target: Target) -> Array:
     return target.weights / target.weights[target.weights > 0].mean()
 
 
-def signals(target: Target) -> Array:
+def signals(target: Target, most: int = MAX_SIGNALS) -> Array:
     """What to average, as (rows, signals): the value, or flags of the commonest classes."""
     if target.task.kind != "multiclass":
         return target.as_prediction()
     sizes = np.bincount(target.y, target.weights, target.task.width)
-    classes = np.sort(np.argsort(-sizes, kind="stable")[:MAX_SIGNALS])
+    classes = np.sort(np.argsort(-sizes, kind="stable")[:most])
     return (target.y[:, None] == classes).astype(np.float64)

@@ -1,17 +1,22 @@
 """Numbers from free text: its topics, what its words say about the target, and its edges."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ensemble_cli.core.combine import correlations
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.frame import Category, Frame
 from ensemble_cli.features.recipes import base
 from ensemble_cli.features.recipes.base import Columns, Recipe
+from ensemble_cli.features.recipes.grams import Grams
 
 MAX_CHARACTERS, MAX_TERMS, MAX_ROWS, TOPICS = 2_000, 20_000, 50_000, 12
+_MOST_LETTERS, _ALL_LETTERS = 500, 6_000_000  # of each text, and of all, whose runs count
+_MOST_CLASSES, _ALPHAS = 32, (4.0, 1.0)
 # Codes and names, such as "B/286/P", often carry a category at either end.
 EDGES = {"first": r"^\W*(\w+)", "last": r"(\w+)\W*$"}
 
@@ -20,7 +25,7 @@ EDGES = {"first": r"^\W*(\w+)", "last": r"(\w+)\W*$"}
 class Text(Recipe):
     @classmethod
     def seconds(cls, rows: int, axes: int) -> float:
-        return rows * 2.5e-4
+        return rows * 4e-4
 
     def learn(self, frame: Frame, target: Target) -> Columns:
         names = frame.names("O")
@@ -45,7 +50,11 @@ def _clean(texts: Any) -> pd.Series:
 
 @stored("text_column")
 class Reader:
-    """One text column. Topics and target scores are both linear in the TF-IDF terms."""
+    """One text column. Topics and target scores are both linear in TF-IDF terms."""
+
+    # Models of release 0.1.0 have no scorer, and score the topics' terms with `slopes`.
+    scorer: "Scorer | None" = None
+    slopes: Array
 
     def learn(self, texts: pd.Series, target: Target) -> Columns:
         from sklearn.feature_extraction.text import TfidfVectorizer
@@ -57,28 +66,22 @@ class Reader:
             token_pattern=r"\w+", ngram_range=(1, 2), min_df=2, max_features=MAX_TERMS
         ).set_params(sublinear_tf=True)
         try:
-            self.terms.fit(texts.iloc[rows])
+            sample = self.terms.fit_transform(texts.iloc[rows])
         except ValueError:  # No term occurs twice.
             self.terms = None
             return self._shape(texts)
-        terms = self.terms.transform(texts)
-        self.topics = randomized_svd(terms[rows], TOPICS, n_iter=3, random_state=0)[2].T
-        signals, weights = base.signals(target), base.unit_weights(target)
-        self.slopes = _ridge_slopes(terms[rows], signals[rows], weights[rows])
-        parts = target.random_parts(5)
-        scores = np.zeros((len(texts), self.slopes.shape[1]))
-        for part in np.unique(parts):
-            if len(others := rows[parts[rows] != part]):
-                slopes = _ridge_slopes(terms[others], signals[others], weights[others])
-                scores[parts == part] = terms[parts == part] @ slopes
-        return self._shape(texts) | _named(terms @ self.topics, scores)
+        self.scorer = Scorer()
+        terms = sample if len(rows) == len(texts) else self.terms.transform(texts)
+        self.topics = randomized_svd(sample, TOPICS, n_iter=3, random_state=0)[2].T
+        return self._shape(texts) | _named(terms @ self.topics, self.scorer.learn(texts, target))
 
     def generate(self, texts: pd.Series) -> Columns:
         if self.terms is None:
             return self._shape(texts)
         # scikit-learn refuses to transform no rows at all.
         terms = self.terms.transform([*texts, ""])[:-1]
-        return self._shape(texts) | _named(terms @ self.topics, terms @ self.slopes)
+        scores = self.scorer.scores(texts) if self.scorer else terms @ self.slopes
+        return self._shape(texts) | _named(terms @ self.topics, scores)
 
     def _shape(self, texts: pd.Series) -> Columns:
         columns = {"number": _extract(texts, "([0-9]{1,15})").astype(np.float64).to_numpy()}
@@ -98,11 +101,59 @@ def _common(words: pd.Series) -> list[str]:
     return list(counts.index[counts >= 10][:30])
 
 
-def _ridge_slopes(terms: Any, signals: Array, weights: Array) -> Array:
+@stored("text_scorer", "grams", "slopes")
+class Scorer:
+    """A ridge regression on words and runs of letters. Training rows' scores are cross-fitted."""
+
+    def learn(self, texts: pd.Series, target: Target) -> Array:
+        from scipy import sparse
+
+        letters = min(_MOST_LETTERS, _ALL_LETTERS // len(texts))
+        self.grams = [Grams(0), Grams(letters)] if letters >= 20 else [Grams(0)]
+        terms = sparse.hstack([own.fit_transform(texts) for own in self.grams], "csr")
+        signals, weights = base.signals(target, _MOST_CLASSES), base.unit_weights(target)
+        signals = signals.astype(np.float32)
+        parts, scores = target.random_parts(5), np.zeros(signals.shape)
+
+        @cache
+        def without(part: int, alpha: float) -> Array:
+            rows = parts != part
+            return _ridge_slopes(terms[rows], signals[rows], weights[rows], alpha)
+
+        def likeness(alpha: float) -> float:
+            """A correlation, since the model that takes the scores will scale them."""
+            pair = _scores(terms[parts == 0], without(0, alpha)), signals[parts == 0]
+            return float(
+                correlations(np.stack([(own - own.mean(0)).ravel() for own in pair]))[0, 1]
+            )
+
+        alpha = max(_ALPHAS, key=likeness)
+        for part in np.unique(parts):
+            scores[parts == part] = _scores(terms[parts == part], without(part, alpha))
+        self.slopes = without(-1, alpha)
+        return scores
+
+    def scores(self, texts: pd.Series) -> Array:
+        from scipy import sparse
+
+        terms = sparse.hstack([own.transform(texts) for own in self.grams], "csr")
+        return _scores(terms, self.slopes)
+
+
+def _ridge_slopes(terms: Any, signals: Array, weights: Array, alpha: float) -> Array:
     from sklearn.linear_model import Ridge
 
-    ridge = Ridge(alpha=2.0, solver="sparse_cg", tol=1e-3).fit(terms, signals, weights)
-    return ridge.coef_.reshape(signals.shape[1], -1).T
+    if not (weights.any() and terms.shape[1]):
+        return np.zeros((terms.shape[1] + 1, signals.shape[1]), np.float32)
+    ridge = Ridge(alpha, solver="sparse_cg", tol=0.01).fit(terms, signals, weights)
+    return np.vstack(
+        [ridge.coef_.reshape(signals.shape[1], -1).T, ridge.intercept_], dtype=np.float32
+    )
+
+
+def _scores(terms: Any, slopes: Array) -> Array:
+    """The last slope is the intercept."""
+    return np.asarray(terms @ slopes[:-1] + slopes[-1], float)
 
 
 def _named(topics: Array, scores: Array) -> Columns:

@@ -10,13 +10,15 @@ from ensemble_cli.core.task import Array, Target
 class Objective:
     """Outputs are (width, rows), and zero stands for the best constant prediction."""
 
-    def __init__(self, target: Target, loss: str) -> None:
-        self.task, self.loss = target.task, loss
+    def __init__(self, target: Target, loss: str, quantile: float = 0.5) -> None:
+        self.task, self.loss, self._tilt = target.task, loss, 1 - 2 * quantile
         if self.task.is_regression:
             y = target.y.astype(np.float64)
             self.low, self.high = y.min(), y.max()
             if loss == "absolute":
-                self.centre = np.quantile(y, 0.5, weights=target.weights, method="inverted_cdf")
+                self.centre = np.quantile(
+                    y, quantile, weights=target.weights, method="inverted_cdf"
+                )
                 self.spread = np.average(abs(y - self.centre), weights=target.weights)
             else:
                 self.centre = np.average(y, weights=target.weights)
@@ -35,7 +37,9 @@ class Objective:
     def gradient(self, output: Array, goals: Array) -> Array:
         """Of each row's loss, with respect to the output."""
         if self.task.is_regression:
-            return np.sign(output - goals) if self.loss == "absolute" else output - goals
+            return (
+                np.sign(output - goals) + self._tilt if self.loss == "absolute" else output - goals
+            )
         gradient = self._probabilities(output)
         if self.task.kind == "binary":
             gradient -= goals
@@ -46,7 +50,7 @@ class Objective:
     def error(self, output: Array, goals: Array) -> Array:
         """Each row's squared error (for classes, the Brier score), or its absolute error."""
         if self.task.is_regression and self.loss == "absolute":
-            return abs(output[0] - goals)
+            return abs(output[0] - goals) + self._tilt * (output[0] - goals)
         return (self.gradient(output, goals) ** 2).sum(axis=0)
 
     def prediction(self, output: Array) -> Array:

@@ -17,6 +17,7 @@ class Settings:
     hidden: tuple[int, ...] = (80, 80, 80)
     members: int = 1  # nets trained side by side, whose predictions are averaged
     loss: Literal["squared", "absolute"] = "squared"  # regression only
+    quantile: float = 0.5  # that the absolute loss aims at
     epochs: int | None = None  # None: chosen from the number of rows
     effort: float = 1.0  # multiplies that choice
     batch_size: int | None = None  # None: chosen from the number of rows
@@ -39,7 +40,7 @@ class Settings:
         for name in (*counts, "effort", "learning_rate"):
             if (value := getattr(self, name)) is not None and value <= 0:
                 raise ValueError(f"{name} must be above 0, but is {value}.")
-        for name in ("dropout", "least_noise", "jitter", "level_dropout"):
+        for name in ("dropout", "least_noise", "jitter", "level_dropout", "quantile"):
             if not 0 <= (value := getattr(self, name)) < 1:
                 raise ValueError(f"{name} must be at least 0 and below 1, but is {value}.")
         if self.loss not in ("squared", "absolute"):

@@ -150,7 +150,7 @@ def train(
     `numbers` are unscaled, with NaN for missing. `codes` are categories, with -1 for missing.
     """
     encoder = Encoder(numbers, codes, target, settings)
-    objective = Objective(target, settings.loss)
+    objective = Objective(target, settings.loss, settings.quantile)
     architecture = Architecture(encoder, target.task.width, settings)
     parts = [encoder.encode(numbers[at], codes[at]) for at in _slices(len(numbers), ENCODED_ROWS)]
     rows, goals = Batch(*map(np.concatenate, zip(*parts, strict=True))), objective.goals(target)

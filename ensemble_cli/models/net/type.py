@@ -49,9 +49,10 @@ def _settings(spec: ModelSpec) -> Settings:
 
 def _loss(predicted: Array, target: Target, settings: Settings) -> float:
     """For classes the Brier score: log loss turns up while the ranking is still improving."""
-    errors = abs(predicted - target.as_prediction())
+    errors = predicted - target.as_prediction()
     is_absolute = target.task.is_regression and settings.loss == "absolute"
-    return float(np.average((errors if is_absolute else errors**2).sum(1), weights=target.weights))
+    losses = abs(errors) + (1 - 2 * settings.quantile) * errors if is_absolute else errors**2
+    return float(np.average(losses.sum(1), weights=target.weights))
 
 
 class NeuralNet(ModelType):

@@ -1,16 +1,18 @@
 """Charts of where the submitted predictions are wrong."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ensemble_cli.core.combine import decide
-from ensemble_cli.core.task import Array
+from ensemble_cli.core.task import Array, Target
 from ensemble_cli.metrics import Judged
 from ensemble_cli.metrics.ranking import Ranking
 from ensemble_cli.outputs.report import drawing as d
 from ensemble_cli.outputs.report.drawing import ACCENT, FAINT, INK, MUTED, SECOND, Chart
 from ensemble_cli.outputs.report.findings import Findings
 
-_POINTS = 200
+_POINTS, _CURVES = 200, 7
 _NAMED_CLASSES = 20
 
 
@@ -39,24 +41,55 @@ def roc(found: Findings) -> Chart | None:
     axes = d.canvas("false positive rate", "true positive rate")
     values = found.submitted.oof[found.sample]
     axes.plot([0, 1], [0, 1], color=FAINT)
-    common = [1] if task.width == 1 else np.argsort(-np.bincount(target.y))[:6]
     lines = {}
-    for label in common:
-        ranking = Ranking(values[:, min(label, task.width - 1)], target.y == label)
-        steps = ranking.steps(target.weights)
+    for name, ranking, weights in _rankings(values, target):
+        steps = ranking.steps(weights)
         true, false = (np.r_[0, c / max(c[-1], 1e-300)] for c in _thinned(steps.true, steps.false))
-        lines[task.classes[label]] = axes.plot(false, true)[0]
+        lines[name] = axes.plot(false, true)[0]
     axes.legend(lines.values(), map(d.short, lines), loc="lower right", fontsize=9)
-    caption = (
-        "Each of the commonest classes against the rest." if task.width > 1 else "Out of fold."
-    )
+    is_many = task.kind == "multiclass"
+    caption = "Each of the commonest classes against the rest." if is_many else "Out of fold."
     return d.finish(axes, "ROC curve", caption)
+
+
+def _rankings(values: Array, target: Target) -> Iterator[tuple[str, Ranking, Array]]:
+    task = target.task
+    for place, name in enumerate(task.targets[:_CURVES]):
+        yield name, Ranking(values[:, place], target.y[:, place] == 1), target.each[place].weights
+    if not task.targets:
+        for label in [1] if task.width == 1 else np.argsort(-np.bincount(target.y))[:_CURVES]:
+            ranking = Ranking(values[:, min(label, task.width - 1)], target.y == label)
+            yield task.classes[label], ranking, target.weights
+
+
+def targets(found: Findings) -> Chart | None:
+    if not (names := found.target.task.targets):
+        return None
+    scores = found.ranked[[f"score__{name}" for name in names]].set_axis(names, axis=1).T
+    ascending, submitted = found.metric.greater_is_better, found.submitted.name
+    scores = scores.sort_values(submitted, ascending=ascending)[:_NAMED_CLASSES]
+    axes = d.named_rows(list(scores.index), d.short(found.metric.name))
+    for name, colour in {found.best_model: MUTED, submitted: SECOND}.items():
+        axes.scatter(scores[name], range(len(scores)), color=colour, zorder=3)
+    caption = "The hardest come first. Orange: submitted. Grey: the best single model."
+    return d.finish(axes, "Scores by target", caption)
+
+
+def _pooled(found: Findings) -> tuple[Array, Target]:
+    """The sample's predictions and labels. Several targets come one below the other."""
+    values, target = found.submitted.oof[found.sample], found.target.take(found.sample)
+    if not target.task.targets:
+        return values, target
+    weights = np.concatenate([own.weights for own in target.each])
+    known = weights > 0
+    pooled = Target(target.task.each[0], target.y.T.ravel()[known], weights[known])
+    return values.T.reshape(-1, 1)[known], pooled
 
 
 def calibration(found: Findings) -> Chart | None:
     if found.submitted.output != "probability":
         return None
-    values, target = found.submitted.oof[found.sample], found.target.take(found.sample)
+    values, target = _pooled(found)
     binary = values.shape[1] == 1
     came_true = target.y == (1 if binary else decide(values))
     axes = d.canvas("predicted probability", "share that came true")
@@ -75,9 +108,9 @@ def _binned(x: Array, y: Array, weights: Array, count: int) -> tuple[Array, Arra
 
 def confusion(found: Findings) -> Chart | None:
     classes, submitted = found.target.task.classes, found.submitted
-    if not classes:
+    if not classes or found.target.task.targets:
         return None
-    judged = Judged(found.target, submitted.oof, submitted.decided_oof())
+    judged = Judged(found.target, submitted.oof, submitted.decided_oof(found.target.task))
     counts = judged.confusion(found.target.weights)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     named = len(classes) <= _NAMED_CLASSES
@@ -99,7 +132,8 @@ def confusion(found: Findings) -> Chart | None:
 def residuals(found: Findings) -> Chart | None:
     if not found.target.task.is_regression:
         return None
-    predicted, target = found.submitted.oof[found.sample, 0], found.target.take(found.sample)
+    values, target = _pooled(found)
+    predicted = values[:, 0]
     errors, step = target.y - predicted, len(predicted) // 1500 + 1
     axes = d.canvas(f"predicted {d.short(found.target_name)}", "true less predicted")
     axes.plot(predicted[::step], errors[::step], ".", color=ACCENT, alpha=0.3, markeredgewidth=0)
@@ -110,7 +144,7 @@ def residuals(found: Findings) -> Chart | None:
 
 def votes(found: Findings) -> Chart | None:
     target, rows, count = found.target.take(found.sample), found.sample, len(found.models)
-    if target.task.kind != "binary" or count < 2:
+    if target.task.kind != "binary" or target.task.targets or count < 2:
         return None
     agreeing = sum(decide(model.oof[rows], model.threshold) for model in found.models)
     true, every = (
@@ -136,10 +170,14 @@ def shift(found: Findings) -> Chart | None:
     submitted = found.submitted
     if submitted.test is None:
         return None
-    sides = [v[:: len(v) // 100_000 + 1].max(axis=1) for v in (submitted.oof, submitted.test)]
+    task = found.target.task
+    sides = [
+        task.by_target(v[:: v.size // 100_000 + 1]).max(axis=-1).ravel()
+        for v in (submitted.oof, submitted.test)
+    ]
     low, high = np.quantile(np.concatenate(sides), [0.002, 0.998])
     edges = np.linspace(low, max(high, low + 1e-6 * (1 + abs(low))), 31)
-    shown = "top probability" if submitted.oof.shape[1] > 1 else "prediction"
+    shown = "top probability" if task.kind == "multiclass" else "prediction"
     axes = d.canvas(shown, "share of rows")
     oof, test = (np.histogram(side.clip(low, high), edges)[0] / len(side) for side in sides)
     axes.stairs(oof, edges, fill=True, color=FAINT, label="out of fold")

@@ -44,13 +44,13 @@ def _bars(values: pd.Series, x: str, title: str, caption: str) -> Chart | None:
 
 
 def weights(found: Findings) -> Chart | None:
-    table = found.weights[
-        (found.weights["class"] == "") & (found.weights["member"] != "(intercept)")
-    ]
+    targets, table = found.target.task.targets, found.weights
+    table = table[table["class"].isin(targets or [""]) & (table["member"] != "(intercept)")]
     names = (found.submitted.name, *found.ranked.index)
     name = next((name for name in names if name in set(table["ensemble"])), None)
-    values = table[table["ensemble"] == name].set_index("member")["weight"]
-    return _bars(values, "weight", f"Weights in {d.short(name)}", "Learnt on all rows.")
+    values = table[table["ensemble"] == name].groupby("member", sort=False)["weight"].mean()
+    caption = "Learnt on all rows." + " The mean over the targets." * bool(targets)
+    return _bars(values, "weight", f"Weights in {d.short(name)}", caption)
 
 
 def losses(found: Findings) -> Chart | None:

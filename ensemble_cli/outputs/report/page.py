@@ -21,6 +21,7 @@ _SECTIONS = {
     "members": (members.weights, members.losses, members.cost, members.climb),
     "diversity": (members.correlations, members.averaging),
     "errors": (
+        errors.targets,
         errors.folds,
         errors.roc,
         errors.calibration,

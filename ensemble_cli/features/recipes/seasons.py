@@ -1,0 +1,143 @@
+"""`seasons` and `trend`: each series as a level and its seasons."""
+
+from functools import partial
+
+import numpy as np
+
+from ensemble_cli.core.tags import stored
+from ensemble_cli.core.task import Array
+from ensemble_cli.dataset.frame import Frame
+from ensemble_cli.features.recipes.base import Columns
+from ensemble_cli.features.recipes.panel import Forecast, Sums, ends_of, mean_of, ratio
+from ensemble_cli.features.recipes.profiles import phases, profile
+
+_ORIGINS = 20_000  # that teach how long a departure lasts
+_CYCLES = 12  # of a season, after which a step counts for a third
+_NEARBY = np.r_[-5:0, 1:6]
+
+
+@stored("seasons", shared=True)
+class Seasons(Forecast):
+    """The level returns from where it last was to its long-run mean, as fast as it used to.
+
+    The total and each series' share of it do so at their own pace.
+    """
+
+    def study(self, grid: Array, frame: Frame, series: Array, steps: Array) -> Columns:
+        self.ends, self.shapes, groupings = ends_of(grid), [], self._groupings(frame, series)
+        rows, every = np.arange(len(grid))[:, None], np.arange(grid.shape[1])
+        for season in self.seasons:
+            weights = _fading(every - self.ends[:, None], max(_CYCLES * season, 2 * self.reach))
+            self.shapes.append(
+                profile(grid - _around(grid, round(season)), season, groupings, weights)
+            )
+            grid = grid - self.shapes[-1][rows, phases(every, season)]
+        self.means, self.slopes = self._lines(grid)
+        self._learn_departures(grid - self._line(rows, every))
+        return {"baseline": self._nearby(grid, series, steps) + self._seasonal(series, steps)}
+
+    def forecast(self, series: Array, steps: Array) -> Columns:
+        leads = np.log((steps - self.ends[series] + 1).clip(min=1))
+        place = np.interp(leads, np.log(self.leads), np.arange(len(self.leads)))
+        before, after = (
+            self.departures[series, at(place).astype(int)] for at in (np.floor, np.ceil)
+        )
+        level = self._line(series, steps) + before + place % 1 * (after - before)
+        seasonal = self._seasonal(series, steps)
+        return {"baseline": np.where(series < 0, self.usual, level + seasonal)}
+
+    def _groupings(self, frame: Frame, series: Array) -> list[Array]:
+        count, firsts = len(self.axes.known), np.zeros(len(self.axes.known), int)
+        firsts[series[series >= 0]] = np.flatnonzero(series >= 0)
+        keys = [np.unique(frame[key][firsts], return_inverse=True)[1] for key in self.axes.keys]
+        return [np.zeros(count, int), *(own for own in keys if len(keys) > 1), np.arange(count)][
+            : 1 if count == 1 else None
+        ]
+
+    def _seasonal(self, series: Array, steps: Array) -> Array:
+        parts = zip(self.shapes, self.seasons, strict=True)
+        return sum(
+            (shape[series, phases(steps, own)] for shape, own in parts), np.zeros(len(steps))
+        )
+
+    def _lines(self, grid: Array) -> tuple[Array, Array]:
+        """Each series' value at its end, and its slope."""
+        return mean_of(grid, 1, self.usual), np.zeros(len(grid))
+
+    def _line(self, series: Array, steps: Array) -> Array:
+        ahead = np.minimum(steps - self.ends[series], 3 * self.reach)  # a far-off date is a slip
+        return self.means[series] + self.slopes[series] * ahead
+
+    def _nearby(self, grid: Array, series: Array, steps: Array) -> Array:
+        """A training row's level, from its neighbours in time without itself. They are at its own
+        point of a short season, whose shape may then have been another than it is now."""
+        stride = max((own for own in self.seasons if own * 2 * _CYCLES <= grid.shape[1]), default=1)
+        others = steps + np.rint(stride * _NEARBY[:, None]).astype(int)
+        level = mean_of(
+            np.pad(grid, ((0, 0), (1, 1)), constant_values=np.nan)[
+                series, (others + 1).clip(0, grid.shape[1] + 1)
+            ],
+            0,
+        )
+        return np.where(np.isnan(level), self._line(series, steps), level)
+
+    def _learn_departures(self, departures: Array) -> None:
+        """For some leads, where each series will be against its line."""
+        self.leads = np.unique(np.geomspace(1, self.reach, 8).round())
+        longest = max(round(max(self.seasons, default=0)), self.reach, 8)
+        windows = np.unique(np.geomspace(1, longest, 5).round()).astype(int)
+        total = mean_of(departures, 0)[None]
+        rows = np.arange(len(departures))
+        carried = partial(_carried, ends=self.ends, windows=windows, leads=self.leads)
+        self.departures = carried(total, rows * 0) + carried(departures - total, rows)
+
+
+@stored("trend", shared=True)
+class Trend(Seasons):
+    """The same about a straight line, which goes on. Later steps count for more."""
+
+    def _lines(self, grid: Array) -> tuple[Array, Array]:
+        before = np.arange(grid.shape[1]) - self.ends[:, None]
+        memory = max(3 * self.reach, 2 * max(self.seasons, default=0), 12)
+        weights = _fading(before, memory) * ~np.isnan(grid)
+        grid, total = np.nan_to_num(grid), weights.sum(axis=1)
+        centre, mean = (ratio((weights * own).sum(axis=1), total, 0) for own in (before, grid))
+        centred = before - centre[:, None]
+        products, squares = ((weights * centred * own).sum(axis=1) for own in (grid, centred))
+        # A short series takes the slope of the others.
+        pull = np.median(squares) / 2
+        slopes = ratio(products + pull * products.sum() / (squares.sum() or 1), squares + pull, 0)
+        return np.where(total > 0, mean - slopes * centre, self.usual), slopes
+
+
+def _fading(before: Array, memory: float) -> Array:
+    """Weights for steps so far before the end."""
+    return np.exp(before.clip(-30 * memory, 0) / memory)
+
+
+def _around(grid: Array, width: int) -> Array:
+    """Moving means of one whole season, also at each series' ends."""
+    first, end = np.isnan(grid).argmin(axis=1)[:, None], ends_of(grid)[:, None]
+    start = np.clip(np.arange(grid.shape[1]) - width // 2, first, np.maximum(end - width, first))
+    return Sums(grid).mean(np.arange(len(grid))[:, None], start, start + width)
+
+
+def _carried(grid: Array, rows: Array, ends: Array, windows: Array, leads: Array) -> Array:
+    """(rows, leads): a weighted sum of the means of the last steps, as it fits earlier origins."""
+    from scipy.optimize import nnls
+
+    sums, cells = Sums(grid), np.flatnonzero(~np.isnan(grid))
+    series, steps = np.divmod(np.random.default_rng(0).permutation(cells)[:_ORIGINS], grid.shape[1])
+
+    def recent(own: Array, origins: Array) -> Array:
+        return np.column_stack([sums.mean(own, origins - window, origins) for window in windows])
+
+    latest, carried = np.nan_to_num(recent(rows, ends)), np.zeros((len(rows), len(leads)))
+    for place, lead in enumerate(leads.astype(int)):
+        past = recent(series, steps - lead + 1)
+        if (is_known := ~np.isnan(past[:, -1])).sum() > len(windows):
+            weights = nnls(
+                np.nan_to_num(past[is_known]), grid[series, steps][is_known], maxiter=500
+            )[0]
+            carried[:, place] = latest @ weights / max(weights.sum(), 1)
+    return carried
