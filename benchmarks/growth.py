@@ -36,13 +36,14 @@ PARAMS = {
 
 
 def models() -> dict:
-    chosen = {f"recipe {name}": {"type": "naive_bayes", "features": [name]} for name in RECIPES}
+    recipes = (name for name in RECIPES if not RECIPES[name].forecasts)  # shapes.py has those
+    chosen = {f"recipe {name}": {"type": "naive_bayes", "features": [name]} for name in recipes}
     for name, kind in MODEL_TYPES.items():
         params = PARAMS.get(name, FEW_ROUNDS if kind.interruptible or name == "adaboost" else {})
         chosen[name] = {
             "type": name,
             "params": params,
-            "base": "ridge" if kind.module == "bagging" else None,
+            "base": "ridge" if kind.wraps else None,
         }
     return chosen
 

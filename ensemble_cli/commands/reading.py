@@ -13,7 +13,7 @@ from ensemble_cli.dataset.loading import load_dataset
 from ensemble_cli.metrics import Metric, built_in, find_metric
 from ensemble_cli.models import UNTRAINED_TYPES
 
-_LARGE = 100
+_LEAST_SPREAD, _LARGE = 20, 100
 _AIMS = {
     "squared": "a squared error",
     "squared_log": "a squared error of logarithms",
@@ -46,7 +46,8 @@ def _submits_whole_numbers(given: bool | None, dataset: Dataset, metric: Metric)
     if given is not None or not shows_whole_numbers(dataset):
         return bool(given)
     y = dataset.workload.target.y
-    are_large = np.all(np.minimum(np.median(np.abs(y), axis=0), y.std(axis=0)) >= _LARGE)
+    are_spread = np.all(y.std(axis=0) >= _LEAST_SPREAD)
+    are_large = are_spread and (metric.loss == "squared" or np.median(np.abs(y)) >= _LARGE)
     return metric.steering in ("absolute", "relative", "quantile") or bool(are_large)
 
 

@@ -23,10 +23,12 @@ from ensemble_cli.ensemble.expectation import expected_score
 from ensemble_cli.ensemble.fitted import needed
 from ensemble_cli.ensemble.graph import RuleNode
 from ensemble_cli.ensemble.imported import look_in_sample
-from ensemble_cli.ensemble.lineup import adjusts
+from ensemble_cli.ensemble.lineup import FORECAST_MEAN, adjusts
 from ensemble_cli.ensemble.members import Member, Members
+from ensemble_cli.metrics import Judged
 
 _MODELS_TUNED = 10
+_ENOUGH_PERIODS, _LUCKY_SHARE = 3, 0.3  # of the error
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ def choose(
     name, hedged = top.predictions.name, [n for n, node in rules.items() if node.is_hedge]
     if (hedge := next((s for s in ranked if s.predictions.name in hedged), None)) is top:
         return name, _reason(comparison, top, base)
-    if hedge and (gain := comparison.gain(top, hedge))[0] <= gain[1]:
+    if hedge and not _clearly_beats(comparison, top, hedge, rules[hedge.predictions.name]):
         noise = "noise" if comparison.folds.times is None else "periods differ"
         return hedge.predictions.name, f"{name} scores better, but not by more than {noise}"
     weighted = (s for s in ranked if (node := rules.get(s.predictions.name)) and node.rule.learn)
@@ -129,6 +131,16 @@ def choose(
             reason = "scores better, but only by noise; then a fitted blend is the safer bet"
             return learnt.predictions.name, f"{name} {reason}"
     return name, _reason(comparison, top, base)
+
+
+def _clearly_beats(comparison: Comparison, top: Scores, hedge: Scores, node: RuleNode) -> bool:
+    """A forecast that guessed the level of one or two periods has shown little, however many rows
+    they have."""
+    gain, margin = comparison.gain(top, hedge)
+    if FORECAST_MEAN in node.inputs and comparison.folds.count < _ENOUGH_PERIODS:
+        perfect = comparison.metric(Judged(comparison.target, comparison.target.as_prediction()))
+        margin = max(margin, _LUCKY_SHARE * abs(hedge.pooled - perfect))
+    return gain > margin
 
 
 def _simplest_of_the_best(ranked: list[Scores], order: list[str]) -> Scores:

@@ -16,6 +16,7 @@ from ensemble_cli.rules import RULES
 from ensemble_cli.rules.base import Rule
 
 _SMOOTH = ("squared", "log", "pairs", "kappa")  # the losses that those rules' own stand in for
+FORECAST_MEAN = "forecast_mean"
 _MOST_STACKED = 10
 _ANY_RULE = {"rule", "of", "threshold", "calibrate"}
 
@@ -151,6 +152,13 @@ def _suits(rule: Rule, task: Task) -> bool:
     return task.kind in rule.tasks and bool(rule.apply or len(task.targets) <= _MOST_STACKED)
 
 
+def _forecast_mean(models: Mapping[str, Node], task: Task) -> RuleNode | None:
+    own = {n: m for n, m in models.items() if isinstance(m, ModelNode) and m.spec.series}
+    if len(own) < 2 or FORECAST_MEAN in models or any(node.other_folds for node in own.values()):
+        return None
+    return _node(FORECAST_MEAN, EnsembleSpec(rule="mean", weights="validation"), dict(own), task)
+
+
 def default_lineup(
     models: Mapping[str, Node], task: Task, metric: Metric, folds: Folds
 ) -> list[RuleNode]:
@@ -172,6 +180,10 @@ def default_lineup(
     if folds.times is None:
         is_measured = metric.loss in _SMOOTH and folds.groups is None
         plain = [n for n in lineup if n.rule.learn and not n.spec.smooth and is_measured]
+    elif forecasts := _forecast_mean(models, task):
+        # The other rules would learn one period's level, or average in members that know none.
+        plain = [*(node for node in lineup if node.rule.calls_metric), forecasts]
+        lineup.append(forecasts)
     hedged: dict[str, Node] = {n.name: n for n in plain if n.output == model_output(task)}
     if len(hedged) > 1 and "hedge" not in models:
         hedge = _node(

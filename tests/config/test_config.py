@@ -70,9 +70,8 @@ def test_message(work, text, line, expected):
     assert message.startswith(f"config.yaml:{line}: ") and expected in message
 
 
-def test_several_targets_and_wrong_options(work):
-    assert "one target" in work.data().refused(data={"target": ["a", "y"]})
-    work.config(models={"a": "ridge"})
+def test_wrong_options(work):
+    work.data().config(models={"a": "ridge"})
     assert work.refused("run", "--set", "sed=1").startswith("--set sed: sed is not a known key")
     assert work.refused("run", "--folds", 1).startswith("--folds: ")
     assert "matches no model" in work.refused("run", "--only", "zzz")

@@ -116,8 +116,10 @@ def test_a_recipe_is_priced_only_for_the_folds_that_lack_it(table, monkeypatch):
 @pytest.mark.parametrize(("room", "waits"), [(100, False), (6, True), (2, False)])
 def test_a_running_trial_is_awaited_if_the_next_step_would_crowd_it_out(room, waits):
     """Each has four fits of a second left. The running one needs three more after this one."""
-    running, chosen = (Mock(pending=[Mock(effort=1)] * 4) for _ in range(2))
-    work = Mock(running={"job": Mock(plan=running)}, estimates=Mock(seconds=lambda _: 1))
+    running, chosen = Mock(), Mock()
+    work = Mock(
+        running={"job": Mock(plan=running)}, estimates=Mock(seconds=lambda _: 1, cost=lambda _: 4)
+    )
     trials = Trials([], lambda _: 0, 0, (), False, ())
     trials.tried, trials.room, trials._judged = (
         [running, chosen],

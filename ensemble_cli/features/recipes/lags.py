@@ -8,9 +8,9 @@ from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.features.recipes.base import Columns
-from ensemble_cli.features.recipes.panel import Forecast, Sums, ends_of, mean_of
+from ensemble_cli.features.recipes.panel import Forecast, Sums, ends_of, mean_of, moving_means
 
-_CYCLES = 8
+_CYCLES, _FEW_HORIZONS = 8, 8
 _LONG = 30  # steps; a longer season is smoothed, since its neighbouring steps are alike
 
 
@@ -22,7 +22,29 @@ class Lags(Forecast):
         self.grid, self.ends = grid.astype(np.float32), ends_of(grid)
         past = steps - np.isnan(grid).argmin(axis=1)[series]
         farthest = np.minimum(self.reach, past // 2).clip(min=1)
-        return self._seen_from(series, steps, steps - np.random.default_rng(0).integers(farthest))
+        origins = steps - np.random.default_rng(0).integers(farthest)
+        columns = self._seen_from(series, steps, origins)
+        if grid.shape[1] < _FEW_HORIZONS * self.reach:
+            columns["baseline"] = columns["baseline"] + self._drift(steps, origins)
+        return columns
+
+    def _drift(self, steps: Array, origins: Array) -> Array:
+        """How the total's level moved after each origin. A short history has only a few such
+        moves, so the model is given them: it would expect them to come again."""
+        then = moving_means(self._total.grid, self._window)[0].take(steps, mode="clip")
+        return np.nan_to_num(then - self._total.mean(0 * steps, origins - self._window, origins))
+
+    @property
+    def _short(self) -> int:
+        return round(next((own for own in self.seasons if own <= _LONG), 1))
+
+    @property
+    def _window(self) -> int:
+        """Of the level: the longest season, unless the horizon is far shorter or longer."""
+        longest = round(max(self.seasons, default=1))
+        if longest <= 4 * self.reach <= 8 * longest:
+            return longest
+        return self._short * max(round(self.reach / self._short), 2)
 
     def forecast(self, series: Array, steps: Array) -> Columns:
         return self._seen_from(series, steps, np.minimum(steps, self.ends[series]))
@@ -50,14 +72,7 @@ class Lags(Forecast):
 
     def _past(self, sums: Sums, rows: Array, steps: Array, origins: Array) -> tuple[Array, Columns]:
         """The level, and all else against it."""
-        short = round(next((own for own in self.seasons if own <= _LONG), 1))
-        longest = round(max(self.seasons, default=1))
-        # A whole season, unless the horizon is short beside it.
-        window = (
-            longest
-            if longest <= 4 * self.reach <= 8 * longest
-            else short * max(round(self.reach / short), 2)
-        )
+        short, window, longest = self._short, self._window, round(max(self.seasons, default=1))
         means = {
             w: sums.mean(rows, origins - w, origins)
             for w in (1, short, 4 * short, 13 * short, window, 4 * window, longest, 10**9)

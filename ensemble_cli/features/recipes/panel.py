@@ -91,6 +91,13 @@ def ends_of(grid: Array) -> Array:
     return grid.shape[1] - np.isnan(grid)[:, ::-1].argmin(axis=1)
 
 
+def moving_means(grid: Array, width: int) -> Array:
+    """Each of so many steps, also at a series' ends."""
+    first, end = np.isnan(grid).argmin(axis=1)[:, None], ends_of(grid)[:, None]
+    start = np.clip(np.arange(grid.shape[1]) - width // 2, first, np.maximum(end - width, first))
+    return Sums(grid).mean(np.arange(len(grid))[:, None], start, start + width)
+
+
 class Forecast(Recipe):
     """It works on logarithms if the target has no negative value, so that effects multiply."""
 

@@ -8,11 +8,19 @@ from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.features.recipes.base import Columns
-from ensemble_cli.features.recipes.panel import Forecast, Sums, ends_of, mean_of, ratio
+from ensemble_cli.features.recipes.panel import (
+    Forecast,
+    Sums,
+    ends_of,
+    mean_of,
+    moving_means,
+    ratio,
+)
 from ensemble_cli.features.recipes.profiles import phases, profile
 
 _ORIGINS = 20_000  # that teach how long a departure lasts
 _CYCLES = 12  # of a season, after which a step counts for a third
+_PERIODS = 8  # whose changes show how steady a trend is
 _NEARBY = np.r_[-5:0, 1:6]
 
 
@@ -29,7 +37,7 @@ class Seasons(Forecast):
         for season in self.seasons:
             weights = _fading(every - self.ends[:, None], max(_CYCLES * season, 2 * self.reach))
             self.shapes.append(
-                profile(grid - _around(grid, round(season)), season, groupings, weights)
+                profile(grid - moving_means(grid, round(season)), season, groupings, weights)
             )
             grid = grid - self.shapes[-1][rows, phases(every, season)]
         self.means, self.slopes = self._lines(grid)
@@ -94,12 +102,15 @@ class Seasons(Forecast):
 
 @stored("trend", shared=True)
 class Trend(Seasons):
-    """The same about a straight line, which goes on. Later steps count for more."""
+    """The same about a straight line, which goes on as far as it has been steady."""
 
     def _lines(self, grid: Array) -> tuple[Array, Array]:
         before = np.arange(grid.shape[1]) - self.ends[:, None]
         memory = max(3 * self.reach, 2 * max(self.seasons, default=0), 12)
         weights = _fading(before, memory) * ~np.isnan(grid)
+        period = max(round(max(self.seasons, default=1)), self.reach)
+        ends = self.ends[:, None] - period * np.arange(_PERIODS)[::-1]
+        changes = np.diff(Sums(grid).mean(np.arange(len(grid))[:, None], ends - period, ends))
         grid, total = np.nan_to_num(grid), weights.sum(axis=1)
         centre, mean = (ratio((weights * own).sum(axis=1), total, 0) for own in (before, grid))
         centred = before - centre[:, None]
@@ -107,19 +118,25 @@ class Trend(Seasons):
         # A short series takes the slope of the others.
         pull = np.median(squares) / 2
         slopes = ratio(products + pull * products.sum() / (squares.sum() or 1), squares + pull, 0)
+        shared = slopes.mean()
+        slopes = shared * _steadiness(mean_of(changes, 0)[None]) + (slopes - shared) * _steadiness(
+            changes - mean_of(changes, 0)
+        )
         return np.where(total > 0, mean - slopes * centre, self.usual), slopes
+
+
+def _steadiness(changes: Array) -> float:
+    """From 0 to 1: the share of the rows' mean changes that chance does not explain."""
+    counts, means = (~np.isnan(changes)).sum(axis=1), mean_of(changes, 1, 0)
+    if not (counts > 1).any():
+        return 0.5
+    chance = ratio(np.nansum((changes - means[:, None]) ** 2, axis=1), counts * (counts - 1), 0)
+    return float(np.clip(1 - chance.sum() / ((means[counts > 1] ** 2).sum() or 1), 0, 1))
 
 
 def _fading(before: Array, memory: float) -> Array:
     """Weights for steps so far before the end."""
     return np.exp(before.clip(-30 * memory, 0) / memory)
-
-
-def _around(grid: Array, width: int) -> Array:
-    """Moving means of one whole season, also at each series' ends."""
-    first, end = np.isnan(grid).argmin(axis=1)[:, None], ends_of(grid)[:, None]
-    start = np.clip(np.arange(grid.shape[1]) - width // 2, first, np.maximum(end - width, first))
-    return Sums(grid).mean(np.arange(len(grid))[:, None], start, start + width)
 
 
 def _carried(grid: Array, rows: Array, ends: Array, windows: Array, leads: Array) -> Array:
