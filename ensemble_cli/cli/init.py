@@ -24,6 +24,9 @@ def init(
     task: Annotated[
         str | None, Option(metavar="T", help="binary, multiclass or regression.")
     ] = None,
+    order: Annotated[
+        str | None, Option(metavar="A,B,C", help="Ordered labels, lowest first.")
+    ] = None,
     out: Annotated[
         Path, Option("-o", "--out", metavar="CONFIG", help="Never overwritten.")
     ] = DEFAULT_CONFIG,
@@ -37,11 +40,13 @@ def init(
     """
     from ensemble_cli.cli import terminal
     from ensemble_cli.commands import init as command
+    from ensemble_cli.commands.download import Wishes
     from ensemble_cli.commands.run import explaining_disk_errors
     from ensemble_cli.core.events import PlainListener
 
     with explaining_disk_errors():
+        labels = [label.strip() for label in order.split(",")] if order else []
         ask = _ask if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty() else None
-        command.init(place, command.Wishes(target or [], metric, task, ask), out, PlainListener())
+        command.init(place, Wishes(target or [], metric, task, labels), out, PlainListener(), ask)
     argument = "" if out == DEFAULT_CONFIG else f" {shlex.quote(str(out))}"
     terminal.say(f"Wrote {out}. Next: ensemble run{argument} --time-limit 60")

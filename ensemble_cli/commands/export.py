@@ -41,6 +41,8 @@ def export(
         raise InputError(f"--latency is {limit:g}. Give milliseconds, above 0.")
     project = last_training.where_last_written(source, options)
     run = run_to_use(project, number)
+    if project.options.output != options.output:
+        listener.say(f"Exporting from {project.output}, where the last run wrote.")
     if out:
         written = manifest.stamps if (manifest := Manifest.read(project.output)) else ()
         outputs = (project.output / name for name in written)

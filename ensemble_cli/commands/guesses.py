@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ensemble_cli.core.errors import InputError, some
 from ensemble_cli.dataset.dataset import Dataset
+from ensemble_cli.tables.ids import looks_like_id
 from ensemble_cli.tables.levels import as_number, positions
 from ensemble_cli.tables.table import Table, loose
 
@@ -16,13 +17,23 @@ class Guess[T]:
     why: str
 
 
+class UnknownTargetError(InputError):
+    def __init__(self, columns: list[str]) -> None:
+        choices, self.columns = some(columns, 30), columns
+        super().__init__(f"Cannot tell which column to predict. Give --target, one of: {choices}.")
+
+
 def guess_targets(
     train: Table, labels: Table | None, test: Table | None, sample: Table | None, given: list[str]
 ) -> Guess[list[str]]:
     """`labels` is a file of its own that goes with the training rows."""
     if given:
         return Guess([_given(name, train, labels) for name in given], "as given")
-    own = [name for name in labels.columns if not train.find(name)] if labels else []
+    own = (
+        [name for name in labels.columns if not (train.find(name) or looks_like_id(labels, name))]
+        if labels
+        else []
+    )
     options = own or [c for c in train.columns if not (test and _has_values(test, c))]
     options = [name for name in options if name != "Unnamed: 0"]
     asked = [loose(name) for name in sample.columns[1:] or sample.columns] if sample else []
@@ -38,8 +49,7 @@ def guess_targets(
     ):
         if len(found) == 1:
             return Guess(found, why)
-    choices = some(options or train.columns, 30)
-    raise InputError(f"Cannot tell which column to predict. Give --target, one of: {choices}.")
+    raise UnknownTargetError(options or train.columns)
 
 
 def _given(name: str, train: Table, labels: Table | None) -> str:

@@ -51,7 +51,8 @@ def predict(
     else:
         project = last_training.where_last_written(source, options)
         chosen = run_to_use(project, run)
-        which = f"run {chosen.number}" if chosen.number else chosen.folder
+        which = f"run {chosen.number}" if chosen.number else str(chosen.folder)
+        which += f" in {project.output}" if chosen.number and project.options.output else ""
         listener.say(f"Predicting with {chosen.record['submitted']} of {which}.")
         ensemble, inputs = restore(chosen, project), [*project.files, *project.records]
     ensemble = replace(ensemble, schema=ensemble.schema.overruled_by(project.config.data))

@@ -70,7 +70,9 @@ def describe(project: Project, dataset: Dataset, metric: Metric, listener: Liste
     extra = len(dataset.workload.target) - len(train.ids)
     sizes += f" and {extra:,} extra" if extra else ""
     say(f"{sizes}; {test.name}: {counted(len(test.ids), 'row')}" if test else sizes)
-    classes = f"positive: {task.classes[-1]}" if task.kind == "binary" else some(task.classes, 6)
+    classes = some(task.classes, 6)
+    if task.kind == "binary":
+        classes = f"positive: {some(dict.fromkeys(own.classes[-1] for own in task.each))}"
     detail = f" ({classes})" if classes else ""
     which = f"{len(task.targets)} targets," if task.targets else "Target"
     folds = counted(dataset.workload.folds.count, "fold")

@@ -139,8 +139,9 @@ class DataSpec(Section):
     keep: Texts = Field(default=[], description="Columns that are never left out as leaks.")
     categorical: Texts = Field(default=[], description="Numbers that are really categories.")
     weight: Text | None = Field(default=None, description="Row weights, for every fit and score.")
-    positive: Text | None = Field(
-        default=None, description="Default: the last label in sorted order."
+    positive: Text | Names | None = Field(
+        default=None,
+        description="Default: the last label in sorted order. Several targets take a list.",
     )
     order: Texts = Field(default=[], description="An ordinal target's labels, lowest first.")
     whole: bool | None = Field(default=None, description="Submit a quantity as whole numbers.")

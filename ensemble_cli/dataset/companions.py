@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
 
-from ensemble_cli.core.errors import InputError
-from ensemble_cli.dataset.joins import key_numbers
+import numpy as np
+
+from ensemble_cli.core.errors import InputError, SettingError
+from ensemble_cli.dataset.joins import key_numbers, stacked, stem_of
 from ensemble_cli.dataset.lookups import Lookup
 from ensemble_cli.dataset.schema import Schema
 from ensemble_cli.dataset.survey import names
@@ -25,7 +26,8 @@ _MATCHED = 0.1  # of the rows, in the training file and in the test file
 @dataclass(frozen=True)
 class Side:
     paths: list[Path]
-    by: list[str]
+    by: dict[str, str]  # the training file's names, to its own
+    repeats: bool = False  # a few keys have several rows, as a day may have two holidays
 
 
 @dataclass
@@ -42,19 +44,57 @@ def find_companions(
     for group in _paired(paths[:_MOST_FILES]):
         try:
             parts = [read_table(path) for path in group]
-        except InputError:
-            found.unused[group[0].name] = "it cannot be read as a table"
-            continue
-        shared = [name for name in train.columns if parts[0].find(name)]
-        if all(map(parts[0].find, targets)) and len(shared) >= _SAME_COLUMNS * len(train.columns):
-            found.extras += group
-        elif any(map(parts[0].find, targets)):
-            found.unused[group[0].name] = "it has the target, but not the other columns"
-        elif (by := side_key(parts[0], shared)) and _serves(parts, by, train, test):
-            found.sides.append(Side(group, by))
-        else:
-            found.unused[group[0].name] = "no key joins it to both the training and the test rows"
+            if _has_more_rows(parts[0], train, targets):
+                found.extras += group
+            else:
+                found.sides.append(_side(group, stacked(parts), train, test))
+        except InputError as error:
+            found.unused[group[0].name] = (
+                error.problem if isinstance(error, SettingError) else str(error)
+            )
     return found
+
+
+def _has_more_rows(table: Table, train: Table, targets: list[str]) -> bool:
+    if not any(map(table.find, targets)):
+        return False
+    shared = sum(table.find(name) is not None for name in train.columns)
+    if not all(map(table.find, targets)) or shared < _SAME_COLUMNS * len(train.columns):
+        raise InputError("it has the target, but not the other columns")
+    return True
+
+
+def _side(paths: list[Path], side: Table, train: Table, test: Table | None) -> Side:
+    """A table that only the training rows have would teach what no test row can use."""
+    by = _by_own_name(side, train) or _shared_key(side, train)
+    shares = [_share(side, by, table) for table in (train, test) if table and by]
+    if not (shares and min(shares) >= _MATCHED * max(shares) > 0):
+        raise InputError("no key joins it to both the training and the test rows")
+    keys = key_numbers(side, list(by.values())).max() + 1
+    return Side(paths, by, bool(keys < len(side)))
+
+
+def labels_key(labels: Table, train: Table, targets: list[str]) -> dict[str, str]:
+    """Its ids may have another name than in the training file."""
+    if by := _shared_key(labels, train):
+        return by
+    for theirs in (name for name in labels.columns if name not in targets):
+        for ours in sorted(train.columns, key=lambda name: not named_like_id(name))[:_MOST_KEYS]:
+            is_id = len(train.text(ours).unique()) == len(train)
+            if is_id and _share(labels, {ours: theirs}, train) > 0.9:
+                return {ours: theirs}
+    return {}
+
+
+def _by_own_name(side: Table, train: Table) -> dict[str, str]:
+    """The `id` of stores.csv is the training file's `store_id`, whatever `id` that has."""
+    stem, own = stem_of(side), side.find("id")
+    singulars = (
+        (stem, stem[:-1], stem[:-2], stem[:-3] + "y") if stem.lower().endswith("s") else (stem,)
+    )
+    names = (train.find(word + ending) for ending in ("id", "") for word in singulars if word)
+    ours = next(filter(None, names), None)
+    return {ours: own} if ours and own and not side.find(ours) else {}
 
 
 def _paired(paths: list[Path]) -> list[list[Path]]:
@@ -65,21 +105,21 @@ def _paired(paths: list[Path]) -> list[list[Path]]:
     return [groups[name] for name in sorted(groups)]
 
 
-def side_key(side: Table, shared: list[str]) -> list[str]:
+def _shared_key(side: Table, train: Table) -> dict[str, str]:
     """The fewest shared columns that tell its rows apart, or else those named like keys."""
-    own = {
-        name: side.find(name) or "" for name in shared if name != "Unnamed: 0" or len(shared) == 1
-    }
+    own = {name: theirs for name in train.columns if (theirs := side.find(name))}
+    if len(own) > 1:
+        own.pop("Unnamed: 0", None)
     if len(own) == len(side.columns):
-        return []
+        return {}
     likely = [
         n for n in own if named_like_id(n) or names.suggests_code(n) or holds_dates(side, own[n])
     ]
     for by in _subsets([*likely, *(name for name in own if name not in likely)][:_MOST_KEYS]):
         if key_numbers(side, [own[name] for name in by]).max() + 1 == len(side):
-            return [name for name in shared if name in by]
+            return {name: own[name] for name in own if name in by}
     dates = [name for name in likely if holds_dates(side, own[name])]
-    return [name for name in likely if name not in dates] or dates or list(own)
+    return {n: own[n] for n in [name for name in likely if name not in dates] or dates or own}
 
 
 def _subsets(items: list[str]) -> Iterator[tuple[str, ...]]:
@@ -87,16 +127,11 @@ def _subsets(items: list[str]) -> Iterator[tuple[str, ...]]:
         yield from combinations(items, size)
 
 
-def _serves(parts: list[Table], by: list[str], train: Table, test: Table | None) -> bool:
-    """A table that only the training rows have would teach what no test row can use."""
-    shares = [sum(_share(part, by, table) for part in parts) for table in (train, test) if table]
-    return min(shares) >= _MATCHED * max(shares) > 0
-
-
-def _share(side: Table, by: list[str], table: Table) -> float:
-    with suppress(InputError, KeyError):
-        keys = side.cells.select([side.find(name) or "" for name in by]).rename_columns(by)
-        keys = keys.group_by(by).aggregate([])
-        lookup = Lookup(Table(side.name, keys, side.lines[: len(keys)]), by)
-        return float((lookup.rows_of(table, Schema([], FileOptions())) >= 0).mean())
-    return 0.0
+def _share(side: Table, by: dict[str, str], table: Table) -> float:
+    """Of the table's rows that the side table has."""
+    if not all(map(table.find, by)):
+        return 0.0
+    firsts = np.unique(key_numbers(side, list(by.values())), return_index=True)[1]
+    side = side.take(firsts)
+    keys = replace(side, cells=side.cells.select(list(by.values())).rename_columns(list(by)))
+    return float((Lookup(keys, list(by)).rows_of(table, Schema([], FileOptions())) >= 0).mean())

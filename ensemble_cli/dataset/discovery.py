@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from os.path import commonprefix
 from pathlib import Path
 
 from ensemble_cli.core.errors import InputError, some
@@ -28,6 +29,7 @@ class Files:
     perhaps_samples: list[Path]  # named less clearly, so their contents must tell
     labels: Path | None  # the training rows', if they seem to have a file of their own
     others: list[Path]
+    predictions: tuple[Path, Path] | None = None  # globs, in a folder of nothing but those
 
 
 def find_files(place: Path) -> Files:
@@ -38,6 +40,12 @@ def find_files(place: Path) -> Files:
     tables = _tables(_beside(place)) if is_table else _tables_under(place)
     samples = {stem: path for stem, path in tables.items() if _SAMPLE.search(stem)}
     others = {stem: path for stem, path in tables.items() if stem not in samples}
+    if not is_table and (pairs := _prediction_globs(others)):
+        sample, labelled = (
+            _one(samples, "sample_submission", "sample"),
+            min(_having("oof", others).values()),
+        )
+        return Files(labelled, None, sample, [], None, [], pairs)
     perhaps = {stem: path for stem, path in others.items() if _PERHAPS_SAMPLE.search(stem)}
     named = _having("t(rain|est)", {s: p for s, p in perhaps.items() if "subm" not in s.lower()})
     rest = {stem: path for stem, path in others.items() if stem not in perhaps or stem in named}
@@ -58,6 +66,25 @@ def find_files(place: Path) -> Files:
         min(labels, key=lambda path: len(path.name), default=None),
         [path for path in rest.values() if path not in main],
     )
+
+
+def _prediction_globs(tables: dict[str, Path]) -> tuple[Path, Path] | None:
+    """Where each `oof_a.csv` has its `pred_a.csv` or the like, and there is no other table."""
+    oofs = sorted(_having("oof", tables).values())
+    rest = sorted(set(tables.values()) - set(oofs))
+    if len(oofs) < 2 or len(oofs) != len(rest):
+        return None
+    (first, stars), (second, others) = _starred(oofs), _starred(rest)
+    return (first, second) if stars == others else None
+
+
+def _starred(paths: list[Path]) -> tuple[Path, set[str]]:
+    """A glob for them, and what its star stands for."""
+    names = [path.name for path in paths]
+    start, end = commonprefix(names), commonprefix([name[::-1] for name in names])[::-1]
+    return paths[0].with_name(f"{start}*{end}"), {
+        n.removeprefix(start).removesuffix(end) for n in names
+    }
 
 
 def _is_folder(place: Path) -> bool:
@@ -129,23 +156,20 @@ def _training_file(tables: dict[str, Path], folder: Path) -> Path:
 
 
 def _main(trains: dict[str, Path], tables: dict[str, Path]) -> dict[str, Path]:
-    """Of several that each have their test file, the largest; the others may be side tables."""
+    """Of those that have their own test file, the largest; the others may be side tables."""
     stems = {stem.lower() for stem in tables}
-    twins = {re.sub("train(ing)?", "test", stem.lower()) for stem in trains}
-    if (
-        len(trains) < 2
-        or "train" in stems
-        or not twins <= stems
-        or not all(p.is_file() for p in trains.values())
-    ):
+    paired = {s: p for s, p in trains.items() if re.sub("train(ing)?", "test", s.lower()) in stems}
+    if "train" in stems or not paired or not all(path.is_file() for path in paired.values()):
         return trains
-    return dict([max(trains.items(), key=lambda item: item[1].stat().st_size)])
+    return dict([max(paired.items(), key=lambda item: item[1].stat().st_size)])
 
 
 def _one(found: dict[str, Path], usual: str, role: str) -> Path | None:
     exact = [path for stem, path in found.items() if stem.lower() == usual]
     if len(found) > 1 and not exact:
         hint = "Name it: ensemble init FILE" if role == "training" else "Move the others away."
+        if role == "training" and all(stem.lower().startswith("sub") for stem in found):
+            hint = "If they are finished submissions, combine them: ensemble blend A B"
         names = some(sorted(path.name for path in found.values()))
         raise InputError(f"Cannot tell which is the {role} file: {names}. {hint}")
     return next(iter(exact or found.values()), None)

@@ -5,7 +5,7 @@ from typing import Any
 
 from ensemble_cli.config.project import Project
 from ensemble_cli.config.schema import DataSpec
-from ensemble_cli.core.errors import SettingError, located
+from ensemble_cli.core.errors import InputError, SettingError, located
 from ensemble_cli.core.events import Listener
 from ensemble_cli.core.parallel import in_threads
 from ensemble_cli.dataset.joins import Join
@@ -69,7 +69,8 @@ def _with_lookup(
     train, test = inputs.train, inputs.test
     if not lookup.by and len(lookup.side) != len(train):
         problem = f"{lookup.name} has {len(lookup.side):,} rows and {train.name} {len(train):,}"
-        raise SettingError(("by",), f"is required, since {problem}.")
+        hint = " Does it lack a header?" * (len(lookup.side) == len(train) - 1)
+        raise InputError(f"{problem}, with no key to join them by.{hint}")
     if (lookup.rows_of(train, schema) < 0).all():
         ours, theirs = (spelt_key(table, lookup.by, 0) for table in (train, lookup.side))
         problem = f"matches no row: {train.name} has {ours}, and {lookup.name} has {theirs}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import PurePath
 
 import numpy as np
@@ -16,6 +17,7 @@ from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.columns import ColumnReader
 from ensemble_cli.dataset.lookups import Lookup, spelt_key
 from ensemble_cli.tables.dates import holds_dates
+from ensemble_cli.tables.ids import named_like_id
 from ensemble_cli.tables.numbers import NumberReader
 from ensemble_cli.tables.table import Table, distinct, loose
 
@@ -42,18 +44,20 @@ class Join:
     listener: Listener
 
     def lookup(self, parts: list[Table]) -> Lookup:
-        side = _stacked([self._with_keys_renamed(part) for part in parts])
+        side = stacked([self._with_keys_renamed(part) for part in parts])
         by = self._by(side)
         labels = [name for name in self.data.targets if side.find(name)]
         if twice := [name for name in labels if self._own(name)]:
             problem = f"has the target {twice[0]!r}, which the training file has too."
             raise SettingError(("file",), f"{problem} Remove it from one of them.")
-        if not (by or labels):
-            raise SettingError(("by",), f"is required, since {side.name} shares no column's name.")
+        # Any other column could be ids under another name, and in another order.
+        if not by and {*side.columns} - {*map(side.find, labels), "Unnamed: 0"}:
+            problem = f"is required, since {side.name} shares no column's name."
+            raise SettingError(("by",), f"{problem} Give it as {{ours: theirs}}.")
         if by:
             side = self._one_row_each(_with_keys(side, by), by, bool(labels))
         clashing = {name for name in side.columns if name not in by and self._own(name)}
-        names = [f"{_stem(side)}.{name}" if name in clashing else name for name in side.columns]
+        names = [f"{stem_of(side)}.{name}" if name in clashing else name for name in side.columns]
         side = replace(side, cells=side.cells.rename_columns(names))
         return Lookup(_with_numbers(side, by, self.data), by)
 
@@ -72,7 +76,7 @@ class Join:
             if (own := self._own(ours)) is None:
                 raise SettingError(("by",), f"has {ours!r}, which the training file lacks.")
             if (other := side.find(own)) and other != column:
-                renamed[other] = f"{_stem(side)}.{other}"
+                renamed[other] = f"{stem_of(side)}.{other}"
             renamed[column] = own
         return replace(side, cells=side.cells.rename_columns(renamed))
 
@@ -122,14 +126,16 @@ class Join:
         made = {"rows": pd.Series(np.bincount(keys)), **dict(_summaries(frame, keys))}
         cells = side.cells.select(by).take(firsts)
         for name, values in made.items():
-            cells = cells.append_column(f"{_stem(side)}.{name}", pa.array(values, from_pandas=True))
+            cells = cells.append_column(
+                f"{stem_of(side)}.{name}", pa.array(values, from_pandas=True)
+            )
         return Table(side.name, cells, side.lines[firsts])
 
 
 def _summaries(frame: pd.DataFrame, keys: Array) -> Iterator[tuple[str, pd.Series]]:
     for name, column in frame.items():
         groups = column.groupby(keys)
-        for how in _SUMMARIES.get(column.dtype.kind, ["nunique"]):
+        for how in _SUMMARIES.get("" if named_like_id(name) else column.dtype.kind, ["nunique"]):
             yield f"{name}.{how}", groups.agg(how)
         if isinstance(column.dtype, pd.CategoricalDtype):
             counts = column.groupby([keys, column], observed=True).size()
@@ -138,7 +144,7 @@ def _summaries(frame: pd.DataFrame, keys: Array) -> Iterator[tuple[str, pd.Serie
             yield f"{name}.mode", commonest.reindex(range(keys.max() + 1))
 
 
-def _stem(side: Table) -> str:
+def stem_of(side: Table) -> str:
     return PurePath(side.name.partition(" and ")[0]).name.partition(".")[0]
 
 
@@ -149,17 +155,16 @@ def _with_keys(side: Table, by: list[str]) -> Table:
     return side if is_filled.all() else side.take(np.flatnonzero(is_filled))
 
 
-def _stacked(parts: list[Table]) -> Table:
+def stacked(parts: list[Table]) -> Table:
     """As when the training rows and the test rows each have their own side table."""
     first, *rest = parts
     if not rest:
         return first
-    for part in rest:
-        if lacking := [name for name in first.columns if not part.find(name)]:
-            raise SettingError(
-                ("file",), f"needs files with like columns: {part.absent(lacking[0])}"
-            )
-    columns = {n: [part.text(part.find(n) or "") for part in parts] for n in first.columns}
+    columns: dict[str, list[pa.Array]] = {name: [] for name in first.columns}
+    for part, name in product(parts, first.columns):
+        if (own := part.find(name) or part.find(name.replace("_", "-"))) is None:
+            raise SettingError(("file",), f"needs files with like columns: {part.absent(name)}")
+        columns[name].append(part.text(own))
     cells = pa.table({name: pa.chunked_array(own) for name, own in columns.items()})
     name, lines = " and ".join(p.name for p in parts), np.concatenate([p.lines for p in parts])
     return Table(name, cells, lines, first.separator)

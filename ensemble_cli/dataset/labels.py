@@ -18,6 +18,13 @@ from ensemble_cli.tables.table import Table, distinct, mask, matches
 _MOST_WHOLE_NUMBER_CLASSES = 20
 
 
+class UnorderedError(SettingError):
+    def __init__(self, labels: list[str]) -> None:
+        problem = f"needs the order of the labels {some(labels, 10)}."
+        super().__init__(("metric",), f"{problem} List them, lowest first, under data.order.")
+        self.labels = labels
+
+
 def are_labelled(numbers: NumberReader, column: str) -> Array:
     """`None`, `NA` and `null` are real labels among words, and gaps among numbers."""
     text = numbers.table.text(column)
@@ -51,7 +58,9 @@ def read_task(
     if numeric and read.words.sum() == 1 and len(classes) > 2:
         numbers.required(column, "a label among numbers")
     if positive is not None:
-        classes = _positive_last(classes, positive)
+        classes = _positive_last(
+            classes, [positive] if isinstance(positive, str) else positive, len(spec.targets) > 1
+        )
     return Task("binary" if len(classes) == 2 else "multiclass", tuple(classes))
 
 
@@ -82,8 +91,7 @@ def require_order(table: Table, column: str, task: Task, spec: DataSpec) -> None
     found = (re.search(r"-?\d+(\.\d+)?", re.sub(r"(?<=\w)-", " ", c)) for c in task.classes)
     numbers = [float(number[0]) if number else np.nan for number in found]
     if not ((np.diff(numbers) > 0).all() or all(len(label) == 1 for label in task.classes)):
-        problem = f"needs the order of the labels {some(task.classes, 10)}."
-        raise SettingError(("metric",), f"{problem} List them, lowest first, under data.order.")
+        raise UnorderedError(list(task.classes))
 
 
 def _is_quantity(values: Array, may_be_classes: bool) -> bool:
@@ -114,13 +122,14 @@ def _check_classes(
         raise SettingError(where, f"{problem} Correct the labels, or choose one for {kind}.")
 
 
-def _positive_last(classes: list[str], positive: str) -> list[str]:
+def _positive_last(classes: list[str], positive: list[str], may_lack: bool) -> list[str]:
+    """One of several targets `may_lack` all the labels that are listed."""
     if len(classes) != 2:
         raise SettingError(("data", "positive"), "is for binary tasks only. Remove it.")
-    if (place := positions([positive], classes)[0]) < 0:
-        problem = f"is {positive!r}, which is not a label. {suggestion(positive, classes)}"
+    if (place := positions(positive, classes).max()) < 0 and not may_lack:
+        problem = f"is {positive[0]!r}, which is not a label. {suggestion(positive[0], classes)}"
         raise SettingError(("data", "positive"), problem)
-    return classes if place == 1 else classes[::-1]
+    return classes[::-1] if place == 0 else classes
 
 
 def read_y(numbers: NumberReader, column: str, task: Task, style: NumberStyle | None) -> Array:

@@ -106,7 +106,8 @@ class _Loader:
         roles |= {c.item.source if c.item else c.name for c in features.columns if c.is_feature}
         rest = [n for n in self.train.columns if n not in roles] if features.columns else []
         unused = list(unused_columns(rest, self.train, self.test, self.spec))
-        return survey(features, unused, target, self._columns("keep"))
+        keys = {name: lines for name, (_, lines) in self.train.origins.items()}
+        return survey(features, unused, target, self._columns("keep"), keys)
 
     def _folds(self, surveyed: Survey, features: Features, target: Target) -> tuple[Choice, Folds]:
         given, chooses = self.project.config.folds, self.project.chooses_folds
@@ -192,7 +193,8 @@ class _Loader:
         if self.test is None:
             return names
         if lacking := [name for name in names if _lacks(self.test, name, self.train)]:
-            what = f"{some(map(repr, lacking))}, which only {self.train.name} has"
+            origin = self.train.origins.get(lacking[0], [self.train.name])[0]
+            what = f"{some(map(repr, lacking))}, which only {origin} has"
             if len(lacking) > len(names) / 2:
                 hint = "Check that it is the right file, or list them under data.drop."
                 raise InputError(f"{self.test.name} lacks {what}. {hint}")

@@ -29,6 +29,7 @@ class Form:
     from_sample: bool = False
     more_ids: dict[str, int] = field(default_factory=dict)  # a key's other columns, by position
     template: Template | None = None  # where the id is spelt from the test file's columns
+    by_column: list[list[str]] | None = None  # the spellings, for several targets
     shows_whole: bool = False  # the sample's values are written as whole numbers
 
     @property
@@ -94,8 +95,12 @@ def sample_form(sample: Table, keys: list[str], task: Task) -> Form:
     if task.targets:
         if (places := target_columns(columns, task.targets)) is None:
             problem = f"{sample.name} asks for {some(columns)}, but the targets are"
-            raise InputError(f"{problem} {some(task.targets)}. List the same under data.target.")
-        return replace(form, classes=places)
+            raise InputError(
+                f"{problem} {some(task.targets)}. It needs an id and a column for each."
+            )
+        named = zip(columns, places, strict=True)
+        spelt = [_spellings(sample, column, task.labels[at]) for column, at in named]
+        return replace(form, classes=places, by_column=spelt)
     if len(columns) == 1:
         return replace(form, spellings=_spellings(sample, columns[0], task.classes))
     if (classes := class_columns(columns, task.classes)) is None:

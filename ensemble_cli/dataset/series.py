@@ -25,11 +25,13 @@ _MOST_CANDIDATES = 60
 class Series:
     spec: SeriesSpec
     count: int
+    unit: str
 
     def __str__(self) -> str:
         spec = self.spec
         keys = f" ({some(spec.keys)})" if spec.keys else ""
-        return f"{self.count:,} series{keys} by {some(spec.time)}, up to {spec.horizon:g} ahead"
+        ahead = f"up to {spec.horizon:g} {self.unit} ahead"
+        return f"{self.count:,} series{keys} by {some(spec.time)}, {ahead}"
 
 
 def step_of(moments: Array) -> float:
@@ -62,8 +64,9 @@ def find_series(features: pd.DataFrame, choice: Choice, folds: Folds) -> Series 
     if count * (np.ptp(moments) / step_of(moments) + 1) * _FILLED / 4 > len(features):
         return None
     seasons = seasons_of(features, names, step_of(moments))
+    unit = "years" if len(names) > 1 else "of its units" if seasons is None else "days"
     spec = SeriesSpec(time=names, keys=keys, horizon=reach_of(choice, folds), seasons=seasons)
-    return Series(spec, count)
+    return Series(spec, count, unit)
 
 
 def reach_of(choice: Choice, folds: Folds) -> float:

@@ -90,9 +90,10 @@ class Format:
     def _columns(self, values: Array, labels: Array) -> dict[str, Array | pa.Array]:
         form, spellings = self.form, pa.array(self.form.spellings, pa.string())
         if self.task.targets:
-            named = zip(form.columns, form.classes or (), strict=True)
+            named = list(zip(form.columns, form.classes or (), strict=True))
             if self.wants_labels:
-                return {n: pa.array(self.task.labels[at]).take(labels[:, at]) for n, at in named}
+                spelt = zip(named, form.by_column or self.task.labels, strict=True)
+                return {name: pa.array(own).take(labels[:, at]) for (name, at), own in spelt}
             return {name: self.as_submitted(values[:, at]) for name, at in named}
         if form.classes is not None:
             shares = combine.certain(labels, self.task.width) if self.wants_labels else values

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ensemble_cli.config.schema import DataSpec
-from ensemble_cli.core.errors import InputError, SettingError, counted, some
+from ensemble_cli.core.errors import InputError, SettingError, counted, some, suggestion
 from ensemble_cli.core.events import Listener
 from ensemble_cli.core.task import Array, Target, Task, TaskKind
 from ensemble_cli.dataset import labels
+from ensemble_cli.tables.levels import positions
 from ensemble_cli.tables.numbers import NumberReader
 from ensemble_cli.tables.table import Table
 
@@ -53,6 +54,7 @@ class TargetReader:
         task = Task(
             allowed[0], tasks[0].classes, tuple(self.names), tuple(t.classes for t in tasks)
         )
+        self._check_positive(tasks)
         if not mask.all():
             blank = counted(int((~mask).sum()), "blank cell")
             self.listener.note(
@@ -70,6 +72,13 @@ class TargetReader:
         for extra in extras:
             y.append(labels.read_y(extra, extra.table.find(name) or "", task, read.learnt_style()))
         return task, np.concatenate(y)
+
+    def _check_positive(self, tasks: list[Task]) -> None:
+        given, known = self.spec.positive or [], [label for task in tasks for label in task.classes]
+        for label in [given] if isinstance(given, str) else given:
+            if all(positions([label], task.classes)[0] < 0 for task in tasks):
+                problem = f"has {label!r}, which is no target's label. {suggestion(label, known)}"
+                raise SettingError(("data", "positive"), problem)
 
     def _shared_kind(self, tables: list[Table], allowed: tuple[TaskKind, ...]) -> tuple[TaskKind]:
         """One metric scores them all, so they are all binary or else all quantities."""

@@ -96,6 +96,8 @@ def built_in(name: Any) -> Metric | None:
         if _plain(name) in map(_plain, [own, *_SPELLINGS.get(own, "").split()]):
             return metric
     hint = suggestion(name, [*METRICS, "map@3", "pinball@0.9"])
+    if re.search("pinball|quantile", _plain(name)):
+        hint = "Give a quantile between 0 and 1, as in pinball@0.9."
     raise SettingError(("metric",), f"is {name!r}, which is not a metric. {hint}")
 
 

@@ -49,7 +49,9 @@ def _in_order(tier: str, facts: Facts) -> dict[str, dict[str, Any]]:
     members, orders = members_of(tier), read("order.yaml")
     order = orders[max(least for least in orders if least <= facts["rows"])]
     leading = [n for n, own in members.items() if "leads" in own and _holds(own["leads"], facts)]
-    first = [*leading, order[0]] if facts["series"] else [order[0], *leading]
+    # The usual first member can neither extrapolate nor read.
+    is_unusual = facts["series"] or facts["texts"] >= facts["columns"] / 3
+    first = [*leading, order[0]] if is_unusual else [order[0], *leading]
     names = dict.fromkeys(name for name in (*first, *order, *members) if name in members)
     return adapted({name: members[name] for name in names}, facts)
 

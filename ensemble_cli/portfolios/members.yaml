@@ -2,7 +2,7 @@
 #
 # `portfolio` is the smallest portfolio that includes the member. `when` limits it to some tables;
 # a range is [min, max]. Every entry of `adapt` that matches is merged over `model`, in order.
-# `leads` puts a member second on tables of a kind that order.yaml has learnt too little of.
+# `leads` moves a member up on tables of a kind that order.yaml has learnt too little of.
 # Boosters grow a tree per class and round, so most of them stand down when classes are many.
 
 lgbm:
@@ -40,18 +40,6 @@ net:
     - &read_text
       when: {texts: [1, null]}
       model: {features: [text]}
-
-lgbm_text:
-  portfolio: fast
-  leads: {texts: [1, null]}
-  when: {texts: [1, null]}
-  model:
-    type: lightgbm
-    features: [text, counts, target_encoding]
-    early_stopping: 40
-    params: {n_estimators: 2000, learning_rate: 0.06, num_leaves: 20, colsample_bytree: 0.4,
-             reg_lambda: 3, cat_smooth: 20, min_data_per_group: 30}
-  adapt: [*wide, *many_classes]
 
 lgbm_crosses:
   portfolio: fast
@@ -95,13 +83,25 @@ logistic:
     - when: {task: [binary], rows: [10000, null]}
       model: {features: *crossed, params: {C: 0.03, max_iter: 60}}
     - when: {texts: [1, null]}
-      model: {features: [text]}
+      model: {features: [text], params: {C: 0.05}}
 
 ridge_text:
   portfolio: fast
   leads: {texts: [1, null]}
   when: {task: [regression], texts: [1, null]}
   model: {type: ridge, features: [text], params: {alpha: 10}, extrapolation: 1}
+
+lgbm_text:
+  portfolio: fast
+  leads: {texts: [1, null]}
+  when: {texts: [1, null]}
+  model:
+    type: lightgbm
+    features: [text, counts, target_encoding]
+    early_stopping: 40
+    params: {n_estimators: 2000, learning_rate: 0.06, num_leaves: 20, colsample_bytree: 0.4,
+             reg_lambda: 3, cat_smooth: 20, min_data_per_group: 30}
+  adapt: [*wide, *many_classes]
 
 # This and the members with a kernel remember single rows. A mean over folds would blur a remembered row with
 # the fold that never saw it, which is unlike anything that the blend learnt from; so they refit.
@@ -229,7 +229,7 @@ catboost:
     - *read_text
 
 xgb_encoded:
-  portfolio: best
+  portfolio: default
   when: {classes: [1, 5]}
   model:
     type: xgboost

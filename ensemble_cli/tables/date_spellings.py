@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import date, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,11 @@ _DAYS = [
         r"(?P<year>\d{4})[-/.年](?P<month>\d\d?)[-/.月](?P<day>\d\d?)日?",
         r"(?P<year>(?:19|20|2[1-9](?=\d\d1231)|99)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
         r"(?P<year>[12]\d{3})[-/](?P<month>[01]\d)",
+        r"(?P<year>(?:19|20)\d\d)(?P<month>0[1-9]|1[0-2])",
+        r"(?P<year>[12]\d{3})[-_ ]?m(?P<month>\d\d?)",
+        r"(?P<year>[12]\d{3})[-_/ ]?q(?P<quarter>[1-4])",
+        r"q(?P<quarter>[1-4])[-_/ ]?(?P<year>[12]\d{3})",
+        r"(?P<year>[12]\d{3})[-_ ]?w(?P<week>[0-4]?\d|5[0-3])",
         r"(?P<month>\d\d?)/(?P<year>(?:19|20)\d\d)",
         rf"(?P<day>\d\d?)(?P<mark>[-/])(?P<month>\d\d?)[-/]{_YEAR}",
         r"(?P<day>\d\d?)(?P<mark>\.)(?P<month>\d\d?)\.(?P<year>\d{4})",
@@ -72,6 +78,12 @@ def _numbers(day: str) -> tuple[int, ...]:
     if (found := next(filter(None, (shape.fullmatch(day) for shape in _DAYS)), None)) is None:
         return (0,) * 6
     parts = found.groupdict()
+    if "quarter" in parts:
+        parts["month"] = str(3 * int(parts["quarter"]) - 2)
+    if "week" in parts:  # its Monday, as ISO 8601 counts
+        first = date.fromisocalendar(int(parts["year"]), 1, 1)
+        monday = first + timedelta(weeks=int(parts["week"]) - 1)
+        return monday.year, monday.month, monday.day, False, False, False
     month = int(parts["month"]) if "month" in parts else _MONTHS.index(parts["name"]) + 1
     year, mark = parts["year"], parts.get("mark")
     return int(year), month, int(parts.get("day") or 1), len(year) == 2, bool(mark), mark == "."

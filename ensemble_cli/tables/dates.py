@@ -17,7 +17,8 @@ from ensemble_cli.tables.levels import as_number
 from ensemble_cli.tables.number_spellings import MISSING, is_missing
 from ensemble_cli.tables.table import Table, distinct, mask, matches
 
-_COMPACT = re.compile(r"(19|20|99)\d{6}(\d\d){0,3}(\.0)?")
+_COMPACT = re.compile(r"(19|20|99)\d{6}(\d\d){0,3}(\.0)?|(19|20)\d\d(0[1-9]|1[0-2])(\.0)?")
+_MONTHS_ALONE = 12  # distinct ones, since 201901 is more often an amount than 20190131 is
 _NO_END = r"\+?inf(inity)?|open|present|current|ongoing|now"
 _NO_START = r"-inf(inity)?"
 # Databases stand in for "no end" and "no start" with years such as 9999 and 1.
@@ -51,7 +52,8 @@ def holds_dates(table: Table, column: str) -> bool:
     valid |= ((days.unordered & days.short) & (days.month <= 12) & (days.year <= 31))[index]
     dates, others = (len(sample.filter(cells).unique()) for cells in (valid, ~valid))
     if matches(sample.filter(has_digits), r"\d+").all():  # as likely to be amounts or codes
-        return dates >= 3 and (others == 0 or (others <= 2 and dates >= 20))
+        least = _MONTHS_ALONE if matches(sample.filter(valid), r"\d{6}").any() else 3
+        return dates >= least and (others == 0 or (others <= 2 and dates >= 20))
     is_open = matches(sample, f"{_NO_END}|{_NO_START}")
     return bool(dates) and (float((valid | is_open).mean()) >= 0.9 or (others <= 5 and dates >= 20))
 

@@ -156,3 +156,13 @@ def test_the_estimators_take_a_column_for_each_target(work):
     classifier = ensemble_cli.EnsembleClassifier(models={"linear": "logistic"}).fit(x, flags)
     assert (classifier.predict(x) == (classifier.predict_proba(x) > 0.5)).all()
     assert (classifier.predict(x)[:, 0] == flags["y"]).mean() > 0.8
+
+
+def test_each_target_has_its_own_positive_label(work):
+    run(several(work), models={"linear": "logistic"})
+    usual = work.read("submission")
+    assert (
+        "positive: 1, no" in run(work, models={"linear": "logistic"}, data={"positive": ["no"]}).err
+    )
+    np.testing.assert_allclose(work.read("submission"), usual.assign(z=1 - usual["z"]), atol=1e-3)
+    assert "no target's label" in work.refused(data={"target": TARGETS, "positive": "maybe"})

@@ -161,9 +161,9 @@ def test_init_asks_for_the_metric_until_it_gets_one(work):
         defaults.append(default)
         return next(answers)
 
-    init.init(Path(), init.Wishes([], None, None, ask), Path("config.yaml"), Listener())
+    init.init(Path(), init.Wishes(), Path("config.yaml"), Listener(), ask)
     assert defaults == ["rmse", "rmse"]
-    assert "metric: mae  # as given" in Path("config.yaml").read_text()
+    assert "metric: mae  # as answered" in Path("config.yaml").read_text()
 
 
 @pytest.mark.parametrize(
@@ -180,3 +180,55 @@ def test_whole_numbers_are_scored_as_they_are_submitted(work, metric, whole, is_
     errors = (meta["ridge"].round() if is_rounded else meta["ridge"]) - meta["y"]
     by_hand = errors.abs().mean() if metric == "mae" else (errors**2).mean() ** 0.5
     assert work.metrics["score"]["ridge"] == pytest.approx(by_hand)
+
+
+def found_joins(work):
+    work.cli("init")
+    return yaml.safe_load(Path("config.yaml").read_text())["data"].get("join")
+
+
+def test_labels_under_another_ids_name_are_never_taken_in_order(shops):
+    save("train_labels", shops.train[["id", "y"]].rename(columns={"id": "row_id"})[::-1])
+    save("train", shops.train.drop(columns="y"))
+    assert "is required" in shops.refused(
+        "run", "other.yaml", file="other.yaml", data={"join": "train_labels.csv"}
+    )
+    assert found_joins(shops)[0] == {"file": "train_labels.csv", "by": {"id": "row_id"}}
+
+
+def test_a_side_tables_own_id_is_the_column_named_after_it(shops):
+    save("stores", STORES.rename(columns={"store": "id"}))
+    assert found_joins(shops) == [{"file": "stores.csv", "by": {"store": "id"}}]
+    shops.run("--set", "models.ridge=ridge")
+    pd.testing.assert_frame_equal(shops.read("submission"), merged_by_hand(shops, STORES, "store"))
+
+
+def test_init_stacks_twin_side_tables_and_aggregates_a_few_repeats(shops):
+    save("stores", pd.concat([STORES, STORES[:1].assign(kind="w")]))
+    save("train_cards", shops.train[["id"]].assign(card_1=1.5)[::2])
+    save("test_cards", shops.test[["id"]].assign(**{"card-1": 2.5})[::2])
+    assert found_joins(shops) == [
+        {"file": ["train_cards.csv", "test_cards.csv"], "by": "id"},
+        {"file": "stores.csv", "by": "store", "aggregate": True},
+    ]
+
+
+def test_a_side_column_made_from_the_labels_is_left_out(work):
+    random = np.random.default_rng(0)
+    rows, taste = table("regression", rows=1200), random.normal(size=200)
+    rows["person"] = random.integers(200, size=1200)
+    work.data(rows.assign(y=rows["y"] + 5 * taste[rows["person"]]))
+    side = work.train.groupby("person")["y"].mean().rename("usual").reset_index()
+    save("people", side.assign(taste=taste[side["person"]]))
+    assert "Left out 'usual'" in joined(work, "people.csv", folds=5)[1]
+    assert "taste" in work.record["members"][0]["columns"]
+
+
+def test_init_blends_a_folder_of_predictions(work):
+    work.data(), Path("train.csv").unlink(), Path("test.csv").unlink()
+    for name in "ab":
+        save(f"oof_{name}", work.train[["id"]].assign(target=work.train["y"], p=work.train[name]))
+        save(f"pred_{name}", work.test[["id"]].assign(p=work.test[name]))
+    save("sample_submission", work.test[["id"]].assign(answer=0.5))
+    work.cli("init"), work.run("--set", "submit=made_a")
+    np.testing.assert_allclose(work.read("submission")["answer"], work.test["a"])

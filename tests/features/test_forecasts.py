@@ -106,7 +106,7 @@ def sales(work):
 
 def test_the_portfolio_finds_the_series_and_beats_a_plain_booster(sales):
     log = sales.run("--only", "seasonal*,*_lags,lgbm", metric="smape").err
-    assert "3 series (shop) by date, up to 28 ahead" in log
+    assert "3 series (shop) by date, up to 28 days ahead" in log
     truth, plain = sales.truth.to_numpy(), sales.read("meta_test")["lgbm"]
     assert np.abs(sales.read("submission")["y"] - truth).mean() < 0.8 * np.abs(plain - truth).mean()
     sales.cli("predict", "test.csv"), sales.cli("export")
@@ -143,3 +143,27 @@ def test_no_held_out_label_reaches_a_forecast(sales):
 )
 def test_a_forecast_that_lacks_something_is_refused(sales, model, folds, message):
     assert message in sales.refused(models={"m": {"type": "ridge", **model}}, folds=folds)
+
+
+@pytest.mark.parametrize(
+    ("step", "spelling"),
+    [("M", "%Y%m"), ("M", "%YM%m"), ("Q", "%Y Q%q"), ("Q", "Q%q-%Y"), ("W", "%G-W%V")],
+)
+def test_periods_give_the_forecast_that_their_first_days_give(work, step, spelling):
+    periods = pd.period_range("2015-01-05", periods=60, freq=step)
+    written = (periods.start_time if step == "W" else periods).strftime(spelling)
+    forecasts, model = [], {"m": {"type": "ridge", "features": ["trend"]}}
+    for times in (periods.start_time, written):
+        work.data(
+            pd.DataFrame({"when": times, "y": np.arange(60.0) + np.arange(60) % 4}), test_rows=6
+        )
+        work.run(models=model)
+        forecasts.append(work.read("submission")["y"])
+    pd.testing.assert_series_equal(*forecasts)
+
+
+def test_a_series_that_began_late_takes_the_others_season():
+    rows, y = counted()
+    is_kept = ((rows["shop"] != 5) | (rows["t"] >= 123)).to_numpy()[:-42]
+    recipe, _ = fitted("seasons", rows[:-42][is_kept], y[:-42][is_kept])
+    np.testing.assert_allclose(recipe.transform(Frame.of(rows[-42:]))[BASELINE], y[-42:], rtol=0.02)

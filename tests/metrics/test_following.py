@@ -176,3 +176,13 @@ def test_a_regression_and_a_file_of_its_values_join_the_class_models(work):
     )
     work.test[["id", *NUMBERS]].to_csv("new.csv", index=False), work.cli("predict", "new.csv")
     assert Path("predictions.csv").read_text() == work.text()
+
+
+def test_init_orders_words_of_a_known_scale_and_asks_for_others(work):
+    rows = table("multiclass")
+    work.data(rows.replace({"y": {"low": "Low", "mid": "Medium", "top": "High"}}))
+    work.cli("init", "--metric", "qwk", "-o", "known.yaml")
+    assert "order: [Low, Medium, High]" in Path("known.yaml").read_text()
+    assert "--order" in work.data(rows).refused("init", "--metric", "qwk")
+    work.cli("init", "--metric", "qwk", "--order", "low, mid,top")
+    assert "order: [low, mid, top]" in Path("config.yaml").read_text()

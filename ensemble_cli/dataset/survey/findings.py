@@ -9,10 +9,10 @@ import pandas as pd
 from ensemble_cli.config.schema import DataSpec
 from ensemble_cli.core.errors import InputError
 from ensemble_cli.core.events import Listener
-from ensemble_cli.core.task import Target
+from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.columns import ColumnReader
 from ensemble_cli.dataset.dataset import Features
-from ensemble_cli.dataset.survey import names
+from ensemble_cli.dataset.survey import derived, names
 from ensemble_cli.dataset.survey.choice import Relation
 from ensemble_cli.dataset.survey.drift import Profile, has_drifted
 from ensemble_cli.dataset.survey.evidence import Evidence, Pair, paired
@@ -39,11 +39,14 @@ class Survey:
         ]
 
 
-def survey(features: Features, unused: list[Pair], target: Target, kept: set[str]) -> Survey:
-    """`target` is the training file's, without extra rows. `kept` are never left out as leaks."""
+def survey(
+    features: Features, unused: list[Pair], target: Target, kept: set[str], keys: dict[str, Array]
+) -> Survey:
+    """`target` is the training file's, without extra rows. `kept` are never left out as leaks.
+    `keys` are those by which columns were joined."""
     train, test = features.train[: len(target)], features.test
     evidence = Evidence([*paired(train, test, are_features=True), *unused], target.as_one())
-    found: dict[str, str] = {}
+    found = dict.fromkeys(sorted(derived.from_labels(train, keys, target)), derived.WHY)
     for own in (replace(evidence, target=one) for one in target.each[:_MOST_TARGETS]):
         words = [] if test is None else telling_words(train, test, own)
         found |= leaks(replace(own, pairs=[*own.pairs, *words]))

@@ -19,10 +19,10 @@ _BATCH_LETTERS = 1_000_000
 
 @stored("grams")
 class Grams:
-    """Of words or, if `letters` is above 0, of the runs in so many first letters of a text."""
+    """Of up to so many `words` in a row, or else of the runs in so many first `letters`."""
 
-    def __init__(self, letters: int) -> None:
-        self.letters = letters
+    def __init__(self, words: int = 0, letters: int = 0) -> None:
+        self.words, self.letters = words, letters
 
     def fit_transform(self, texts: pd.Series) -> Any:
         counts = self._counts(texts)
@@ -99,7 +99,7 @@ class Grams:
         is_space = letters == ord(" ")
         if not self.letters:
             spaces = np.flatnonzero(is_space)
-            yield from ((spaces[:-words], spaces[words:]) for words in (1, 2))
+            yield from ((spaces[:-words], spaces[words:]) for words in range(1, self.words + 1))
             return
         before = is_space.cumsum()
         for size in _RUNS:

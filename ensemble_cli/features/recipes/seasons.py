@@ -36,9 +36,10 @@ class Seasons(Forecast):
         rows, every = np.arange(len(grid))[:, None], np.arange(grid.shape[1])
         for season in self.seasons:
             weights = _fading(every - self.ends[:, None], max(_CYCLES * season, 2 * self.reach))
-            self.shapes.append(
-                profile(grid - moving_means(grid, round(season)), season, groupings, weights)
-            )
+            # The mean of a shorter series has part of the season in it.
+            is_whole = (self.ends - np.isnan(grid).argmin(axis=1) >= season)[:, None]
+            deviations = np.where(is_whole, grid - moving_means(grid, round(season)), np.nan)
+            self.shapes.append(profile(deviations, season, groupings, weights))
             grid = grid - self.shapes[-1][rows, phases(every, season)]
         self.means, self.slopes = self._lines(grid)
         self._learn_departures(grid - self._line(rows, every))

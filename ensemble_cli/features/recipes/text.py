@@ -1,5 +1,6 @@
 """Numbers from free text: its topics, what its words say about the target, and its edges."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -16,7 +17,7 @@ from ensemble_cli.features.recipes.grams import Grams
 
 MAX_CHARACTERS, MAX_TERMS, MAX_ROWS, TOPICS = 2_000, 20_000, 50_000, 12
 _MOST_LETTERS, _ALL_LETTERS = 500, 6_000_000  # of each text, and of all, whose runs count
-_MOST_CLASSES, _ALPHAS = 32, (4.0, 1.0)
+_MOST_CLASSES, _ALPHAS = 32, (2.0, 0.5)
 # Codes and names, such as "B/286/P", often carry a category at either end.
 EDGES = {"first": r"^\W*(\w+)", "last": r"(\w+)\W*$"}
 
@@ -52,8 +53,8 @@ def _clean(texts: Any) -> pd.Series:
 class Reader:
     """One text column. Topics and target scores are both linear in TF-IDF terms."""
 
-    # Models of release 0.1.0 have no scorer, and score the topics' terms with `slopes`.
-    scorer: "Scorer | None" = None
+    # Models of release 0.1.0 have no scorers, and score the topics' terms with `slopes`.
+    scorers: "Sequence[Scorer]" = ()
     slopes: Array
 
     def learn(self, texts: pd.Series, target: Target) -> Columns:
@@ -70,17 +71,23 @@ class Reader:
         except ValueError:  # No term occurs twice.
             self.terms = None
             return self._shape(texts)
-        self.scorer = Scorer()
+        # Apart, so that a kind of term that says nothing does not dilute the others.
+        letters = min(_MOST_LETTERS, _ALL_LETTERS // len(texts))
+        kinds = [Grams(words=1), Grams(words=2), *[Grams(letters=letters)] * (letters >= 20)]
+        self.scorers = [Scorer(grams) for grams in kinds]
+        scores = np.hstack([scorer.learn(texts, target) for scorer in self.scorers])
         terms = sample if len(rows) == len(texts) else self.terms.transform(texts)
         self.topics = randomized_svd(sample, TOPICS, n_iter=3, random_state=0)[2].T
-        return self._shape(texts) | _named(terms @ self.topics, self.scorer.learn(texts, target))
+        return self._shape(texts) | _named(terms @ self.topics, scores)
 
     def generate(self, texts: pd.Series) -> Columns:
         if self.terms is None:
             return self._shape(texts)
         # scikit-learn refuses to transform no rows at all.
         terms = self.terms.transform([*texts, ""])[:-1]
-        scores = self.scorer.scores(texts) if self.scorer else terms @ self.slopes
+        scores = np.hstack(
+            [scorer.scores(texts) for scorer in self.scorers] or [terms @ self.slopes]
+        )
         return self._shape(texts) | _named(terms @ self.topics, scores)
 
     def _shape(self, texts: pd.Series) -> Columns:
@@ -103,14 +110,13 @@ def _common(words: pd.Series) -> list[str]:
 
 @stored("text_scorer", "grams", "slopes")
 class Scorer:
-    """A ridge regression on words and runs of letters. Training rows' scores are cross-fitted."""
+    """A ridge regression on one kind of term. Training rows' scores are cross-fitted."""
+
+    def __init__(self, grams: Grams) -> None:
+        self.grams = grams
 
     def learn(self, texts: pd.Series, target: Target) -> Array:
-        from scipy import sparse
-
-        letters = min(_MOST_LETTERS, _ALL_LETTERS // len(texts))
-        self.grams = [Grams(0), Grams(letters)] if letters >= 20 else [Grams(0)]
-        terms = sparse.hstack([own.fit_transform(texts) for own in self.grams], "csr")
+        terms = self.grams.fit_transform(texts)
         signals, weights = base.signals(target, _MOST_CLASSES), base.unit_weights(target)
         signals = signals.astype(np.float32)
         parts, scores = target.random_parts(5), np.zeros(signals.shape)
@@ -134,10 +140,7 @@ class Scorer:
         return scores
 
     def scores(self, texts: pd.Series) -> Array:
-        from scipy import sparse
-
-        terms = sparse.hstack([own.transform(texts) for own in self.grams], "csr")
-        return _scores(terms, self.slopes)
+        return _scores(self.grams.transform(texts), self.slopes)
 
 
 def _ridge_slopes(terms: Any, signals: Array, weights: Array, alpha: float) -> Array:
