@@ -81,7 +81,7 @@ def _prediction_globs(tables: dict[str, Path]) -> tuple[Path, Path] | None:
 def _starred(paths: list[Path]) -> tuple[Path, set[str]]:
     """A glob for them, and what its star stands for."""
     names = [path.name for path in paths]
-    start, end = commonprefix(names), commonprefix([name[::-1] for name in names])[::-1]
+    start, end = (commonprefix([n[::way] for n in names])[::way] for way in (1, -1))  # noqa: RUF071
     return paths[0].with_name(f"{start}*{end}"), {
         n.removeprefix(start).removesuffix(end) for n in names
     }

@@ -30,8 +30,12 @@ def trainer_for(
 ) -> Trainer:
     config, refit = project.config, not metric.rewards_averaging
     shared = Store(project.store), project.folder, config.seed, config.keep_models
-    setting, limit = Setting(dataset.workload, *shared, refit=refit), config.time_limit
-    budget = Budget(started, limit, dataset.cells, dataset.task.each[0].width) if limit else None
+    setting = Setting(dataset.workload, *shared, refit=refit, ordinal=metric.ordinal)
+    size, limit = (
+        (dataset.cells, dataset.task.each[0].width, len(dataset.targets)),
+        config.time_limit,
+    )
+    budget = Budget(started, limit, *size) if limit else None
     return Trainer(setting, listener, budget, project.options.scheduler)
 
 

@@ -10,7 +10,7 @@ import yaml
 TIERS = ("fast", "default", "best")
 
 Facts = dict[str, Any]
-_USUAL = {"targets": 1, "sign": "any", "series": 0, "ordinal": 0, "label_sets": 0}
+_USUAL: Facts = {"targets": 1, "sign": "any", "series": 0, "ordinal": 0, "label_sets": 0}
 
 
 @cache
@@ -41,7 +41,8 @@ def portfolio(tier: str, facts: Facts) -> dict[str, dict[str, Any]]:
     kind, others = recast["task"], _in_order(tier, facts | recast).items()
     leading = {f"{name}_{kind}": model | {"task": kind} for name, model in others}
     turns = {name: float(place) for place, name in enumerate(leading)}
-    turns |= {name: 2 * place + 1.5 for place, name in enumerate(own)}
+    pace = max(facts["targets"], 2)  # the others need a fit for each target
+    turns |= {name: pace * (place + 1) - 0.5 for place, name in enumerate(own)}
     return dict(sorted((leading | own).items(), key=lambda member: turns[member[0]]))
 
 

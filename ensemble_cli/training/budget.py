@@ -17,6 +17,7 @@ class Budget:
     limit: float
     cells: int  # the values in one member's predictions
     width: int
+    targets: int = 1
 
     @property
     def deadline(self) -> float:
@@ -24,7 +25,8 @@ class Budget:
 
     def writing_seconds(self, members: int) -> float:
         """Scoring the members, and writing every file."""
-        return _FIXED_SECONDS + 0.04 * members + self.cells * (members + 4) * 1.3e-7
+        intervals = 0.04 * members + 0.015 * (members + 10) * (self.targets - 1)
+        return _FIXED_SECONDS + intervals + self.cells * (members + 4) * 1.3e-7
 
     def rule_seconds(self, members: int, learns: bool) -> float:
         if self.width > 10:  # with many classes, little of the work is per row

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ensemble_cli.core.ordinal import expected_class
 from ensemble_cli.core.task import Array
 from ensemble_cli.models import type_of
 from ensemble_cli.models.boosting import Boosting
@@ -87,6 +88,10 @@ def _errors(plan: Plan) -> Array | None:
     rows = np.concatenate([workload.folds.held_out(split) for split in splits])
     target, values = workload.target.take(rows), np.concatenate(parts)
     errors = (values - target.as_prediction()) * np.sqrt(target.weights)[:, None]
+    if plan.setting.ordinal and target.task.kind == "multiclass":
+        errors = expected_class(errors)
+    elif target.task.targets:  # each counts alike, however rare or large it is
+        errors /= np.maximum(workload.target.y.std(axis=0), 1e-100)
     return errors[:: errors.size // _MOST_CELLS + 1].ravel()
 
 

@@ -37,6 +37,7 @@ class Setting:
     keep_models: bool
     may_load_models: bool = True
     refit: bool = False  # for models that do not say
+    ordinal: bool = False  # only the expected class counts
 
 
 @dataclass(eq=False)

@@ -12,6 +12,7 @@ _TRYING = 0.4  # of the time that was free, after which whatever helps goes on b
 _MOST_TRYING = 0.45  # of all the time; what is left after that is better spent on seeds
 _LEAST_TIME = 15  # core-seconds; in fewer, loading libraries blurs what a trial costs
 _SURE_GAIN, _LEAST_GAIN = 0.1, 0.0005  # shares of the blend's squared error
+_CHEAP = 0.025  # of all the time; to lose such a member by chance costs more than a trial saves
 _MARGIN = 1.4  # on the cost of the member that is to go on
 
 
@@ -35,7 +36,7 @@ class Trials(TimeBudget):
         triable = [plan for plan in self.plans if plan.name in optional and trial_fits(plan)]
         self.untried = {plan: place for place, plan in enumerate(triable, 1)}
         self.kept = [*rivals, *(plan for plan in plans if not plan.pending)]
-        self.is_searched = is_searched
+        self.is_searched, self.is_first_round = is_searched, not rivals
         self.tried: list[Plan] = []  # also those whose trial is still running
         self.evidence = Evidence()
 
@@ -82,6 +83,8 @@ class Trials(TimeBudget):
 
     def _gets_a_trial(self, plan: Plan, work: Scheduler) -> bool:
         is_triable = plan in self.untried and self.whole(work) >= _LEAST_TIME
+        is_cheap = self.is_first_round and work.estimates.cost(plan) < _CHEAP * self.whole(work)
+        is_triable = is_triable and not is_cheap
         return is_triable and self._can_outlast_a_trial(plan, work) and self._is_short(work, plan)
 
     def _can_outlast_a_trial(self, plan: Plan, work: Scheduler) -> bool:
