@@ -33,9 +33,8 @@ def read(project: Project, listener: Listener) -> tuple[Dataset, Metric]:
     tasks = (config.task,) if config.task else tasks
     dataset = load_dataset(project, tasks, _reads_features(project), listener)
     metric = find_metric(config.metric, dataset.workload.target, project.folder)
-    return dataset, replace(
-        metric, whole=_submits_whole_numbers(config.data.whole, dataset, metric)
-    )
+    is_whole = _submits_whole_numbers(config.data.whole, dataset, metric)
+    return dataset, replace(metric, whole=is_whole)
 
 
 def _submits_whole_numbers(given: bool | None, dataset: Dataset, metric: Metric) -> bool:
@@ -82,8 +81,8 @@ def describe(project: Project, dataset: Dataset, metric: Metric, listener: Liste
     if project.config.metric and built_in(project.config.metric) is None:
         better = "higher" if metric.greater_is_better else "lower"
         say(f"  It is given {metric.needs} predictions, and {better} is better.")
-    if metric.aim and built_in(project.config.metric) is None:
-        say(f"  Built-in models take it for {_AIMS[metric.aim].format(metric.quantile)}.")
+        if metric.aim:
+            say(f"  Built-in models take it for {_AIMS[metric.aim].format(metric.quantile)}.")
     if metric.whole:
         say("  Predictions are rounded to whole numbers (data.whole).")
     if dataset.series:

@@ -166,16 +166,13 @@ class Blender:
 
 def _side_by_side(parts: list[Member]) -> Member:
     made, task = [part.predictions for part in parts], Task("binary")
-    has_test, is_cut = made[0].test is not None, made[0].oof_labels is not None
-    whole = replace(
-        made[0],
-        oof=np.hstack([own.oof for own in made]),
-        test=np.hstack([np.asarray(own.test) for own in made]) if has_test else None,
-        oof_labels=np.column_stack([own.decided_oof(task) for own in made]) if is_cut else None,
-        test_labels=np.column_stack([own.decided_test(task) for own in made])
-        if is_cut and has_test
-        else None,
-    )
+    whole = replace(made[0], oof=np.hstack([own.oof for own in made]))
+    if whole.test is not None:
+        whole = replace(whole, test=np.hstack([np.asarray(own.test) for own in made]))
+    if whole.oof_labels is not None:
+        whole = replace(whole, oof_labels=np.column_stack([m.decided_oof(task) for m in made]))
+    if whole.oof_labels is not None and whole.test is not None:
+        whole = replace(whole, test_labels=np.column_stack([m.decided_test(task) for m in made]))
     rule = RuleByTarget.of([part.rule for part in parts if part.rule])
     return Member(parts[0].node, whole, rule=rule, parts=parts)
 

@@ -15,7 +15,7 @@ from ensemble_cli.metrics import Metric
 from ensemble_cli.rules import RULES
 from ensemble_cli.rules.base import Rule
 
-_SMOOTH = ("squared", "log", "pairs", "kappa")  # the losses that those rules' own stand in for
+_SMOOTH = ("squared", "log", "pairs")  # the losses that those rules' own stand in for
 FORECAST_MEAN = "forecast_mean"
 _MOST_STACKED = 10
 _ANY_RULE = {"rule", "of", "threshold", "calibrate"}
@@ -175,22 +175,28 @@ def default_lineup(
             spec = EnsembleSpec(rule=rule, **settings, calibrate=is_adjusted)
             node = _node(f"{name}_ensemble" if name in models else name, spec, own, task)
             lineup += [node] if len(own) > 1 and metric.suits(node.output) else []
-    # Each way to weigh fits some noise, or some period, and their mean fits less of it.
+    if folds.times is not None and (forecasts := _forecast_mean(models, task)):
+        lineup.append(forecasts)
+    if (hedge := _hedge(lineup, task, metric, folds)) and "hedge" not in models:
+        lineup.append(hedge)
+    return [replace(node, declared=False) for node in lineup]
+
+
+def _hedge(lineup: list[RuleNode], task: Task, metric: Metric, folds: Folds) -> RuleNode | None:
+    """Each way to weigh fits some noise, or some period, and their mean fits less of it."""
     plain = [n for n in lineup if n.rule.hedged and not n.spec.weights]
-    if folds.times is None:
+    climbs, weights = [node for node in lineup if node.rule.calls_metric], None
+    if forecasts := [node for node in lineup if node.name == FORECAST_MEAN]:
+        # The other rules would learn one period's level, or average in members that know none.
+        plain, weights = [*climbs, *forecasts], [folds.count - 1.0] * len(climbs) + [2.0]
+    elif metric.loss == "kappa":  # grades are noisy, and equal weights are hard to beat
+        plain = [node for node in plain if node.rule.returns == "average"]
+    elif folds.times is None:
         is_measured = metric.loss in _SMOOTH and folds.groups is None
         plain = [n for n in lineup if n.rule.learn and not n.spec.smooth and is_measured]
-    elif forecasts := _forecast_mean(models, task):
-        # The other rules would learn one period's level, or average in members that know none.
-        plain = [*(node for node in lineup if node.rule.calls_metric), forecasts]
-        lineup.append(forecasts)
     hedged: dict[str, Node] = {n.name: n for n in plain if n.output == model_output(task)}
-    if len(hedged) > 1 and "hedge" not in models:
-        hedge = _node(
-            "hedge", EnsembleSpec(rule="mean", calibrate=adjusts(task, metric)), hedged, task
-        )
-        lineup.append(replace(hedge, is_hedge=True))
-    return [replace(node, declared=False) for node in lineup]
+    spec = EnsembleSpec(rule="mean", weights=weights, calibrate=adjusts(task, metric))
+    return replace(_node("hedge", spec, hedged, task), is_hedge=True) if len(hedged) > 1 else None
 
 
 def narrowed(node: RuleNode, available: set[str]) -> RuleNode | None:

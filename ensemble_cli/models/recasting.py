@@ -13,7 +13,7 @@ from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.features.encoding import Filled
 from ensemble_cli.features.steps import DateParts
 
-MOST_CLASSES = 64
+_MOST_CLASSES, _USUAL_VALUES, _RANGES = 64, 20, 32
 _RARE = 0.002  # of the rows
 _PILOT_ROWS, _TOLERANCES = 15_000, 100
 
@@ -26,11 +26,9 @@ def learnt_task(spec: ModelSpec, task: Task) -> Task:
     """What one of the model's fits learns. How many classes it will find is a guess."""
     if not is_recast(spec, task):
         return task.each[0]
-    return (
-        Task("regression")
-        if spec.task == "regression"
-        else _classes(len(task.targets) + 1 if task.targets else 20)
-    )
+    if spec.task == "regression":
+        return Task("regression")
+    return _classes(len(task.targets) + 1 if task.targets else _USUAL_VALUES)
 
 
 def _classes(count: int) -> Task:
@@ -79,14 +77,14 @@ class AsLabelSets:
 
 
 def common_sets(labels: Array) -> tuple[Array, float]:
-    """The combinations that are no rarer than a single label, and the share of rows in them."""
+    """The combinations that are common or have at most one label, and the share of rows in them."""
     packed = np.ascontiguousarray(np.packbits(labels.astype(bool), axis=1))
     _, firsts, counts = np.unique(
         packed.view(f"V{packed.shape[1]}"), return_index=True, return_counts=True
     )
     order = np.argsort(-counts, kind="stable")
     sets, counts = labels[firsts[order]], counts[order]
-    kept = np.flatnonzero((counts >= _RARE * len(labels)) | (sets.sum(axis=1) <= 1))[:MOST_CLASSES]
+    kept = np.flatnonzero((counts >= _RARE * len(labels)) | (sets.sum(axis=1) <= 1))[:_MOST_CLASSES]
     kept = kept if len(kept) else np.arange(1)
     return sets[kept], float(counts[kept].sum() / len(labels))
 
@@ -111,18 +109,11 @@ class AsValues:
             return cls(values, tolerance or 0)
         rows = sample_of(len(target), _PILOT_ROWS)
         shares = _out_of_bag(frame.take(rows), cls(values, 0).inner(target.take(rows)))
-        halves = np.abs(np.subtract.outer(values, values)).ravel() / 2
-        halves = halves[np.unique((halves / halves.max()).round(9), return_index=True)[1]]
-        tried = (
-            halves[np.unique(np.geomspace(1, len(halves), _TOLERANCES).astype(int)) - 1]
-            if len(halves) > _TOLERANCES
-            else halves
-        )
 
         def median_error(own: AsValues) -> float:
             return float(np.median(np.abs(own.outer(shares)[:, 0] - target.y[rows])))
 
-        return min((cls(values, float(half)) for half in tried), key=median_error)
+        return min((cls(values, float(half)) for half in _half_gaps(values)), key=median_error)
 
     def inner(self, target: Target) -> Target:
         classes = ((self.values[1:] + self.values[:-1]) / 2).searchsorted(target.y)
@@ -134,6 +125,15 @@ class AsValues:
         below = np.c_[np.zeros(len(by_class)), by_class.cumsum(axis=1)]
         best = (below[:, ends] - below[:, :-1]).argmax(axis=1)
         return ((values + values[ends - 1]) / 2)[best, None]
+
+
+def _half_gaps(values: Array) -> Array:
+    """The tolerances at which one more value comes within reach; of many, mostly the small ones."""
+    halves = np.abs(np.subtract.outer(values, values)).ravel() / 2
+    halves = halves[np.unique((halves / halves.max()).round(9), return_index=True)[1]]
+    if len(halves) <= _TOLERANCES:
+        return halves
+    return halves[np.unique(np.geomspace(1, len(halves), _TOLERANCES).astype(int)) - 1]
 
 
 def _out_of_bag(frame: Frame, target: Target) -> Array:
@@ -150,12 +150,13 @@ def _out_of_bag(frame: Frame, target: Target) -> Array:
 
 
 def common_values(y: Array) -> Array:
+    """Those that most rows have or, failing that, some at even steps of rank."""
     values, counts = np.unique(y, return_counts=True)
-    common = np.argsort(-counts, kind="stable")[:MOST_CLASSES]
+    common = np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
     common = common[counts[common] >= max(_RARE * len(y), 2)]
     if counts[common].sum() >= 0.8 * len(y):
         return np.sort(values[common])
-    return np.unique(np.quantile(y, (np.arange(32) + 0.5) / 32, method="nearest"))
+    return np.unique(np.quantile(y, (np.arange(_RANGES) + 0.5) / _RANGES, method="nearest"))
 
 
 Recast = AsQuantity | AsLabelSets | AsValues
@@ -164,8 +165,6 @@ Recast = AsQuantity | AsLabelSets | AsValues
 def learn_recast(spec: ModelSpec, frame: Frame, target: Target) -> Recast:
     if spec.task == "regression":
         return AsQuantity(target.task.width)
-    return (
-        AsLabelSets.learn(target)
-        if target.task.targets
-        else AsValues.learn(frame, target, spec.tolerance)
-    )
+    if target.task.targets:
+        return AsLabelSets.learn(target)
+    return AsValues.learn(frame, target, spec.tolerance)

@@ -86,14 +86,10 @@ def _fit(workload: Workload, job: Job, scratch: Path, started: float) -> Result:
         held_out = Labelled(held, held_target)
     estimator, predicted = fit_estimator(spec, Labelled(train, target), held_out, context)
     fitted = Model(steps, estimator, recast)
-    predicted = (
-        np.empty((0, target.task.width)) if predicted is None else fitted.outer(_finite(predicted))
-    )
-    on_test = (
-        None
-        if test is None
-        else fitted.outer(_finite(estimator.predict(Prepared(test), job.threads)))
-    )
+    predicted = np.empty((0, 1)) if predicted is None else fitted.outer(_finite(predicted))
+    on_test = None
+    if test is not None:
+        on_test = fitted.outer(_finite(estimator.predict(Prepared(test), job.threads)))
     about = {"rounds": estimator.rounds, **estimator.details(bool(workload.unscaled))}
     model = _packed(fitted, job) if job.keep_model else None
     if model and archives.holds_code(model):

@@ -11,6 +11,7 @@ from ensemble_cli.features.recipes.base import Columns
 from ensemble_cli.features.recipes.panel import Forecast, Sums, ends_of, mean_of, moving_means
 
 _CYCLES, _FEW_HORIZONS = 8, 8
+_ALL = 10**9  # steps
 _LONG = 30  # steps; a longer season is smoothed, since its neighbouring steps are alike
 
 
@@ -75,11 +76,11 @@ class Lags(Forecast):
         short, window, longest = self._short, self._window, round(max(self.seasons, default=1))
         means = {
             w: sums.mean(rows, origins - w, origins)
-            for w in (1, short, 4 * short, 13 * short, window, 4 * window, longest, 10**9)
+            for w in (1, short, 4 * short, 13 * short, window, 4 * window, longest, _ALL)
         }
-        level = np.where(np.isnan(means[window]), means[10**9], means[window])
+        level = np.where(np.isnan(means[window]), means[_ALL], means[window])
         columns = {
-            f"mean({w if w < 10**9 else 'all'})": own - level
+            f"mean({w if w < _ALL else 'all'})": own - level
             for w, own in means.items()
             if w != window
         }
@@ -98,9 +99,9 @@ def _by_season(
     is_long, columns = season > _LONG, {}
     levels = sums.mean(rows, origins - exact - window, origins - exact) if is_long else np.nan
     own = sums.mean(rows, origins - window, origins)
-    widths = {"lag": (aligned, 0)} | (
-        {"same date": (exact, 0), "around": (exact, round(season / 26))} if is_long else {}
-    )
+    widths = {"lag": (aligned, 0)}
+    if is_long:
+        widths |= {"same date": (exact, 0), "around": (exact, round(season / 26))}
     for name, (back, reach) in widths.items():
         values = sums.mean(
             rows, steps - back - reach, np.minimum(steps - back + reach + 1, origins)

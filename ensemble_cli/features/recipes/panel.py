@@ -50,9 +50,15 @@ class Axes:
         hashes, steps = self._hashes(frame), np.rint((self._times(frame) - self.start) / self.step)
         series = self.known.searchsorted(hashes).clip(max=len(self.known) - 1)
         is_known = (self.known[series] == hashes) & ~np.isnan(steps)
-        return np.where(is_known, series, -1), np.nan_to_num(steps, nan=self.length).clip(
-            -1, 1e9
-        ).astype(int)
+        steps = np.nan_to_num(steps, nan=self.length).clip(-1, 1e9)
+        return np.where(is_known, series, -1), steps.astype(int)
+
+    def grid(self, series: Array, steps: Array, values: Array) -> Array:
+        """The mean of each cell's values, or NaN."""
+        inside = (series >= 0) & (steps >= 0)
+        cells, size = (series * self.length + steps)[inside], len(self.known) * self.length
+        sums, counts = (np.bincount(cells, own, size) for own in (values[inside], None))
+        return ratio(sums, counts).reshape(-1, self.length)
 
 
 @dataclass
@@ -64,9 +70,8 @@ class Sums:
     @cached_property
     def _running(self) -> tuple[Array, Array]:
         padded = np.c_[np.full(len(self.grid), np.nan), self.grid]
-        return np.nancumsum(padded, axis=1, dtype=float), (~np.isnan(padded)).cumsum(
-            axis=1, dtype=np.int32
-        )
+        counts = (~np.isnan(padded)).cumsum(axis=1, dtype=np.int32)
+        return np.nancumsum(padded, axis=1, dtype=float), counts
 
     def totals(self, rows: Array, start: Array, end: Array) -> tuple[Array, Array]:
         """The sum and the count from `start` up to `end`."""
@@ -122,24 +127,13 @@ class Forecast(Recipe):
         return self._extend(frame, self.learn(frame, target))
 
     def learn(self, frame: Frame, target: Target) -> Columns:
-        self.axes = axes = Axes(frame, self._spec)
-        # Zeros need an offset, which must be small beside the target in any units.
-        sizes = target.y[target.y > 0]
-        is_positive = target.y.min() >= 0 and len(sizes) > 0
-        self.offset = (
-            float(np.quantile(sizes, 0.01)) * float(target.y.min() == 0) if is_positive else None
-        )
+        axes = self.axes = Axes(frame, self._spec)
+        self.offset = _log_offset(target.y)
         values = target.y if self.offset is None else np.log(target.y + self.offset)
-        (series, steps), shape = axes.places(frame), (len(axes.known), axes.length)
-        is_used = (series >= 0) & (steps >= 0) & (target.weights > 0)
-        cells, size = (series * axes.length + steps)[is_used], shape[0] * shape[1]
-        grid = ratio(
-            np.bincount(cells, values[is_used], size), np.bincount(cells, None, size)
-        ).reshape(shape)
-        self.usual, self.reach = (
-            float(values.mean()),
-            max(round((self._spec.horizon or 0) / axes.step), 1),
-        )
+        series, steps = axes.places(frame)
+        grid = axes.grid(np.where(target.weights > 0, series, -1), steps, values)
+        self.usual = float(values.mean())
+        self.reach = max(round((self._spec.horizon or 0) / axes.step), 1)
         lengths = self._spec.seasons
         found = _found_season(grid) if lengths is None else [own / axes.step for own in lengths]
         self.seasons = sorted(own for own in found if 2 <= own <= axes.length / _LEAST_CYCLES)
@@ -160,6 +154,13 @@ class Forecast(Recipe):
         extended = super()._extend(frame, columns).with_columns({BASELINE: baseline}).columns
         hidden = (time, f"{time}.year")
         return Frame({HIDDEN * (n in hidden) + n: own for n, own in extended.items()}, len(frame))
+
+
+def _log_offset(y: Array) -> float | None:
+    """What lets zeros have a logarithm, and is small in any units. None if there can be none."""
+    if y.min() < 0 or not y.any():
+        return None
+    return float(np.quantile(y[y > 0], 0.01)) if y.min() == 0 else 0.0
 
 
 def _found_season(grid: Array) -> list[float]:

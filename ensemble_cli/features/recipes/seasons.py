@@ -59,9 +59,9 @@ class Seasons(Forecast):
         count, firsts = len(self.axes.known), np.zeros(len(self.axes.known), int)
         firsts[series[series >= 0]] = np.flatnonzero(series >= 0)
         keys = [np.unique(frame[key][firsts], return_inverse=True)[1] for key in self.axes.keys]
-        return [np.zeros(count, int), *(own for own in keys if len(keys) > 1), np.arange(count)][
-            : 1 if count == 1 else None
-        ]
+        if count == 1:
+            return [np.zeros(1, int)]
+        return [np.zeros(count, int), *(keys if len(keys) > 1 else ()), np.arange(count)]
 
     def _seasonal(self, series: Array, steps: Array) -> Array:
         parts = zip(self.shapes, self.seasons, strict=True)
@@ -82,12 +82,8 @@ class Seasons(Forecast):
         point of a short season, whose shape may then have been another than it is now."""
         stride = max((own for own in self.seasons if own * 2 * _CYCLES <= grid.shape[1]), default=1)
         others = steps + np.rint(stride * _NEARBY[:, None]).astype(int)
-        level = mean_of(
-            np.pad(grid, ((0, 0), (1, 1)), constant_values=np.nan)[
-                series, (others + 1).clip(0, grid.shape[1] + 1)
-            ],
-            0,
-        )
+        padded = np.pad(grid, ((0, 0), (1, 1)), constant_values=np.nan)
+        level = mean_of(padded[series, (others + 1).clip(0, grid.shape[1] + 1)], 0)
         return np.where(np.isnan(level), self._line(series, steps), level)
 
     def _learn_departures(self, departures: Array) -> None:
@@ -109,21 +105,22 @@ class Trend(Seasons):
         before = np.arange(grid.shape[1]) - self.ends[:, None]
         memory = max(3 * self.reach, 2 * max(self.seasons, default=0), 12)
         weights = _fading(before, memory) * ~np.isnan(grid)
-        period = max(round(max(self.seasons, default=1)), self.reach)
-        ends = self.ends[:, None] - period * np.arange(_PERIODS)[::-1]
-        changes = np.diff(Sums(grid).mean(np.arange(len(grid))[:, None], ends - period, ends))
-        grid, total = np.nan_to_num(grid), weights.sum(axis=1)
+        changes, grid, total = self._changes(grid), np.nan_to_num(grid), weights.sum(axis=1)
         centre, mean = (ratio((weights * own).sum(axis=1), total, 0) for own in (before, grid))
         centred = before - centre[:, None]
         products, squares = ((weights * centred * own).sum(axis=1) for own in (grid, centred))
         # A short series takes the slope of the others.
         pull = np.median(squares) / 2
         slopes = ratio(products + pull * products.sum() / (squares.sum() or 1), squares + pull, 0)
-        shared = slopes.mean()
-        slopes = shared * _steadiness(mean_of(changes, 0)[None]) + (slopes - shared) * _steadiness(
-            changes - mean_of(changes, 0)
-        )
+        shared, by_all = slopes.mean(), mean_of(changes, 0)[None]
+        slopes = shared * _steadiness(by_all) + (slopes - shared) * _steadiness(changes - by_all)
         return np.where(total > 0, mean - slopes * centre, self.usual), slopes
+
+    def _changes(self, grid: Array) -> Array:
+        """From each of the last periods to the next. A period is a season or the horizon."""
+        period = max(round(max(self.seasons, default=1)), self.reach)
+        ends = self.ends[:, None] - period * np.arange(_PERIODS)[::-1]
+        return np.diff(Sums(grid).mean(np.arange(len(grid))[:, None], ends - period, ends))
 
 
 def _steadiness(changes: Array) -> float:
@@ -154,8 +151,7 @@ def _carried(grid: Array, rows: Array, ends: Array, windows: Array, leads: Array
     for place, lead in enumerate(leads.astype(int)):
         past = recent(series, steps - lead + 1)
         if (is_known := ~np.isnan(past[:, -1])).sum() > len(windows):
-            weights = nnls(
-                np.nan_to_num(past[is_known]), grid[series, steps][is_known], maxiter=500
-            )[0]
+            then, later = np.nan_to_num(past[is_known]), grid[series, steps][is_known]
+            weights = nnls(then, later, maxiter=500)[0]
             carried[:, place] = latest @ weights / max(weights.sum(), 1)
     return carried
