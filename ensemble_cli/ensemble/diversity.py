@@ -36,8 +36,10 @@ def examine(
 ) -> Diversity:
     """Of the submitted ensemble or, if that has no weights to share out, the best one that has."""
     correlations = _error_correlations(models.predictions, blender.target)
+    hedges = [name for name, node in built.rule_nodes.items() if node.is_hedge]
     for name in (submitted, *(scores.predictions.name for scores in comparison.ranked())):
-        own = built.done.get(name)
+        # A hedge's inputs are other ensembles, which say nothing of the members.
+        own = None if name in hedges else built.done.get(name)
         if own and own.rule and (own.parts or [own])[0].copies and len(own.rule.inputs) > 1:
             inputs = [comparison.scores[member].predictions for member in own.rule.inputs]
             return Diversity(correlations, name, _losses(blender, own, inputs))

@@ -23,6 +23,12 @@ lgbm:
       model: {early_stopping: 15, params: {n_estimators: 400, learning_rate: 0.13, num_leaves: 63}}
     - when: {rows: [1000000, null]}
       model: {params: {n_estimators: 500, learning_rate: 0.15, num_leaves: 127, min_child_samples: 100}}
+    # Rare labels count as much as common ones, and large trees learn their few rows by heart.
+    - when: {task: [multiclass], label_sets: [1, null], rows: [5000, 200000]}
+      model:
+        early_stopping: 25
+        params: {n_estimators: 600, learning_rate: 0.07, num_leaves: 12, colsample_bytree: 0.3,
+                 min_child_samples: 60, reg_lambda: 10, max_bin: 63}
     - &wide
       when: {columns: [200, null]}
       model: {params: {colsample_bytree: 0.15, max_bin: 63}}
@@ -33,7 +39,7 @@ lgbm:
 
 net:
   portfolio: fast
-  leads: &label_sets {task: [multiclass], label_sets: [1, null]}
+  leads: {task: [multiclass], label_sets: [1, null]}
   model: {type: neural_net}
   adapt:
     - when: {rows: [0, 12000]}
@@ -490,21 +496,6 @@ lgbm_geometry_quick:
     features: [neighbours, arithmetic]
     early_stopping: 12
     params: {<<: *quick, colsample_bytree: 0.45}
-
-# Rare labels count as much as common ones, and large trees learn their few rows by heart.
-lgbm_narrow:
-  portfolio: fast
-  leads: *label_sets
-  when: *label_sets
-  model:
-    type: lightgbm
-    early_stopping: 25
-    params: {n_estimators: 600, learning_rate: 0.07, num_leaves: 12, colsample_bytree: 0.3,
-             min_child_samples: 60, reg_lambda: 10, max_bin: 63, cat_smooth: 20}
-  adapt:
-    - when: {rows: [0, 5000]}
-      model: {params: {num_leaves: 6, min_child_samples: 15}}
-    - *many_classes
 
 # A metric that counts near hits wants the likeliest value, and not the middle one.
 trees_likeliest:

@@ -2,7 +2,6 @@
 which is several times quicker than counting them one by one."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,18 +33,12 @@ class Grams:
     def transform(self, texts: pd.Series) -> Any:
         return self._weighted(self._counts(texts))
 
-    @cached_property
-    def _places(self) -> Array:
-        """Each bucket's column, or -1."""
-        places = np.full(1 << _BITS, -1, np.int32)
-        places[self.buckets] = np.arange(len(self.buckets))
-        return places
-
     def _weighted(self, counts: Any) -> Any:
         from scipy import sparse
 
-        places = self._places[counts.indices]
-        is_known, rows = places >= 0, np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
+        places = self.buckets.searchsorted(counts.indices)
+        is_known = np.r_[self.buckets, -1][places] == counts.indices
+        rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
         rows, places = rows[is_known], places[is_known]
         values = (1 + np.log(counts.data[is_known])) * self.rarity[places]
         values /= np.sqrt(np.bincount(rows, values**2))[rows]
