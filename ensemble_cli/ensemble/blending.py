@@ -12,7 +12,7 @@ from ensemble_cli.ensemble.comparison import Comparison
 from ensemble_cli.ensemble.crossfit import Blender
 from ensemble_cli.ensemble.graph import Graph, RuleNode
 from ensemble_cli.ensemble.levels import have_unlike_outcomes, levelled
-from ensemble_cli.ensemble.lineup import default_lineup, narrowed
+from ensemble_cli.ensemble.lineup import FORECAST_MEAN, default_lineup, narrowed
 from ensemble_cli.ensemble.members import Member, Members, Missing
 from ensemble_cli.ensemble.stack import Nested, Stack
 from ensemble_cli.metrics import Metric
@@ -113,7 +113,8 @@ class Blending:
             learns = node.rule.learns(node.spec) and node.spec.weights is None
             end = (budget.blending_end if node.rule.apply else budget.stacking_end)(len(ready))
             needed = budget.rule_seconds(len(inputs), learns)
-            if started + needed > end and not node.is_hedge:  # it is cheap, and submitted
+            is_vital = node.is_hedge or node.name == FORECAST_MEAN  # cheap, and submitted
+            if started + needed > end and not is_vital:
                 raise OutOfTimeError
         if node.rule.apply:
             member = self.blender.build(node, inputs)

@@ -34,6 +34,7 @@ def facts_of(dataset: Dataset, metric: Metric) -> Facts:
         "positive_skew": int(skewed),
         "sign": "positive" if is_positive else "non_negative" if y.min() >= 0 else "any",
         "series": dataset.series.count if dataset.series else 0,
+        "test_rows": 0 if dataset.workload.test is None else len(dataset.workload.test),
         "ordinal": int(metric.ordinal and task.kind == "multiclass"),
         "label_sets": _label_sets(target),
     }

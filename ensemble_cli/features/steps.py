@@ -163,9 +163,13 @@ class Steps:
         steps[0].keeps_new_levels = new_levels and len(steps) == 1
         return cls(steps if FRAME in features else [*steps, DateParts()])
 
-    def fit_transform(self, frame: Frame, target: Target) -> Frame:
+    def fit_transform(self, frame: Frame, target: Target, later: Sequence[Frame] = ()) -> Frame:
+        """`later` are the rows that will be predicted, for a recipe that asks to see them."""
         for step in self.steps:
+            if getattr(step, "sees_later_rows", False):
+                step.see(later)
             frame = step.fit_transform(frame, target)
+            later = [step.transform(rows) for rows in later]
         return visible(frame)
 
     def transform(self, rows: Prepared) -> Prepared:

@@ -88,7 +88,7 @@ def _check_options(spec: ModelSpec, kind: ModelType, target: Target) -> None:
         ),
         ("target_transform", not regression, "is for regression."),
         ("features", forecasts(spec) and not regression, "has a recipe that forecasts quantities."),
-        ("series", not forecasts(spec), "is for the recipes seasons, trend and lags."),
+        ("series", not forecasts(spec), "is for the recipes seasons, trend, lags and history."),
         ("extrapolation", not regression, "is for regression."),
         ("target_transform", target.y.min() <= floor, f"cannot take the value {target.y.min():g}."),
     ):

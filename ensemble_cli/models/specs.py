@@ -69,6 +69,10 @@ def forecasts(spec: ModelSpec) -> bool:
     return any(RECIPES.get(str(step), Recipe).forecasts for step in spec.features)
 
 
+def sees_later_rows(spec: ModelSpec) -> bool:
+    return any(RECIPES.get(str(step), Recipe).sees_later_rows for step in spec.features)
+
+
 def own_code(spec: ModelSpec) -> list[Any]:
     """The import paths and objects that the model takes from the user."""
     sources = [source for layer in layers(spec) for source in (layer.type, *layer.features)]

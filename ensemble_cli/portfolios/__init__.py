@@ -10,7 +10,14 @@ import yaml
 TIERS = ("fast", "default", "best")
 
 Facts = dict[str, Any]
-_USUAL: Facts = {"targets": 1, "sign": "any", "series": 0, "ordinal": 0, "label_sets": 0}
+_USUAL: Facts = {
+    "targets": 1,
+    "sign": "any",
+    "series": 0,
+    "test_rows": 0,
+    "ordinal": 0,
+    "label_sets": 0,
+}
 
 
 @cache

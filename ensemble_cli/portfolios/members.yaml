@@ -578,6 +578,20 @@ ridge_lags:
     - when: {sign: [positive]}
       model: {target_transform: log}
 
+# With no test file, its folds would know more of the coming steps than its predictions could.
+lgbm_history:
+  portfolio: fast
+  leads: *forecast
+  when: {series: [1, null], numbers: [3, null], test_rows: [1, null]}
+  model:
+    type: lightgbm
+    features: [history]
+    params: {n_estimators: 250, learning_rate: 0.08, num_leaves: 40, colsample_bytree: 0.5,
+             reg_lambda: 3, cat_smooth: 20, max_bin: 63}
+  adapt:
+    - when: {rows: [0, 5000]}
+      model: {params: {learning_rate: 0.03, num_leaves: 8}}
+
 # A fit on the log scale predicts too little where the noise is large.
 lgbm_lags_plain:
   portfolio: default

@@ -143,9 +143,10 @@ def _prepare(
     held_rows: Array | None,
 ) -> Features:
     features = _frame(workload.features, job)
-    train = steps.fit_transform(features.take(train_rows), target)
     held = None if held_rows is None else features.take(held_rows)
     test = _frame(workload.test, job) if job.predict_test and workload.test is not None else None
+    later = [rows for rows in (held, test) if rows and specs.sees_later_rows(job.spec)]
+    train = steps.fit_transform(features.take(train_rows), target, later)
     held, test = (f if f is None else steps.transform(Prepared(f)).value for f in (held, test))
     return steps, train, held, test
 

@@ -129,6 +129,8 @@ class Plan:
         if fit.target is not None:
             own = self.setting.workload.target_fingerprints[fit.target]
             ingredients = ingredients | {"target": own}
+        if fit.share and specs.sees_later_rows(self.spec):
+            ingredients = ingredients | {"test": str(self.test)}
         if moved := specs.moved_seeds(self.spec, fit.seed - self.seed):
             ingredients = ingredients | {"other_seeds": digest(moved)}
         fit.base_key = keys.of_fit(ingredients, folds, fit.split, fit.seed, fit.rounds)

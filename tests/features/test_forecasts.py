@@ -18,7 +18,7 @@ from ensemble_cli.features.steps import shown
 from ensemble_cli.store import archives
 
 FORECASTING = [name for name, recipe in RECIPES.items() if recipe.forecasts]
-every_recipe = pytest.mark.parametrize("name", FORECASTING)
+every_recipe = pytest.mark.parametrize("name", [name for name in FORECASTING if name != "history"])
 WEEK = np.array([1, 1, 1.1, 1.2, 1.5, 0.7, 0.5])
 
 
@@ -115,6 +115,20 @@ def test_the_portfolio_finds_the_series_and_beats_a_plain_booster(sales):
     assert row.iloc[0] == pytest.approx(sales.read("submission")["y"].iloc[-1])
     sales.run(sales.output / "resolved.yaml", "--output", "again")
     assert sales.fits == 0 and Path("again/submission.csv").read_text() == sales.text()
+
+
+def test_history_is_the_rolling_mean_and_only_its_last_fit_follows_the_test_file(sales):
+    rows = pd.concat([sales.train, sales.test])
+    recent = rows.groupby("shop")["promoted"].transform(lambda own: own.rolling(4, 1).mean())
+    model = {"type": "ridge", "features": ["history"], "params": {"alpha": 1e-6}}
+    sales.data(rows.assign(y=recent), test_rows=84)
+    sales.run(models={"m": model}, folds={"time": "date", "horizon": 28, "count": 2})
+    np.testing.assert_allclose(sales.read("submission")["y"], recent[-84:], atol=1e-4)
+    last = ensemble_cli.export("config.yaml", quiet=True).predict(sales.test[-1:])
+    assert last.iloc[0] == pytest.approx(recent.iloc[-1], abs=1e-4)
+    sales.test["promoted"] = 1
+    sales.save().run()
+    assert sales.fits == 1 and sales.read("submission")["y"][9:].between(0.999, 1.001).all()
 
 
 def test_no_held_out_label_reaches_a_forecast(sales):

@@ -1,6 +1,7 @@
 """Feature recipes: each is fitted inside a fold and adds columns to the frame before it."""
 
 from ensemble_cli.features.recipes.base import Recipe, visible
+from ensemble_cli.features.recipes.history import History
 from ensemble_cli.features.recipes.lags import Lags
 from ensemble_cli.features.recipes.levels import Categories, Counts, Crosses, TargetEncoding
 from ensemble_cli.features.recipes.local import LocalKernel
@@ -25,4 +26,5 @@ RECIPES: dict[str, type[Recipe]] = {
     "seasons": Seasons,
     "trend": Trend,
     "lags": Lags,
+    "history": History,
 }

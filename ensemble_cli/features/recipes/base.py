@@ -24,6 +24,7 @@ MAX_SIGNALS = 8
 class Recipe(ABC):
     encodes_crosses = False
     forecasts = False  # it is made with the model's `series`
+    sees_later_rows = False  # their features, never their labels
     most_categories = 0  # that it adds
 
     @classmethod
