@@ -41,16 +41,13 @@ def find_files(place: Path) -> Files:
     samples = {stem: path for stem, path in tables.items() if _SAMPLE.search(stem)}
     others = {stem: path for stem, path in tables.items() if stem not in samples}
     if not is_table and (pairs := _prediction_globs(others)):
-        sample, labelled = (
-            _one(samples, "sample_submission", "sample"),
-            min(_having("oof", others).values()),
-        )
+        sample = _one(samples, "sample_submission", "sample")
+        labelled = min(_having("oof", others).values())
         return Files(labelled, None, sample, [], None, [], pairs)
     perhaps = {stem: path for stem, path in others.items() if _PERHAPS_SAMPLE.search(stem)}
     named = _having("t(rain|est)", {s: p for s, p in perhaps.items() if "subm" not in s.lower()})
     rest = {stem: path for stem, path in others.items() if stem not in perhaps or stem in named}
-    answers = {s: p for s, p in _having(_LABELS, rest).items() if p != place and len(rest) > 1}
-    answers = answers if rest.keys() - answers.keys() - _having("test", rest).keys() else {}
+    answers = _answers(rest, place)
     rest = {stem: path for stem, path in rest.items() if stem not in answers}
     train = place if is_table else _training_file(rest or others, place)
     twin = re.sub("train(ing)?", "test", train.name.partition(".")[0].lower())
@@ -68,6 +65,13 @@ def find_files(place: Path) -> Files:
     )
 
 
+def _answers(tables: dict[str, Path], place: Path) -> dict[str, Path]:
+    """Those named as labels, if a training file is left: `train_with_labels` may be the one."""
+    named = {stem: path for stem, path in _having(_LABELS, tables).items() if path != place}
+    left = {s: p for s, p in tables.items() if s not in named and s not in _having("test", tables)}
+    return named if (_having("train", left) if _having("train", named) else left) else {}
+
+
 def _prediction_globs(tables: dict[str, Path]) -> tuple[Path, Path] | None:
     """Where each `oof_a.csv` has its `pred_a.csv` or the like, and there is no other table."""
     oofs = sorted(_having("oof", tables).values())
@@ -82,9 +86,8 @@ def _starred(paths: list[Path]) -> tuple[Path, set[str]]:
     """A glob for them, and what its star stands for."""
     names = [path.name for path in paths]
     start, end = (commonprefix([n[::way] for n in names])[::way] for way in (1, -1))  # noqa: RUF071
-    return paths[0].with_name(f"{start}*{end}"), {
-        n.removeprefix(start).removesuffix(end) for n in names
-    }
+    stars = {name.removeprefix(start).removesuffix(end) for name in names}
+    return paths[0].with_name(f"{start}*{end}"), stars
 
 
 def _is_folder(place: Path) -> bool:
@@ -147,9 +150,8 @@ def _having(word: str, tables: dict[str, Path]) -> dict[str, Path]:
 
 def _training_file(tables: dict[str, Path], folder: Path) -> Path:
     rest = {stem: path for stem, path in tables.items() if stem not in _having("test", tables)}
-    if (
-        train := _one(_main(_having("train", tables), tables) or rest, "train", "training")
-    ) is None:
+    trains = _main(_having("train", tables), tables)
+    if (train := _one(trains or rest, "train", "training")) is None:
         problem = f"{folder.absolute()} has no table (CSV, TSV, Parquet, xlsx)."
         raise InputError(f"{problem} Name the training file.")
     return train

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ensemble_cli import usercode
-from ensemble_cli.core.errors import SettingError, located, suggestion
+from ensemble_cli.core.errors import RunError, SettingError, located, suggestion
 from ensemble_cli.core.task import CLASSIFICATION, Array, Target, TaskKind
 from ensemble_cli.metrics import definitions as d
 from ensemble_cli.metrics.base import Metric, judge
@@ -124,7 +125,9 @@ def find_metric(name: Any, target: Target, folder: Path) -> Metric:
             metric = custom_metric(_name_of(name), name, target)
     known = [METRICS[own] for own in ("rmse", "mae", "rmsle", "smape", "mape", "median_ae")]
     known += [_pinball(level / 20) for level in range(1, 20) if level != 10]
-    return with_aim(metric, target.each[0], known)
+    with suppress(RunError):  # it may fail on made-up predictions that no model would give
+        return with_aim(metric, target.each[0], known)
+    return metric
 
 
 def _for_target(metric: Metric, target: Target) -> Metric:

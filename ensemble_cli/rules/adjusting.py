@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ensemble_cli.core.errors import RunError
 from ensemble_cli.core.task import Array, Target
 from ensemble_cli.metrics import Judged, Metric
 from ensemble_cli.models.recasting import common_values
@@ -29,7 +30,10 @@ def learn_adjustment(values: Array, target: Target, metric: Metric, may_move: bo
     values, target = values[rows], target.take(rows)
 
     def score(own: State, weights: Array | None = None) -> float:
-        scored = metric.sign * metric(Judged(target, adjusted(values, own)), weights)
+        try:
+            scored = metric.sign * metric(Judged(target, adjusted(values, own)), weights)
+        except RunError:  # a user's metric need not take values that are moved out of its range
+            return -np.inf
         return -np.inf if np.isnan(scored) else scored
 
     def is_clearly_better(own: State) -> bool:

@@ -216,14 +216,8 @@ class Plan:
     def feature_key(self, fit: Fit) -> str | None:
         if not self.recipes or not all(isinstance(step, str) for step in self.recipes):
             return None
-        wanted: tuple[Any, ...] = (
-            fit.split,
-            self.spec.max_rows,
-            bool(fit.share),
-            fit.target,
-            self.spec.task,
-        )
-        wanted += (self.spec.series and self.spec.series.changed(),)
+        spec, rows = self.spec, (fit.split, self.spec.max_rows, bool(fit.share))
+        wanted = (*rows, fit.target, spec.task, spec.series and spec.series.changed())
         return digest(self.spec.features, specs.columns_used(self.spec, self.columns), wanted)
 
     def job(self, fit: Fit, share_features: bool) -> Job:

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
+import ensemble_cli
 from ensemble_cli.core.ordinal import around, expected_class
 from ensemble_cli.core.task import Target, Task
 from ensemble_cli.metrics import Judged, built_in, find_metric
@@ -186,3 +187,15 @@ def test_init_orders_words_of_a_known_scale_and_asks_for_others(work):
     assert "--order" in work.data(rows).refused("init", "--metric", "qwk")
     work.cli("init", "--metric", "qwk", "--order", "low, mid,top")
     assert "order: [low, mid, top]" in Path("config.yaml").read_text()
+
+
+def test_a_metric_that_takes_only_the_targets_range_still_runs(work):
+    def strict(y, predicted):
+        if not 12 < predicted.min() <= predicted.max() < work.train["y"].max() + 1e-9:
+            raise IndexError("out of range")
+        return np.abs(y - predicted).mean()
+
+    work.data(table("regression").query("y > 13"))
+    config = {"data": {"train": "train.csv", "target": "y"}, "models": {"knn": "knn"}}
+    result = ensemble_cli.run(config | {"metric": strict}, quiet=True)
+    assert result.score <= strict(result.meta_train["y"], result.meta_train["knn"]) + 1e-9

@@ -34,6 +34,7 @@ def table(work, monkeypatch):
 @pytest.fixture
 def short(monkeypatch):
     """Every fit is priced at a second, they run one by one, and time is too short for all."""
+    monkeypatch.setattr("ensemble_cli.training.trials._CHEAP", 0)
     ask = Trials.ask
     monkeypatch.setattr(Trials, "ask", lambda own, work: [] if work.running else ask(own, work))
     monkeypatch.setattr(Estimates, "seconds", lambda *_: 1.0)
@@ -56,6 +57,12 @@ def test_the_best_first_fold_goes_on_and_those_that_add_nothing_stop(table, shor
     assert table.fits == 0
     table.run()
     assert table.fits == 3 * 4
+
+
+def test_members_that_cost_next_to_nothing_need_no_trial(table, short, monkeypatch):
+    monkeypatch.setattr("ensemble_cli.training.trials._CHEAP", 0.025)
+    assert "others gained more" not in table.run("--time-limit", 600, "--jobs", 1).err
+    assert table.fits == 5 * len(MEMBERS)
 
 
 def test_a_weak_member_goes_on_if_it_knows_what_the_others_lack(table, short, monkeypatch):
