@@ -119,6 +119,11 @@ class JoinSpec(Section):
 Join = Annotated[JoinSpec, _short_for("file", JoinSpec | str)]
 
 
+def as_list(names: str | list[str] | None) -> list[str]:
+    """A setting that takes one name, several or none."""
+    return [names] if isinstance(names, str) else names or []
+
+
 class DataSpec(Section):
     train: Table = Field(description="A text table, Parquet, a spreadsheet or ARFF.")
     target: Annotated[Text | Names, AfterValidator(_one_or_several)] = Field(
@@ -157,7 +162,7 @@ class DataSpec(Section):
 
     @property
     def targets(self) -> list[str]:
-        return [self.target] if isinstance(self.target, str) else self.target
+        return as_list(self.target)
 
     @property
     def codec(self) -> str | None:

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from ensemble_cli.config.schema import DataSpec
+from ensemble_cli.config.schema import DataSpec, as_list
 from ensemble_cli.core.errors import SettingError
 from ensemble_cli.core.task import Array, Task
 from ensemble_cli.dataset import matching
@@ -46,8 +46,7 @@ class Identity:
 
     def __init__(self, inputs: Inputs, spec: DataSpec, targets: list[str]) -> None:
         self.inputs, self.sample, self.targets = inputs, inputs.sample, targets
-        names = [spec.id] if isinstance(spec.id, str) else spec.id or []
-        found = [self._declared(name) for name in names]
+        found = [self._declared(name) for name in as_list(spec.id)]
         self.id = found[0] if len(found) == 1 else None
         self.keys = found if len(found) > 1 else []
         if not found:

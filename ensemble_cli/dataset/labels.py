@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensemble_cli.config.schema import DataSpec
+from ensemble_cli.config.schema import DataSpec, as_list
 from ensemble_cli.core.errors import InputError, SettingError, counted, some, suggestion
 from ensemble_cli.core.limits import MAX_CLASSES
 from ensemble_cli.core.task import Array, Task, TaskKind
@@ -58,9 +58,7 @@ def read_task(
     if numeric and read.words.sum() == 1 and len(classes) > 2:
         numbers.required(column, "a label among numbers")
     if positive is not None:
-        classes = _positive_last(
-            classes, [positive] if isinstance(positive, str) else positive, len(spec.targets) > 1
-        )
+        classes = _positive_last(classes, as_list(positive), len(spec.targets) > 1)
     return Task("binary" if len(classes) == 2 else "multiclass", tuple(classes))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ensemble_cli.config.schema import SeriesSpec
+from ensemble_cli.config.schema import SeriesSpec, as_list
 from ensemble_cli.core.errors import some
 from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.folds import Folds
@@ -48,7 +48,7 @@ def times_of(features: pd.DataFrame, names: list[str]) -> Array:
 
 def find_series(features: pd.DataFrame, choice: Choice, folds: Folds) -> Series | None:
     """`features` are the training file's rows. Only their last stretch is looked at."""
-    given = [choice.spec.time] if isinstance(choice.spec.time, str) else choice.spec.time or []
+    given = as_list(choice.spec.time)
     names = [name for name in given if name in features and features[name].dtype.kind in "fM"]
     if folds.times is None or names != given or choice.spec.backwards:
         return None

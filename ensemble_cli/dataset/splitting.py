@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from ensemble_cli.config.schema import DataSpec, FoldSpec
+from ensemble_cli.config.schema import DataSpec, FoldSpec, as_list
 from ensemble_cli.core.errors import InputError, SettingError
 from ensemble_cli.core.events import Listener
 from ensemble_cli.core.task import Array, Target
@@ -26,13 +26,9 @@ _MOST_STRATA = 50
 _COMMON = 3  # folds; a row that so many hold is a usual one, and no copy
 
 
-def _listed(names: str | list[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else names or []
-
-
 def check_columns(spec: FoldSpec, train: Table) -> None:
     for key in ("stratify", "group", "time", "series", "column"):
-        for name in _listed(getattr(spec, key)):
+        for name in as_list(getattr(spec, key)):
             if not train.find(name):
                 raise SettingError(("folds", key), f"is wrong: {train.absent(name)}")
     check_folds(spec, len(train))
@@ -72,10 +68,10 @@ class Splitter:
         if spec.duplicates:
             codes = self._duplicates()
         elif spec.span:
-            amounts = self._amounts(_listed(spec.group), "group")
+            amounts = self._amounts(as_list(spec.group), "group")
             codes = pd.factorize((amounts - np.nanmin(amounts)) // spec.span)[0]
         else:
-            codes = self._codes(_listed(spec.group), "a group")
+            codes = self._codes(as_list(spec.group), "a group")
         if spec.whole is not None:
             places = np.random.default_rng(spec.seed).permutation(codes.max() + 1)
             codes[places[codes] >= spec.whole * len(places)] = -1
@@ -110,7 +106,7 @@ class Splitter:
 
     def _times(self) -> Array:
         """Rows with no time count as older than all others."""
-        times = self._amounts(_listed(self.spec.time), "time")
+        times = self._amounts(as_list(self.spec.time), "time")
         times = -times if self.spec.backwards else times
         if self.spec.series:
             series, rows = self._codes([self.spec.series], "a series"), len(self.tables[0])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ensemble_cli.config.schema import DataSpec
+from ensemble_cli.config.schema import DataSpec, as_list
 from ensemble_cli.core.errors import InputError, SettingError, counted, some, suggestion
 from ensemble_cli.core.events import Listener
 from ensemble_cli.core.task import Array, Target, Task, TaskKind
@@ -75,7 +75,7 @@ class TargetReader:
 
     def _check_positive(self, tasks: list[Task]) -> None:
         given, known = self.spec.positive or [], [label for task in tasks for label in task.classes]
-        for label in [given] if isinstance(given, str) else given:
+        for label in as_list(given):
             if all(positions([label], task.classes)[0] < 0 for task in tasks):
                 problem = f"has {label!r}, which is no target's label. {suggestion(label, known)}"
                 raise SettingError(("data", "positive"), problem)
