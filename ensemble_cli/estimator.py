@@ -39,6 +39,7 @@ class _Ensemble(BaseEstimator):
         self,
         *,
         models: dict[str, Any] | None = None,
+        features: Any = None,
         ensembles: dict[str, Any] | None = None,
         portfolio: str | None = None,
         time_limit: float | None = None,
@@ -58,7 +59,7 @@ class _Ensemble(BaseEstimator):
     ) -> None:
         self.models, self.ensembles, self.portfolio = models, ensembles, portfolio
         self.time_limit, self.metric, self.task, self.folds = time_limit, metric, task, folds
-        self.seed, self.submit, self.data = seed, submit, data
+        self.seed, self.submit, self.data, self.features = seed, submit, data, features
         self.root, self.keep_models, self.meta_format = root, keep_models, meta_format
         self.store, self.output, self.jobs, self.quiet = store, output, jobs, quiet
 

@@ -5,6 +5,8 @@ no place outside the project.
 """
 
 import shlex
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
@@ -14,14 +16,16 @@ from pydantic import BaseModel, ValidationError
 
 from ensemble_cli.commands.trust import needing_trust
 from ensemble_cli.config.project import ConfigSource, Options, Project, load_project
-from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.config.schema import ModelSpec, PseudoLabelSpec
 from ensemble_cli.core.errors import InputError, counted, some
 from ensemble_cli.core.events import Listener
 from ensemble_cli.core.files import digest, is_inside, read_json, relative, write_json
 from ensemble_cli.dataset.dataset import Dataset
+from ensemble_cli.ensemble.dependants import as_trial
 from ensemble_cli.ensemble.graph import Graph, ModelNode
 from ensemble_cli.ensemble.members import Members, Missing
 from ensemble_cli.ensemble.search import stepped
+from ensemble_cli.ensemble.teaching import Teachers
 from ensemble_cli.ensemble.training import ModelTraining
 from ensemble_cli.models import specs
 from ensemble_cli.portfolios.variants import can_vary
@@ -29,6 +33,7 @@ from ensemble_cli.store.claims import place_of, read_claims
 from ensemble_cli.store.history import History, Run
 from ensemble_cli.store.models import StoredModel
 from ensemble_cli.training.plan import Plan
+from ensemble_cli.training.sampling import Point
 
 _DECIDED_BY_THE_RUN = ("seeds", "max_rounds", "max_rows", "refit")
 
@@ -49,6 +54,7 @@ class _Last(BaseModel, defer_build=True):
     place: list[str] = []  # of --output
     keys: list[str] = []
     variants: list[tuple[str, list[int]]] = []  # each one's member and steps
+    trials: list[tuple[str, int, Point]] = []  # each one's entry and number
 
 
 def _path(project: Project) -> Path:
@@ -76,12 +82,15 @@ def remember(training: ModelTraining, plans: list[Plan], trained: Members) -> No
         }
         for name, node in (training.graph.trained | variants).items()
     }
+    searches = training.graph.searches
+    trials = [(n.entry, n.trial, searches[n.entry].point_of(n.spec)) for n in trained.trials]
     keys = {fit.key for member in members.values() for fit in member.fits}
+    keys |= set(trained.aside)
     keys |= {f.key for plan in plans if plan.name not in members for f in plan.fits if f.base_key}
     place = place_of(project.output, project.store) if options["output"] else []
     record = {"options": options, "models": models, "place": place, "keys": sorted(keys)}
     steps = [(node.entry, node.steps) for node in variants.values()]
-    write_json(_path(project), record | {"variants": steps})
+    write_json(_path(project), record | {"variants": steps, "trials": trials})
 
 
 def keys_to_blend(store: Path) -> list[set[str]]:
@@ -169,27 +178,61 @@ def _was_written_by(project: Project, output: Path) -> bool:
 
 def look_up(training: ModelTraining, members: Members, latest: Run | None) -> Members:
     """Adds the graph's models as the last training left them. It trains and loads none."""
-    project, dataset = training.project, training.dataset
-    record = _read(_path(project)) or _Last(options=_Taken())
-    last, nodes = record.models, training.graph.trained | _variants(record, training.graph)
-    lacking = []
-    for name, node in nodes.items():
-        was_asked = name in last and last[name].get("asked") == digest(node.spec.changed())
-        made = last[name].get("made") if was_asked else {}
-        spec = _as_made(node.spec, made or {})
-        plan = training.trainer.plan(name, spec, keep_models=False, may_load_models=False)
-        if stored := _of_other_libraries(plan, dataset, latest) if plan.pending else plan.stored():
-            members = members.plus(training.member(node, stored))
+    graph, record = training.graph, _read(_path(training.project)) or _Last(options=_Taken())
+    nodes, plans = graph.trained | _variants(record, graph), dict[str, Plan]()
+    lacking, waiting = [], {node.name: node for node in graph.dependants}
+    for name, node in ({n: nodes[n] for n in nodes if n not in waiting} | waiting).items():
+        last = record.models.get(name, {})
+        made = last.get("made") if last.get("asked") == digest(node.spec.changed()) else {}
+        plan = _plan_as_made(training, node, made or {}, plans)
+        if plan and (stored := _stored(plan, training.dataset, latest)):
+            plans[name], members = plan, members.plus(training.member(node, stored))
+            for trial, own in _trials(record, node, plan, graph):
+                plans[own.name], members = own, members.plus(training.member(trial, own.stored()))
         elif made is None:
             members = members.plus(Missing(node, "skipped", "not finished by the last training"))
         else:
             lacking.append(name)
-    if any(not member.node.declared for member in members.done.values()):
+    if any(not nodes[name].declared for name in members.done if name in nodes):
         lacking = [name for name in lacking if nodes[name].declared]  # the rest were never reached
     if absent := lacking or (not members.done and list(members.missing)):
         what = f"{counted(len(absent), 'model')} ({some(absent)})"
         raise InputError(f"The store lacks {what} for this config. Run `ensemble oof` first.")
     return members
+
+
+def _plan_as_made(
+    training: ModelTraining, node: ModelNode, made: dict[str, Any], plans: dict[str, Plan]
+) -> Plan | None:
+    """`plans` are those that were found, among which a student's teachers must be."""
+    spec, labels = _as_made(node.spec, made), None
+    if spec.pseudo_labels:
+        with suppress(ValidationError):
+            given = PseudoLabelSpec.model_validate(made.get("pseudo_labels"))
+            spec = spec.model_copy(update={"pseudo_labels": given})
+    if spec.pseudo_labels:
+        if not (teachers := Teachers(spec.pseudo_labels, plans)).are_stored:
+            return None
+        labels = teachers.labels()
+    unloaded = {"keep_models": False, "may_load_models": False}
+    return training.trainer.plan(node.name, spec, pseudo_labels=labels, **unloaded)
+
+
+def _stored(plan: Plan, dataset: Dataset, latest: Run | None) -> StoredModel | None:
+    return _of_other_libraries(plan, dataset, latest) if plan.pending else plan.stored()
+
+
+def _trials(
+    last: _Last, first: ModelNode, plan: Plan, graph: Graph
+) -> Iterator[tuple[ModelNode, Plan]]:
+    """Those that finished beside a search's first, and lie in its space as it is now."""
+    spec = plan.declared.model_copy(update={"max_rounds": None, "max_rows": first.spec.max_rows})
+    for entry, number, point in last.trials if first.trial else ():
+        searched = graph.searches[first.entry]
+        if entry == first.entry and 1 < number <= searched.count and searched.holds(point):
+            node = as_trial(replace(first, spec=spec), number, graph, point)
+            if not (own := Plan(node.name, node.spec, plan.setting)).pending:
+                yield node, own
 
 
 def _variants(last: _Last, graph: Graph) -> dict[str, ModelNode]:

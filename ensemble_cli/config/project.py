@@ -14,6 +14,7 @@ from ensemble_cli.core.errors import InputError, SettingError
 from ensemble_cli.core.limits import MAX_CONFIG_BYTES
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+_SHORT_FOR = {"folds": "count", "search": "trials", "pseudo_labels": "from"}
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,6 @@ def _with_value(values: dict[str, Any], keys: tuple[str, ...], value: Any) -> di
     if rest:
         inner = values.get(key)
         if not isinstance(inner, dict):
-            inner = {} if inner is None else {"count" if key == "folds" else "type": inner}
+            inner = {} if inner is None else {_SHORT_FOR.get(key, "type"): inner}
         value = _with_value(inner, tuple(rest), value)
     return {**values, key: value}

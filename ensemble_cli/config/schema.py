@@ -1,18 +1,29 @@
 """The shape of a config. Names of types, rules and columns are checked in planning."""
 
 import codecs
+import math
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    WithJsonSchema,
+    model_validator,
+)
 
 
 def _as_text(value: Any) -> Any:
     return str(value) if isinstance(value, int | float | Path) else value
 
 
-def _as_list(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
@@ -40,11 +51,13 @@ def _as_table(value: Any) -> Any:
 
 
 def _python_spellings(params: dict[str, Any]) -> dict[str, Any]:
+    return {name: _python_spelling(value) for name, value in params.items()}
+
+
+def _python_spelling(value: Any) -> Any:
     """Parameters are pasted from notebooks. CatBoost's `No` is a real value, and is kept."""
     spellings = {"None": None, "yes": True, "no": False}
-    return {
-        k: spellings.get(v, _unquoted(v)) if isinstance(v, str) else v for k, v in params.items()
-    }
+    return spellings.get(value, _unquoted(value)) if isinstance(value, str) else value
 
 
 def _unquoted(text: str) -> Any:
@@ -63,9 +76,11 @@ def _short_for(key: str, accepts: Any) -> Any:
 
 
 Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
-Texts = Annotated[list[Text], BeforeValidator(_as_list, json_schema_input_type=list[Text] | Text)]
+Texts = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=list[Text] | Text)]
 Keyword = BeforeValidator(_as_keyword)
 NameOrObject = Annotated[Any, Keyword, WithJsonSchema({"type": "string"})]
+Step = Annotated[Any, Keyword, WithJsonSchema({"type": ["string", "object"]})]
+Steps = Annotated[list[Step], BeforeValidator(listed, json_schema_input_type=list[Step] | Step)]
 Table = Annotated[Any, AfterValidator(_as_table), WithJsonSchema({"type": "string"})]
 Positive = Annotated[int, Field(ge=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**31 - 1000)]
@@ -85,7 +100,7 @@ class Section(BaseModel):
             value, default = getattr(self, name), field.get_default(call_default_factory=True)
             # Types first, since a DataFrame compares cell by cell.
             if type(value) is not type(default) or value != default:
-                changed[name] = _unwrapped(value)
+                changed[field.alias or name] = _unwrapped(value)
         return changed
 
 
@@ -107,7 +122,7 @@ def _one_or_several(names: str | list[str]) -> str | list[str]:
 class JoinSpec(Section):
     file: Annotated[
         list[Table],
-        BeforeValidator(_as_list, json_schema_input_type=list[str] | str),
+        BeforeValidator(listed, json_schema_input_type=list[str] | str),
         Field(min_length=1),
     ] = Field(description="A side table, or several with the same columns.")
     by: dict[Text, Text] | Texts | None = Field(
@@ -134,11 +149,14 @@ class DataSpec(Section):
     id: Text | list[Text] | None = Field(
         default=None, description="Never a feature, unless it is a date or one of several."
     )
-    extra: Annotated[list[Table], BeforeValidator(_as_list)] = Field(
+    extra: Annotated[list[Table], BeforeValidator(listed)] = Field(
         default=[], description="More training rows: in every fit, never scored."
     )
-    join: Annotated[list[Join], BeforeValidator(_as_list)] = Field(
+    join: Annotated[list[Join], BeforeValidator(listed)] = Field(
         default=[], description="Left joins onto the training, test and predicted rows."
+    )
+    derive: dict[Text, Text] = Field(
+        default={}, description="New columns, each from an expression over one row's others."
     )
     drop: Texts = []
     keep: Texts = Field(default=[], description="Columns that are never left out as leaks.")
@@ -208,15 +226,81 @@ class SeriesSpec(Section):
     )
 
 
+Number = Annotated[int | float, Field(allow_inf_nan=False)]
+
+
+class RangeSpec(Section):
+    low: Number
+    high: Number
+    log: bool = Field(default=False, description="Each factor is as likely as any other.")
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError("`low` must be below `high`")
+        if self.log and self.low <= 0:
+            raise ValueError("`log` needs a `low` above 0")
+        return self
+
+    @property
+    def is_whole(self) -> bool:
+        return isinstance(self.low, int) and isinstance(self.high, int)
+
+    def rounded(self, value: float) -> int | float:
+        """To as many digits as tell one trial from another."""
+        if self.is_whole:
+            return round(value)
+        digits = 3 + int(math.log10(max(abs(value) / (self.high - self.low), 1)))
+        return float(min(max(float(f"{value:.{digits}g}"), self.low), self.high))
+
+
+Choices = Annotated[
+    list[Any],
+    Field(min_length=1),
+    AfterValidator(lambda values: [_python_spelling(value) for value in values]),
+]
+Dimension = Annotated[
+    Annotated[RangeSpec, Tag("range")] | Annotated[Choices, Tag("choices")],
+    Discriminator(lambda own: "range" if isinstance(own, dict | RangeSpec) else "choices"),
+]
+
+
+class SearchSpec(Section):
+    trials: Annotated[int, Field(ge=1, le=1000)] = 30
+    space: Annotated[dict[Text, Dimension], Field(min_length=1)] | None = Field(
+        default=None, description="A range or a list for each parameter. Default: the type's."
+    )
+    prune: bool = Field(default=True, description="Give up poor trials after their first folds.")
+
+
+class PseudoLabelSpec(Section):
+    teachers: Annotated[
+        list[Text | Names],
+        BeforeValidator(listed, json_schema_input_type=list[Text | Names] | Text),
+        Field(min_length=1),
+    ] = Field(alias="from", description="The model that labels the test rows, or several.")
+    confidence: Share = Field(default=0.9, description="The least probability of a row's class.")
+
+    @property
+    def names(self) -> list[str]:
+        return [name for own in self.teachers for name in as_list(own)]
+
+
 class ModelSpec(Section):
     type: NameOrObject = Field(description="See `ensemble list`; or an estimator's import path.")
     params: Annotated[dict[str, Any], AfterValidator(_python_spellings)] = Field(
         default={}, description="On top of the library's own defaults, under its own names."
     )
-    features: Annotated[
-        list[NameOrObject], BeforeValidator(_as_list, json_schema_input_type=list[str] | str)
-    ] = Field(default=[], description="`raw`, recipes, or transformers' import paths.")
+    features: Steps = Field(
+        default=[], description="`raw`, recipes, or the import paths of functions and classes."
+    )
     columns: Texts | None = None
+    search: Annotated[SearchSpec, _short_for("trials", SearchSpec | int)] | None = Field(
+        default=None, description="Tune `params`; a number is that of the trials."
+    )
+    pseudo_labels: Annotated[PseudoLabelSpec, _short_for("from", PseudoLabelSpec | str)] | None = (
+        Field(default=None, description="Also learn from test rows that another model labels.")
+    )
     early_stopping: Positive | None = Field(default=None, description="Patience, in rounds.")
     seeds: Annotated[int, Field(ge=1, le=1000)] = 1
     refit: bool | None = Field(default=None, description="One more fit, on all rows.")
@@ -276,7 +360,7 @@ class EnsembleSpec(Section):
     meta: Model | None = None
     inputs: Annotated[
         list[StackInput],
-        BeforeValidator(_as_list, json_schema_input_type=list[StackInput] | StackInput),
+        BeforeValidator(listed, json_schema_input_type=list[StackInput] | StackInput),
         Field(min_length=1),
     ] = ["probabilities"]
     passthrough: bool | list[Text] = False
@@ -297,6 +381,9 @@ class Config(Section):
     )
     portfolio: Annotated[Literal["fast", "default", "best", "none"] | None, Keyword] = None
     time_limit: Length | None = Field(default=None, description="Seconds, for the whole command.")
+    features: Steps = Field(
+        default=[], description="Steps for every trained model, before its own."
+    )
     models: dict[Text, Model] = {}
     ensembles: dict[Text, Ensemble] | None = Field(default=None, description="Default: every rule.")
     submit: Text = "best"

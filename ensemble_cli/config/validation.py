@@ -13,6 +13,9 @@ from ensemble_cli.config.schema import (
     FoldSpec,
     JoinSpec,
     ModelSpec,
+    PseudoLabelSpec,
+    RangeSpec,
+    SearchSpec,
     Section,
     SeriesSpec,
 )
@@ -26,7 +29,7 @@ def validate(values: Any, document: Document) -> Config:
         # A misspelt key also makes the right one missing; the misspelling is the cause.
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         path = _key_path(error, values)
-        raise document.error(path, _problem(error, path)) from None
+        raise document.error(path, problem_of(error, path)) from None
 
 
 def _without_blanks(values: Any) -> Any:
@@ -41,7 +44,9 @@ def _key_path(error: ErrorDetails, values: Any) -> KeyPath:
     """The error's location, less the union branches and short forms that the user never wrote."""
     path: list[str | int] = []
     for part in error["loc"]:
-        if isinstance(values, dict) and (part in values or error["type"] == "missing"):
+        if isinstance(values, dict) and (
+            part in values or (error["type"] == "missing" and part != "range")
+        ):
             values = values.get(part)
             path.append(str(part))
         elif isinstance(values, list) and isinstance(part, int):
@@ -50,7 +55,7 @@ def _key_path(error: ErrorDetails, values: Any) -> KeyPath:
     return tuple(path)
 
 
-def _problem(error: ErrorDetails, path: KeyPath) -> str:
+def problem_of(error: ErrorDetails, path: KeyPath) -> str:
     given, kind = error["input"], error["type"]
     if kind == "extra_forbidden":
         return f"is not a known key. {_key_hint(path)}"
@@ -72,9 +77,14 @@ def _key_hint(path: KeyPath) -> str:
         section = EnsembleSpec
     if path[:2] == ("data", "join"):
         section = JoinSpec
-    if section is ModelSpec and path[-2] == "series":
-        section = SeriesSpec
+    if section is ModelSpec:
+        inner: dict[str, type[Section]] = {
+            "series": SeriesSpec,
+            "search": SearchSpec,
+            "pseudo_labels": PseudoLabelSpec,
+        }
+        section = RangeSpec if path[-3:-2] == ("space",) else inner.get(str(path[-2]), ModelSpec)
     if section is Config and path[0] in DataSpec.model_fields:
         return "Indent it under `data:`."
-    hint = suggestion(path[-1], section.model_fields)
+    hint = suggestion(path[-1], (own.alias or name for name, own in section.model_fields.items()))
     return f"{hint} A library's settings go under `params`." if section is ModelSpec else hint

@@ -13,11 +13,12 @@ from ensemble_cli.core.errors import InputError, counted
 from ensemble_cli.core.events import Listener
 from ensemble_cli.core.parallel import in_threads
 from ensemble_cli.core.task import Array
-from ensemble_cli.dataset.schema import Column, Item, Kind
+from ensemble_cli.dataset.schema import Column, Formula, Input, Item, Kind
 from ensemble_cli.tables import spans
 from ensemble_cli.tables.dates import holds_dates, read_dates
+from ensemble_cli.tables.expressions import parsed
 from ensemble_cli.tables.ids import looks_like_id
-from ensemble_cli.tables.levels import exact_levels, learn_levels
+from ensemble_cli.tables.levels import exact_levels, learn_levels, respelt
 from ensemble_cli.tables.number_spellings import is_missing
 from ensemble_cli.tables.numbers import NumberReader, Numbers
 from ensemble_cli.tables.table import Table, mask, matches
@@ -36,7 +37,7 @@ class ColumnReader:
     ) -> None:
         """`strict` is for a program's rows, which may be too few to show how they are written: a
         cell that is unreadable, or written unlike the training file's, is then refused."""
-        self.strict = strict
+        self.strict, self.spec = strict, spec
         self.table, self.day_first, self.listener = table, spec.day_first, listener
         self.numbers = NumberReader(table, spec.decimal, strict)
 
@@ -71,10 +72,28 @@ class ColumnReader:
         def one(column: Column) -> Any:
             if item := column.item:
                 return _finite(arrays[item.source][item.place])
+            if column.formula:
+                table = self.with_derived(column.name, column.formula)
+                return ColumnReader(table, self.spec, self.listener)._follow(column, column.name)
             return self._follow(column, self._find(column.name, origin))
 
         names = [column.name for column in features]
         return dict(zip(names, in_threads(one, features), strict=True))
+
+    def with_derived(self, name: str, formula: Formula) -> Table:
+        """The table with that column, in place of any of its name."""
+        inputs = {own.stand_in: self._operand(own, name) for own in formula.inputs}
+        made = pa.chunked_array([pa.array(parsed(formula.expression).evaluate(inputs))])
+        if pa.types.is_large_string(made.type):
+            made = made.fill_null("")
+        others = self.table.cells.select([own for own in self.table.columns if own != name])
+        return replace(self.table, cells=others.append_column(name, made))
+
+    def _operand(self, given: Input, name: str) -> pd.Series:
+        values = self.values([given.column], f"data.derive.{name}")[given.column.name]
+        if isinstance(values, pd.Categorical):
+            return pd.Series(respelt(values, given.spellings))
+        return pd.Series(values)
 
     def _find(self, name: str, origin: str) -> str:
         if (found := self.table.find(name)) is None:

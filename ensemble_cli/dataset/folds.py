@@ -33,7 +33,7 @@ class Folds:
 
     A split is one fold of one repeat. With `times`, a fit learns from earlier rows only, up to
     `gap` before its fold. The last `extra` rows stay out of a fit if their number in `twins` is
-    that of a held-out row.
+    that of a held-out row. Only a fit on all rows learns from those that are `withheld`.
     """
 
     labels: Array
@@ -43,6 +43,7 @@ class Folds:
     gap: float = 0.0
     twins: Array | None = None
     extra: int = 0
+    withheld: Array | None = None
 
     @property
     def splits(self) -> range:
@@ -60,7 +61,8 @@ class Folds:
     @cached_property
     def fingerprints(self) -> list[str]:
         """One for each split."""
-        apart = self.times, self.groups, self.gap, self.twins
+        apart: list[object] = [self.times, self.groups, self.gap, self.twins]
+        apart += [] if self.withheld is None else [self.withheld]
         repeats = [digest(labels, *apart) for labels in self.labels]
         return [digest(repeat, fold) for repeat in repeats for fold in range(self.count)]
 
@@ -80,6 +82,8 @@ class Folds:
                 allowed &= ~np.isin(self.groups, self.groups[held_out])
             if self.twins is not None:
                 allowed[-self.extra :] &= ~np.isin(self.twins[-self.extra :], self.twins[held_out])
+            if self.withheld is not None:
+                allowed[self.withheld] = False
         rows = np.flatnonzero(allowed)
         return rows if self.times is None else rows[self.times[rows].argsort(kind="stable")]
 

@@ -50,6 +50,10 @@ class Frame:
         """Of one kind, in NumPy's letters: `f` numbers, `M` dates, `i` categories, `O` text."""
         return [name for name in self.columns if self[name].dtype.kind == kind]
 
+    @property
+    def kinds(self) -> dict[str, str]:
+        return {name: self[name].dtype.kind for name in self.columns}
+
     def take(self, rows: Array | slice) -> "Frame":
         count = len(np.empty(self.rows, bool)[rows])
         return Frame({name: column[rows] for name, column in self.columns.items()}, count)

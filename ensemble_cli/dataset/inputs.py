@@ -1,6 +1,8 @@
 """Reads the files that a config names: the training file first, since the others follow it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from ensemble_cli.config.project import Project
@@ -24,6 +26,7 @@ class Inputs:
     sample: Table | None
     extras: list[Table]
     following: FileOptions
+    joins: tuple[list[str], ...] = ()  # the columns that each side table gave
 
 
 def read_inputs(project: Project, listener: Listener) -> Inputs:
@@ -45,21 +48,42 @@ def read_inputs(project: Project, listener: Listener) -> Inputs:
             listener.note(remark)
     inputs = Inputs(train, test, sample and without_row_numbers(sample), extras, following)
     schema = Schema([], following, spec.decimal, spec.day_first)
-    for place, lookup in enumerate(read_lookups(project, following, listener)):
+    for place in range(len(spec.join)):
+        lookup = _read_lookup(project, place, following, inputs.joins, listener)
         with located("data", "join", place):
             inputs = _with_lookup(inputs, lookup, spec, schema, listener)
+        inputs = replace(inputs, joins=(*inputs.joins, lookup.columns))
     return inputs
 
 
-def read_lookups(project: Project, following: FileOptions, listener: Listener) -> list[Lookup]:
-    data, names, lookups = project.config.data, list(following.names), []
-    options = FileOptions(encoding=following.encoding)
-    for place, spec in enumerate(data.join):
-        parts = [read_named(project, file, "join", options) for file in spec.file]
-        with located("data", "join", place):
-            lookups.append(Join(spec, data, names, listener).lookup(parts))
-        names = [*names, *lookups[-1].columns]
-    return lookups
+def lookups_giving(wanted: set[str], schema: Schema, project: Project) -> list[Lookup]:
+    """With only those columns, and the keys of later joins that give some. Other files, such as
+    that of the labels, are not opened."""
+    joins, kept = list(schema.joins), list[Lookup]()
+    if len(joins) != len(project.config.data.join):  # the config has changed since
+        joins = []
+        for place in range(len(project.config.data.join)):
+            joins.append(_read_lookup(project, place, schema.files, joins, Listener()).columns)
+    for place in reversed(range(len(joins))):
+        if wanted & set(joins[place]):
+            lookup = _read_lookup(project, place, schema.files, joins[:place], Listener())
+            kept.insert(0, lookup.only(wanted))
+            wanted = wanted | set(lookup.by)
+    return kept
+
+
+def _read_lookup(
+    project: Project,
+    place: int,
+    following: FileOptions,
+    earlier: Sequence[list[str]],
+    listener: Listener,
+) -> Lookup:
+    data, options = project.config.data, FileOptions(encoding=following.encoding)
+    parts = [read_named(project, file, "join", options) for file in data.join[place].file]
+    with located("data", "join", place):
+        names = list(chain(following.names, *earlier))
+        return Join(data.join[place], data, names, listener).lookup(parts)
 
 
 def _with_lookup(

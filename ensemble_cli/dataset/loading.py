@@ -18,19 +18,20 @@ from ensemble_cli.core.task import Array, Target, TaskKind
 from ensemble_cli.dataset import labels, matching
 from ensemble_cli.dataset.columns import ColumnReader
 from ensemble_cli.dataset.dataset import Dataset, Features, Workload
+from ensemble_cli.dataset.deriving import Deriver
 from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.dataset.identity import Identity
 from ensemble_cli.dataset.inputs import read_inputs
 from ensemble_cli.dataset.schema import Schema
 from ensemble_cli.dataset.series import find_series
-from ensemble_cli.dataset.splitting import Splitter, check_columns
+from ensemble_cli.dataset.splitting import Splitter, check_columns, labelled_test_rows
 from ensemble_cli.dataset.survey.choice import Choice
 from ensemble_cli.dataset.survey.drift import drift_notes
 from ensemble_cli.dataset.survey.findings import Survey, survey, unused_columns
 from ensemble_cli.dataset.targets import TargetReader
 from ensemble_cli.metrics import built_in
 from ensemble_cli.tables.dates import holds_dates
-from ensemble_cli.tables.levels import exact_levels, positions
+from ensemble_cli.tables.levels import exact_levels, respelt
 from ensemble_cli.tables.numbers import NumberReader
 from ensemble_cli.tables.table import Table, text_digest
 
@@ -51,15 +52,19 @@ class _Loader:
         self.project, self.spec, self.listener = project, project.config.data, listener
         inputs = read_inputs(project, listener)
         self.file, self.test, self.sample = inputs.train, inputs.test, inputs.sample
-        self.following = inputs.following
+        self.following, self.joins = inputs.following, inputs.joins
         self.targets = [self._column(name, "data", "target") for name in self.spec.targets]
         self.identity = Identity(inputs, self.spec, self.targets)
         if self.test:
             has_ids = self.identity.names_rows_of(self.test)
             self.test = matching.rows_to_predict(self.test, has_ids, self.sample, listener)
         self.labels = TargetReader(self.targets, self.spec, listener)
+        self.test_file = self.test or self.sample  # before any column is derived
+        self.deriver = deriver = Deriver(self.spec, listener)
+        self.file = deriver.learn(self.file, self.test)
+        self.test = self.test and deriver.follow(self.test)
         self.train, self.file_rows = self.labels.labelled(self.file)
-        self.extras = [self.labels.labelled(extra)[0] for extra in inputs.extras]
+        self.extras = [deriver.follow(self.labels.labelled(extra)[0]) for extra in inputs.extras]
 
     def load(self, tasks: tuple[TaskKind, ...], with_features: bool) -> Dataset:
         target = self._target(tasks)
@@ -77,7 +82,8 @@ class _Loader:
         if drift and not (folds.keep_rows_apart or choice.caveat):
             choice = replace(choice, caveat=_UNMIRRORED)
         test = self.test or self.sample
-        schema = Schema(read.columns, self.following, self.spec.decimal, self.spec.day_first)
+        columns = self.deriver.with_formulas(read.columns)
+        schema = Schema(columns, self.following, self.spec.decimal, self.spec.day_first, self.joins)
         form, rows = self.identity.submission(self.test, target.task, schema.dates)
         is_quantity = target.task.is_regression
         return Dataset(
@@ -88,10 +94,12 @@ class _Loader:
             self.identity.side(test, np.arange(len(test)), len(test)) if test else None,
             form,
             rows,
-            _file_fingerprint(test) if test else None,
+            _file_fingerprint(self.test_file) if self.test_file else None,
             choice,
             profile,
-            find_series(read.train[: len(self.train)], choice, folds) if is_quantity else None,
+            find_series(self._as_read(read)[: len(self.train)], choice, folds)
+            if is_quantity
+            else None,
         )
 
     def _features_if_readable(self) -> Features:
@@ -101,13 +109,22 @@ class _Loader:
                 return self._features(True, Listener())
         return Features([], pd.DataFrame(), None)
 
+    def _as_read(self, features: Features) -> pd.DataFrame:
+        """A new idea must leave the folds as they are, or its gain could not be told."""
+        return features.train.drop(columns=list(self.spec.derive), errors="ignore")
+
     def _survey(self, features: Features, target: Target) -> Survey:
-        roles = {*self.targets, self.train.find(self.spec.weight)}
-        roles |= {c.item.source if c.item else c.name for c in features.columns if c.is_feature}
+        roles = {*self.targets, self.train.find(self.spec.weight), *self.spec.derive}
+        roles |= {name for own in features.columns if own.is_feature for name in own.sources}
         rest = [n for n in self.train.columns if n not in roles] if features.columns else []
         unused = list(unused_columns(rest, self.train, self.test, self.spec))
         keys = {name: lines for name, (_, lines) in self.train.origins.items()}
-        return survey(features, unused, target, self._columns("keep"), keys)
+        found = survey(features, unused, target, self._columns("keep"), keys, self.spec.derive)
+        for name, leak in self.deriver.built_on(found.leaks).items():
+            problem = f"rests on {leak!r}, which gives the target away in training, but"
+            hint = "To use it, list it under data.keep."
+            raise SettingError(("data", "derive", name), f"{problem} {found.leaks[leak]}. {hint}")
+        return found
 
     def _folds(self, surveyed: Survey, features: Features, target: Target) -> tuple[Choice, Folds]:
         given, chooses = self.project.config.folds, self.project.chooses_folds
@@ -115,7 +132,9 @@ class _Loader:
             surveyed.relation.choose(given, bool(self.extras)) if chooses else Choice(given, "")
         )
         tables = [self.train, *self.extras]
-        folds = Splitter(choice.spec, self.spec, tables, features.train).folds(target.as_one())
+        folds = Splitter(choice.spec, self.spec, tables, self._as_read(features)).folds(
+            target.as_one()
+        )
         if not chooses and (objection := surveyed.relation.objection(given, folds)):
             self.listener.note(objection)
             choice = replace(choice, caveat=objection)
@@ -125,7 +144,20 @@ class _Loader:
         if folds.twins is not None:
             count = counted(int((folds.twins[-folds.extra :] >= 0).sum()), "extra row")
             self.listener.note(f"Training rows repeat {count}: no row is predicted from its copy.")
-        return replace(choice, overreach=overreach), folds
+        return replace(choice, overreach=overreach), self._without_test_rows(folds, features)
+
+    def _without_test_rows(self, folds: Folds, features: Features) -> Folds:
+        """A model that labelled them has seen every fold, and would give its labels away."""
+        if not self.extras or features.test is None or not features.train.size:
+            return folds
+        sizes = [len(table) for table in (self.train, *self.extras)]
+        if not len(rows := labelled_test_rows(_joined([features.train, features.test]), sizes)):
+            return folds
+        self.listener.note(
+            f"{counted(len(rows), 'extra row')} are test rows, so only the fits on all rows learn "
+            "from them, and no score shows what they add. To measure that, use `pseudo_labels`."
+        )
+        return replace(folds, withheld=rows)
 
     def _column(self, name: str, *key: str | int) -> str:
         if (found := self.file.find(name)) is None:
@@ -222,17 +254,9 @@ def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
     joined = pd.concat(frames, ignore_index=True)
     for name in frames[0].select_dtypes("category"):
         known = frames[0][name].array.categories.tolist()
-        spelt = np.concatenate([_respelt(frame[name].array, known) for frame in frames])
-        joined[name] = exact_levels(pa.array(spelt, pa.large_string()))
+        spelt = pd.concat(pd.Series(respelt(frame[name].array, known)) for frame in frames)
+        joined[name] = exact_levels(pa.array(spelt.fillna("").tolist(), pa.large_string()))
     return joined
-
-
-def _respelt(levels: pd.Categorical, known: list[str]) -> Array:
-    """Each row's level as the training file spells it, if that has it."""
-    own = levels.categories.tolist()
-    places = zip(own, positions(own, known), strict=True)
-    found = (known[at] if at >= 0 else level for level, at in places)
-    return np.array([*found, ""], dtype=object)[levels.codes]
 
 
 def _file_fingerprint(table: Table) -> str:

@@ -125,13 +125,3 @@ def joined(table: Table, lookups: Sequence[Lookup], schema: Schema, listener: Li
     for lookup in lookups:
         table = lookup.onto(table, schema, listener)
     return table
-
-
-def needed_for(columns: set[str], lookups: list[Lookup]) -> list[Lookup]:
-    """With only what gives these columns, or the key of a later join that does."""
-    kept: list[Lookup] = []
-    for lookup in reversed(lookups):
-        if (own := lookup.only(columns)).columns:
-            kept.insert(0, own)
-            columns = columns | set(own.by)
-    return kept

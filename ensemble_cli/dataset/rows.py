@@ -67,14 +67,15 @@ class NewRows:
     def _table(self, columns: list[Column]) -> Table:
         if isinstance(source := self.source, Table):
             return source
-        if all(column.name in self.cells for column in columns):
-            source = {column.name: self.cells[column.name] for column in columns}
+        names = [name for column in columns for name in column.sources]
+        if all(name in self.cells for name in names):
+            source = {name: self.cells[name] for name in names}
         return typed.from_object(pd.DataFrame(source), NAME)
 
 
 def _require_in_each(rows: list[Any], columns: tuple[Column, ...]) -> None:
     """As a row alone would be refused."""
-    wanted = {column.name for column in columns} & set().union(*rows)
+    wanted = {name for column in columns for name in column.sources} & set().union(*rows)
     for number, row in enumerate(rows, 1):
         if lacking := wanted - row.keys():
             raise InputError(
@@ -100,7 +101,7 @@ def as_table(rows: Any) -> Any:
 
 def _plain(column: Column, cells: list[Any] | None) -> Any:
     """None unless each cell is blank, or what the column holds."""
-    if cells is None or column.item:
+    if cells is None or column.item or column.formula:
         return None
     if column.kind == "number":
         if all(c is None or (isinstance(c, _NUMBERS) and not abs(c) > FLOAT32_MAX) for c in cells):

@@ -1,5 +1,6 @@
 """How a run reads its columns: learnt once from the training file, and applied to every other."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -26,6 +27,35 @@ class Item:
     even: bool
 
 
+@stored("input")
+@dataclass(frozen=True)
+class Input:
+    """A column as an expression takes it."""
+
+    stand_in: str
+    column: "Column"
+    spellings: tuple[str, ...]  # the training file's, so that `MALE` still equals 'male'
+
+
+@stored("formula")
+@dataclass(frozen=True)
+class Formula:
+    expression: str
+    inputs: tuple[Input, ...]
+
+    @property
+    def sources(self) -> list[str]:
+        return [name for own in self.inputs for name in own.column.sources]
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "Formula":
+        inputs = (
+            Input(own["stand_in"], Column.from_json(own["column"]), tuple(own["spellings"]))
+            for own in record["inputs"]
+        )
+        return cls(record["expression"], tuple(inputs))
+
+
 @stored("column")
 @dataclass(frozen=True)
 class Column:
@@ -36,6 +66,14 @@ class Column:
     style: Any = None  # of the class that `_STYLES` gives for its kind
     gaps: tuple[str, ...] = ()  # words that the training file has in place of a value
     item: Item | None = None
+    formula: Formula | None = None
+
+    @property
+    def sources(self) -> list[str]:
+        """The file's columns that it is made from."""
+        if self.formula:
+            return self.formula.sources
+        return [self.item.source if self.item else self.name]
 
     @property
     def is_feature(self) -> bool:
@@ -45,7 +83,9 @@ class Column:
     def from_json(cls, record: dict[str, Any]) -> "Column":
         column = cls(**_with_tuples(record))
         style = column.style and _STYLES[column.kind](**_with_tuples(column.style))
-        return replace(column, style=style, item=record.get("item") and Item(**record["item"]))
+        item, formula = record.get("item"), record.get("formula")
+        item, formula = item and Item(**item), formula and Formula.from_json(formula)
+        return replace(column, style=style, item=item, formula=formula)
 
 
 @stored("schema")
@@ -55,6 +95,7 @@ class Schema:
     files: FileOptions  # for the files that follow the training file
     decimal: str | None = None  # these two settle doubts, and come from the config
     day_first: bool | None = None
+    joins: Sequence[list[str]] = ()  # the columns that each side table gave
 
     @cached_property
     def spec(self) -> DataSpec:
@@ -66,7 +107,7 @@ class Schema:
         encoding, sheet = spec.codec or files.encoding, spec.sheet or files.sheet
         files = replace(files, encoding=encoding, sheet=sheet)
         day_first = self.day_first if spec.day_first is None else spec.day_first
-        return Schema(self.columns, files, spec.decimal or self.decimal, day_first)
+        return replace(self, files=files, decimal=spec.decimal or self.decimal, day_first=day_first)
 
     @property
     def dates(self) -> dict[str, DateStyle]:
@@ -81,7 +122,7 @@ class Schema:
     def from_json(cls, record: dict[str, Any]) -> "Schema":
         columns = [Column.from_json(column) for column in record["columns"]]
         files = FileOptions(**_with_tuples(record["files"]))
-        return cls(columns, files, record["decimal"], record["day_first"])
+        return cls(columns, files, record["decimal"], record["day_first"], record.get("joins", ()))
 
 
 def _with_tuples(record: dict[str, Any]) -> dict[str, Any]:

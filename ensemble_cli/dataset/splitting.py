@@ -57,10 +57,7 @@ class Splitter:
 
     @cached_property
     def _values(self) -> list[Array]:
-        """Files may round the same number differently in its last digits."""
-        columns = (column for _, column in self.features.items())
-        rounded = (own.astype(np.float32) if own.dtype.kind == "f" else own for own in columns)
-        return [as_numbers(column) for column in rounded]
+        return _comparable(self.features)
 
     def _groups(self) -> Array:
         """Rows with no group, or in one that may be split, are each a group of their own."""
@@ -143,6 +140,23 @@ class Splitter:
             return folds
         twins = np.where(is_twin, keys, np.where(np.arange(len(keys)) < rows, -2, -1))
         return replace(folds, twins=twins, extra=len(keys) - rows)
+
+
+def _comparable(features: pd.DataFrame) -> list[Array]:
+    """Files may round the same number differently in its last digits."""
+    columns = (column for _, column in features.items())
+    return [as_numbers(c.astype(np.float32) if c.dtype.kind == "f" else c) for c in columns]
+
+
+def labelled_test_rows(features: pd.DataFrame, sizes: list[int]) -> Array:
+    """The extra rows that are test rows, if they are most of a file or of the test rows. `sizes`
+    are those of the training file and each extra one, and the test rows follow them."""
+    keys, ends = row_keys(_comparable(features)), np.cumsum(sizes)
+    unseen = np.setdiff1d(keys[ends[-1] :], keys[: ends[0]])
+    found = np.flatnonzero(np.isin(keys[: ends[-1]], unseen))
+    counts = np.bincount(ends.searchsorted(found, "right"), minlength=len(sizes))
+    is_most = counts > np.minimum(sizes, len(keys) - ends[-1]) / 2
+    return found if is_most.any() else found[:0]
 
 
 def _copy_keys(columns: list[Array], rows: int) -> Array:

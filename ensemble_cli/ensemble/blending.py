@@ -12,7 +12,7 @@ from ensemble_cli.ensemble.comparison import Comparison
 from ensemble_cli.ensemble.crossfit import Blender
 from ensemble_cli.ensemble.graph import Graph, RuleNode
 from ensemble_cli.ensemble.levels import have_unlike_outcomes, levelled
-from ensemble_cli.ensemble.lineup import FORECAST_MEAN, default_lineup, narrowed
+from ensemble_cli.ensemble.lineup import default_lineup, narrowed, search_blends
 from ensemble_cli.ensemble.members import Member, Members, Missing
 from ensemble_cli.ensemble.stack import Nested, Stack
 from ensemble_cli.metrics import Metric
@@ -44,13 +44,15 @@ def compare_models(models: Members, trainer: Trainer, metric: Metric) -> Compari
 def lineup_of(
     graph: Graph, models: Members, comparison: Comparison, dataset: Dataset
 ) -> list[RuleNode]:
+    searches = search_blends(models.trials, dataset.task, comparison.metric)
     if graph.rules is not None:
-        return graph.rules
+        return [*searches, *graph.rules]
     nodes = {name: member.node for name, member in models.done.items()}
     trusted = {n: m for n, m in nodes.items() if not (comparison.own_folds_only and m.other_folds)}
     task, folds, cells = dataset.task, dataset.workload.folds, dataset.cells
     lineup = default_lineup(trusted or nodes, task, comparison.metric, folds)
-    return [node if node.rule.apply else _affordable(node, comparison, cells) for node in lineup]
+    lineup = [node if node.rule.apply else _affordable(node, comparison, cells) for node in lineup]
+    return [*searches, *lineup]
 
 
 def _affordable(stack: RuleNode, comparison: Comparison, cells: int) -> RuleNode:
@@ -113,8 +115,7 @@ class Blending:
             learns = node.rule.learns(node.spec) and node.spec.weights is None
             end = (budget.blending_end if node.rule.apply else budget.stacking_end)(len(ready))
             needed = budget.rule_seconds(len(inputs), learns)
-            is_vital = node.is_hedge or node.name == FORECAST_MEAN  # cheap, and submitted
-            if started + needed > end and not is_vital:
+            if started + needed > end and not node.is_vital:
                 raise OutOfTimeError
         if node.rule.apply:
             member = self.blender.build(node, inputs)

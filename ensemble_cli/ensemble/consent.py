@@ -14,11 +14,11 @@ def trusts(project: Project, model: StoredModel) -> bool:
     config = project.config
     stacks = (config.ensembles or {}).items()
     declared = config.models | {n: meta_spec(s, Task("regression"), []) for n, s in stacks}
-    if project.options.trust or (
-        model.name in declared and specs.has_objects(declared[model.name])
-    ):
+    shared = ModelSpec(type="", features=config.features)
+    given = [shared, *filter(None, [declared.get(model.name)])]
+    if project.options.trust or any(map(specs.has_objects, given)):
         return True
-    named = {path for spec in declared.values() for path in _paths(spec)}
+    named = {path for spec in (shared, *declared.values()) for path in _paths(spec)}
     return set() < _paths(ModelSpec.model_validate(model.spec)) <= named
 
 

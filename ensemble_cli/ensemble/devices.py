@@ -18,5 +18,5 @@ def placed(node: ModelNode, device: str | None, trainer: Trainer) -> ModelSpec:
     if not type_of(name := specs.innermost(node.spec).type).follows_device_option:
         trainer.listener.note(f"{name} models use the CPU, unless they say `device: cuda`.")
     elif trainer.can_use_gpu(node.spec, "--device cuda"):
-        return specs.on_device(node.spec, device, adapted=not node.declared)
+        return specs.on_device(node.spec, device, adapted=not (node.declared or node.trial))
     return node.spec

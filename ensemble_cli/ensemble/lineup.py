@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from graphlib import CycleError, TopologicalSorter
+from itertools import groupby
 
 from ensemble_cli.config.schema import EnsembleSpec
 from ensemble_cli.core.errors import SettingError, counted, located, some, suggestion
@@ -156,7 +157,18 @@ def _forecast_mean(models: Mapping[str, Node], task: Task) -> RuleNode | None:
     own = {n: m for n, m in models.items() if isinstance(m, ModelNode) and m.spec.series}
     if len(own) < 2 or FORECAST_MEAN in models or any(node.other_folds for node in own.values()):
         return None
-    return _node(FORECAST_MEAN, EnsembleSpec(rule="mean", weights="validation"), dict(own), task)
+    spec = EnsembleSpec(rule="mean", weights="validation")
+    return replace(_node(FORECAST_MEAN, spec, dict(own), task), is_vital=True)
+
+
+def search_blends(trials: list[ModelNode], task: Task, metric: Metric) -> list[RuleNode]:
+    """A search's name stands for the blend of its trials. That is cross-fitted, while the best
+    trial's score is partly luck."""
+    spec, found = EnsembleSpec(rule="hill_climb", calibrate=adjusts(task, metric)), []
+    for entry, own in groupby(trials, lambda node: node.entry):
+        node = _node(entry, spec, {trial.name: trial for trial in own}, task)
+        found.append(replace(node, declared=False, is_vital=True))
+    return found
 
 
 def default_lineup(
@@ -164,6 +176,7 @@ def default_lineup(
 ) -> list[RuleNode]:
     """Every rule that suits the task and the metric, over the members that it can take."""
     lineup, usable = [], dict(models)
+    taken = {*models, *(node.entry for node in models.values() if isinstance(node, ModelNode))}
     if metric.needs == "probability":
         usable = {name: node for name, node in models.items() if node.output == "probability"}
     for rule in (name for name in RULES if _suits(RULES[name], task)):
@@ -173,11 +186,11 @@ def default_lineup(
             settings = RULES[rule].defaults(task, len(own))[pattern]
             is_adjusted = adjusts(task, metric) and RULES[rule].learns(EnsembleSpec(rule=rule))
             spec = EnsembleSpec(rule=rule, **settings, calibrate=is_adjusted)
-            node = _node(f"{name}_ensemble" if name in models else name, spec, own, task)
+            node = _node(f"{name}_ensemble" if name in taken else name, spec, own, task)
             lineup += [node] if len(own) > 1 and metric.suits(node.output) else []
     if folds.times is not None and (forecasts := _forecast_mean(models, task)):
         lineup.append(forecasts)
-    if (hedge := _hedge(lineup, task, metric, folds)) and "hedge" not in models:
+    if (hedge := _hedge(lineup, task, metric, folds)) and "hedge" not in taken:
         lineup.append(hedge)
     return [replace(node, declared=False) for node in lineup]
 
@@ -196,7 +209,11 @@ def _hedge(lineup: list[RuleNode], task: Task, metric: Metric, folds: Folds) -> 
         plain = [n for n in lineup if n.rule.learn and not n.spec.smooth and is_measured]
     hedged: dict[str, Node] = {n.name: n for n in plain if n.output == model_output(task)}
     spec = EnsembleSpec(rule="mean", weights=weights, calibrate=adjusts(task, metric))
-    return replace(_node("hedge", spec, hedged, task), is_hedge=True) if len(hedged) > 1 else None
+    return (
+        replace(_node("hedge", spec, hedged, task), is_hedge=True, is_vital=True)
+        if len(hedged) > 1
+        else None
+    )
 
 
 def narrowed(node: RuleNode, available: set[str]) -> RuleNode | None:

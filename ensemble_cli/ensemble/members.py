@@ -28,7 +28,7 @@ class Member:
 @dataclass(frozen=True)
 class Missing:
     node: Node
-    status: Literal["failed", "skipped"]
+    status: Literal["failed", "skipped", "pruned"]
     why: str
 
 
@@ -36,12 +36,15 @@ class Missing:
 class Members:
     done: dict[str, Member] = field(default_factory=dict)
     missing: dict[str, Missing] = field(default_factory=dict)
+    aside: tuple[str, ...] = ()  # the keys of other fits that led to them, such as pruned trials'
 
     def plus(self, *new: Member | Missing) -> "Members":
         """A member that is done stays so, whatever becomes of a later try."""
         done = self.done | {m.node.name: m for m in new if isinstance(m, Member)}
         missing = self.missing | {m.node.name: m for m in new if isinstance(m, Missing)}
-        return Members(done, {name: m for name, m in missing.items() if name not in done})
+        return Members(
+            done, {name: m for name, m in missing.items() if name not in done}, self.aside
+        )
 
     def in_order(self, names: list[str]) -> "Members":
         """Any others come last."""
@@ -61,7 +64,11 @@ class Members:
 
     @property
     def left_out(self) -> dict[str, str]:
-        return {name: missing.why for name, missing in self.missing.items()}
+        return {
+            name: missing.why
+            for name, missing in self.missing.items()
+            if missing.status != "pruned"
+        }
 
     @property
     def rule_nodes(self) -> dict[str, RuleNode]:
@@ -71,6 +78,12 @@ class Members:
     def variants(self) -> list[ModelNode]:
         nodes = (member.node for member in self.done.values())
         return [node for node in nodes if isinstance(node, ModelNode) and node.steps]
+
+    @property
+    def trials(self) -> list[ModelNode]:
+        nodes = (member.node for member in self.done.values())
+        found = [node for node in nodes if isinstance(node, ModelNode) and node.trial]
+        return sorted(found, key=lambda node: (node.entry, node.trial))
 
     @property
     def failed(self) -> dict[str, str]:

@@ -40,14 +40,18 @@ def nest(graph: Graph, members: Members, trainer: Trainer, may_train: bool) -> d
 
 
 def _present(stack: RuleNode, graph: Graph, members: Members) -> list[str]:
-    rules = {node.name for node in graph.rules or ()}
+    rules = {*graph.searches, *(node.name for node in graph.rules or ())}
     return [name for name in stack.inputs if name in members.done or name in rules]
 
 
 def _obstacle(inputs: list[str], members: Members, folds: int) -> str | None:
     if folds not in _FOLD_COUNTS:
         return f"nesting needs {_FOLD_COUNTS[0]} to {_FOLD_COUNTS[-1]} folds"
-    whole = {n for n, own in members.stored.items() if not (own.cut_short or own.is_recalled)}
+    whole = {
+        n
+        for n, own in members.stored.items()
+        if not (own.cut_short or own.is_recalled or "pseudo_labels" in own.spec)
+    }
     others = [name for name in inputs if name not in whole]
     return f"{some(others)} cannot be trained again on nested folds" if others else None
 

@@ -1,6 +1,7 @@
 """From a config to its graph, with every check that needs no training."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,12 +16,15 @@ from ensemble_cli.core.predictions import model_output
 from ensemble_cli.dataset.dataset import Dataset, Workload
 from ensemble_cli.dataset.schema import Column
 from ensemble_cli.ensemble import imported, recalled
+from ensemble_cli.ensemble.dependencies import is_trial_of, with_dependants
 from ensemble_cli.ensemble.facts import facts_of, with_series
 from ensemble_cli.ensemble.graph import Graph, ModelNode
 from ensemble_cli.ensemble.lineup import adjusts, declared_lineup, default_lineup
 from ensemble_cli.ensemble.members import Member, Members
 from ensemble_cli.ensemble.search import could_be_found
-from ensemble_cli.features.recipes import RECIPES
+from ensemble_cli.ensemble.shared_steps import check_shared, with_shared
+from ensemble_cli.features.recipes import RECIPES, recipe_of
+from ensemble_cli.features.steps import kinds_for_recipes
 from ensemble_cli.metrics import Metric
 from ensemble_cli.models import UNTRAINED_TYPES, checks, specs, type_of
 from ensemble_cli.portfolios import portfolio
@@ -40,7 +44,9 @@ def plan_graph(
     """The graph, and those of its members that need no training."""
     config = project.config
     _check_target_size(dataset)
-    trained = _trained_nodes(config, dataset, metric, listener)
+    trained, searches = with_dependants(
+        _trained_nodes(config, dataset, metric, listener), config, dataset.workload
+    )
     pairs: list[imported.Pair] = []
     earlier: list[Member] = []
     for entry, spec in config.models.items():
@@ -56,21 +62,28 @@ def plan_graph(
     outside = [*earlier, *read]
     models = _in_order(config, trained, [m.node for m in outside if isinstance(m.node, ModelNode)])
     declared, task = config.ensembles, dataset.task
-    rules = None if declared is None else declared_lineup(declared, models, task, metric)
+    rules = None if declared is None else declared_lineup(declared, _by_entry(models), task, metric)
     is_open = rules is None and not project.options.only
     is_searched = is_open and bool(config.time_limit) and _tier(config) == "best"
-    graph = Graph(models, rules, is_huge, is_searched)
+    graph = Graph(models, rules, is_huge, is_searched, tuple(config.features), searches)
     _check_stacks(config, dataset.workload)
     _check_submit(config, graph, dataset, metric)
     graph = graph.only(project.options.only)
     return graph, Members().plus(*(m for m in outside if m.node.name in graph.models))
 
 
+def _by_entry(models: dict[str, ModelNode]) -> dict[str, ModelNode]:
+    """To a declared rule, a search is one member: the blend of its trials."""
+    nodes = (replace(node, name=node.entry) if node.trial else node for node in models.values())
+    return {node.name: node for node in nodes}
+
+
 def _trained_nodes(
     config: Config, dataset: Dataset, metric: Metric, listener: Listener
 ) -> list[ModelNode]:
     """The declared ones, then the portfolio's."""
-    declared, target = {}, dataset.workload.target
+    declared, target, features = {}, dataset.workload.target, dataset.workload.features
+    check_shared(config.features, features)
     for name, spec in config.models.items():
         with located("models", name):
             if name in (*dataset.leading_names, "best", ""):
@@ -78,13 +91,17 @@ def _trained_nodes(
             checks.check_spec(spec, target)
             if str(spec.type) not in UNTRAINED_TYPES:
                 declared[name] = with_series(_with_known_columns(spec, dataset), dataset)
+                is_known = all(map(recipe_of, config.features))
+                own = features[declared[name].columns or slice(None)]
+                checks.check_steps(spec.features, kinds_for_recipes(own) if is_known else None)
         for layer in specs.layers(spec):
             for remark in type_of(layer.type).remarks(layer):
                 listener.note(f"{name}: {remark}")
     taken = {*config.models, *(config.ensembles or ()), *dataset.leading_names}
     built_in = _portfolio(config, dataset, metric).items()
     every = declared | {f"{name}_portfolio" if name in taken else name: m for name, m in built_in}
-    if every and not len(dataset.workload.features.columns):
+    every = {n: with_shared(spec, config.features, list(features)) for n, spec in every.items()}
+    if every and not len(features.columns):
         raise InputError(f"{dataset.train.name} has no column left to learn from.")
     negative = dataset.task.is_regression and bool(target.y.min() <= 0)
     node = partial(ModelNode, output=model_output(dataset.task), negative=negative)
@@ -120,6 +137,9 @@ def _check_stacks(config: Config, workload: Workload) -> None:
         with located("ensembles", name, "meta"):
             if meta.columns or str(meta.type) in UNTRAINED_TYPES:
                 raise SettingError((), "must be a model to train; `passthrough` picks its columns.")
+            for key in ("search", "pseudo_labels"):
+                if getattr(meta, key):
+                    raise SettingError((key,), "is for base models only. Remove it.")
             checks.check_spec(meta, workload.target)
 
 
@@ -128,8 +148,9 @@ def _check_submit(config: Config, graph: Graph, dataset: Dataset, metric: Metric
     rules = default_lineup(graph.models, dataset.task, metric, folds) if rules is None else rules
     is_tuned = metric.needs == "label" or adjusts(dataset.task, metric)
     tuned = [f"{name}_tuned" for name in graph.models if is_tuned and not graph.rules]
-    names = ["best", *graph.models, *tuned, *(node.name for node in rules)]
-    if config.submit not in names and not could_be_found(config.submit, graph):
+    names = ["best", *graph.models, *graph.searches, *tuned, *(node.name for node in rules)]
+    is_trial = any(is_trial_of(entry, config.submit) for entry in graph.searches)
+    if config.submit not in names and not is_trial and not could_be_found(config.submit, graph):
         problem = f"is {config.submit!r}, which is no model or ensemble."
         raise SettingError(("submit",), f"{problem} {suggestion(config.submit, names)}")
 

@@ -8,10 +8,9 @@ import numpy as np
 
 from ensemble_cli.config.project import Project
 from ensemble_cli.core.errors import InputError, some
-from ensemble_cli.core.events import Listener
 from ensemble_cli.core.task import Array
-from ensemble_cli.dataset.inputs import read_lookups
-from ensemble_cli.dataset.lookups import Lookup, needed_for
+from ensemble_cli.dataset.inputs import lookups_giving
+from ensemble_cli.dataset.lookups import Lookup
 from ensemble_cli.dataset.schema import Column, Schema
 from ensemble_cli.dataset.submissions import Format
 from ensemble_cli.dataset.survey.drift import Profile
@@ -89,10 +88,9 @@ def restore(
 
 def lookups_for(columns: Iterable[Column], schema: Schema, project: Project) -> list[Lookup]:
     """The config's side tables as they are now, so that they can have grown with the new rows."""
-    names = {column.item.source if column.item else column.name for column in columns}
-    if not (joined := names - set(schema.files.names)):
-        return []
-    return needed_for(joined, read_lookups(project, schema.files, Listener()))
+    names = {name for column in columns for name in column.sources}
+    joined = names - set(schema.files.names)
+    return lookups_giving(joined, schema, project) if joined else []
 
 
 def loaded(

@@ -14,6 +14,7 @@ import numpy as np
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.files import digest
 from ensemble_cli.ensemble.graph import Graph, ModelNode
+from ensemble_cli.ensemble.shared_steps import with_shared, without_shared
 from ensemble_cli.portfolios.variants import can_vary, variant
 from ensemble_cli.training.plan import Plan
 from ensemble_cli.training.trainer import Trainer
@@ -28,13 +29,16 @@ def stepped(node: ModelNode, step: int, graph: Graph) -> ModelNode:
     steps = (*node.steps, step)
     seed = int(digest(node.entry, steps)[:8], 16)
     others = [
-        own.spec.changed()
+        without_shared(own.spec, graph.features).changed()
         for own in graph.trained.values()
         if not (own.declared or own.spec.series)
     ]
-    settings = variant(node.spec.changed(), others, np.random.default_rng(seed))
+    settings = variant(
+        without_shared(node.spec, graph.features).changed(), others, np.random.default_rng(seed)
+    )
     name = f"{node.entry}_{seed % 10_000:04}"
-    return replace(node, name=name, spec=ModelSpec.model_validate(settings), steps=steps)
+    spec = with_shared(ModelSpec.model_validate(settings), graph.features, [])
+    return replace(node, name=name, spec=spec, steps=steps)
 
 
 def could_be_found(name: str, graph: Graph) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ensemble_cli.config.schema import EnsembleSpec
 from ensemble_cli.core.errors import counted
+from ensemble_cli.ensemble.dependants import Dependants
 from ensemble_cli.ensemble.graph import Graph, ModelNode
 from ensemble_cli.ensemble.members import Members
 from ensemble_cli.ensemble.search import Search
@@ -29,7 +30,7 @@ class Spending:
         self,
         graph: Graph,
         plans: list[Plan],
-        plan: Callable[[ModelNode], Plan],
+        plan: Callable[..., Plan],
         trainer: Trainer,
         metric: Metric,
         members: Callable[[], Members],
@@ -39,6 +40,7 @@ class Spending:
         self.built_in = [own for own in plans if own not in self.declared]
         self.plan, self.search = plan, Search(graph, self.built_in, plan, trainer)
         self.finished: dict[str, Plan] = {}
+        self.dependants = Dependants(graph, plan, trainer, metric, self.search.nodes, self.finished)
         # A trial judges by squared errors, which say little of another loss on a quantity.
         is_quantity = trainer.setting.workload.target.task.is_regression
         self.has_trials = (not is_quantity or metric.loss == "squared") and any(
@@ -57,9 +59,16 @@ class Spending:
         stored = list(self.search.stored()) if self.graph.is_searched else []
         if stored:
             self.trainer.listener.say(f"Taking {counted(len(stored), 'variant')} from the store.")
-        first = sorted(self.declared, key=self.trainer.estimates.rough) + self.built_in
-        optional = self._optional(self.built_in)
-        yield from self.trainer.train(first + stored, 0, optional, self.graph.is_searched)
+        plans = sorted(self.declared, key=self.trainer.estimates.rough) + self.built_in + stored
+        if waiting := self.graph.dependants:
+            teachers = {name for node in waiting for name in node.inputs}
+            first = [plan for plan in plans if plan in self.declared or plan.name in teachers]
+            plans = [plan for plan in plans if plan not in first]
+            yield from self.trainer.train(first)
+            yield from self.dependants.outcomes(others_wait=any(plan.pending for plan in plans))
+        optional, is_searched = self._optional(self.built_in), self.graph.is_searched
+        yield from self.trainer.train(plans, len(self.finished), optional, is_searched)
+        yield from self.dependants.unfinished()
         if self.trainer.budget and self.built_in and self.finished:
             yield from self._variants() if self.graph.is_searched else ()
             yield from self._seeds()
@@ -83,7 +92,9 @@ class Spending:
             say("The search has all the variants that this table allows; more seeds follow.")
 
     def _seeds(self) -> Iterator[Outcome]:
-        seeded = {n: plan for n, plan in self.finished.items() if not self.search.nodes[n].declared}
+        seeded = {
+            n: plan for n, plan in self.finished.items() if _is_built_in(self.search.nodes[n])
+        }
         while self._has_time() and (
             more := next_seeds(seeded, self.members().stored, self._weights, self.trainer)
         ):
@@ -116,3 +127,7 @@ class Spending:
         training = TrainingRows(values, np.zeros(len(values)), rows, target, self.metric, spec)
         weights = learn_linear(training.sampled(_SAMPLE_CELLS // len(values)))["weights"]
         return dict(zip(self.finished, weights, strict=True))
+
+
+def _is_built_in(node: ModelNode) -> bool:
+    return not (node.declared or node.trial)

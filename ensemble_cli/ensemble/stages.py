@@ -16,13 +16,14 @@ from ensemble_cli.ensemble.members import Members
 from ensemble_cli.ensemble.nesting import nest
 from ensemble_cli.ensemble.planning import meta_learners
 from ensemble_cli.ensemble.result import Blended, RunResult, weights_table
+from ensemble_cli.ensemble.spaces import pointing_at_spaces
 from ensemble_cli.ensemble.stack import Nested
 from ensemble_cli.ensemble.training import ModelTraining, remarks
 from ensemble_cli.metrics import Metric
 from ensemble_cli.store.fits import Store
 from ensemble_cli.training.budget import Budget
 from ensemble_cli.training.plan import Plan, Setting
-from ensemble_cli.training.trainer import Placed, Trainer
+from ensemble_cli.training.trainer import Trainer
 
 
 def trainer_for(
@@ -42,12 +43,16 @@ def trainer_for(
 def checked_plans(training: ModelTraining) -> list[Plan]:
     """With all that can be known before training. A stored model was checked in its day."""
     project, trainer, nodes = training.project, training.trainer, training.graph.trained
-    plans = [training.plan(node) for node in nodes.values()]
-    if pending := [plan for plan in plans if plan.pending]:
+    every = [training.plan(node) for node in nodes.values()]
+    plans = [plan for plan in every if not nodes[plan.name].inputs]  # the rest wait for a teacher
+    if any(plan.pending for plan in plans):
+        pending = [plan for plan in every if plan.pending]
         metas = meta_learners(project.config, trainer.setting.workload)
         trainer.prepare(pending, tuple(metas.values()))
-        declared: Placed = {("models", p.name): p.spec for p in pending if nodes[p.name].declared}
-        trainer.check(declared, with_columns=True)
+        trainer.check_steps(project.config.features)
+        own = [(nodes[plan.name], plan.spec) for plan in pending if nodes[plan.name].declared]
+        with pointing_at_spaces(training.graph.searches):
+            trainer.check({("models", node.entry): spec for node, spec in own}, with_columns=True)
         trainer.check({("ensembles", name, "meta"): spec for name, spec in metas.items()})
         trainer.require_devices(pending)
     return plans
@@ -59,7 +64,8 @@ def settled(
     """In the graph's order, once the user has been told which to doubt; and their nested fits."""
     graph, trainer, workload = training.graph, training.trainer, training.dataset.workload
     variants = sorted(node.name for node in models.variants)
-    models, note = models.in_order([*graph.models, *variants]), trainer.listener.note
+    order = [*graph.models, *(node.name for node in models.trials), *variants]
+    models, note = models.in_order(order), trainer.listener.note
     for remark in remarks(models, workload.folds.keep_rows_apart):
         note(remark)
     if suspects := look_in_sample(models.predictions, workload.scored):
@@ -73,7 +79,7 @@ def blend(
     project, dataset = training.project, training.dataset
     graph, trainer, metric = training.graph, training.trainer, training.metric
     comparison, listener = compare_models(models, trainer, metric), trainer.listener
-    keys = [key for own in nested.values() for key in own.keys]
+    keys = [key for own in nested.values() for key in own.keys] + list(models.aside)
     if not with_rules:
         trainer.close()
         result = RunResult(dataset, metric, models, comparison.table(None), notes=listener.notes)
@@ -89,7 +95,7 @@ def blend(
         if (member is tuned[0] or name == project.config.submit) and name not in models.done:
             built = built.plus(member).in_order([name])
     comparison.add(built.predictions)
-    wanted, variants = project.config.submit, [node.name for node in models.variants]
+    wanted, variants = project.config.submit, [n.name for n in (*models.variants, *models.trials)]
     verdict = choice.verdict(wanted, dataset, comparison, built, tuned, variants, listener)
     weighted = {name for name, node in built.rule_nodes.items() if node.spec.weights}
     weights = weights_table(list(built.rules.values()), built.stored, weighted, dataset.task)

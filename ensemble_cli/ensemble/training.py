@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -34,9 +35,11 @@ class ModelTraining:
     metric: Metric
     graph: Graph
     trainer: Trainer
+    _records: dict[str, float] = field(default_factory=dict)
 
-    def plan(self, node: ModelNode) -> Plan:
-        return self.trainer.plan(node.name, placed(node, self.project.options.device, self.trainer))
+    def plan(self, node: ModelNode, **changes: Any) -> Plan:
+        spec = placed(node, self.project.options.device, self.trainer)
+        return self.trainer.plan(node.name, spec, **changes)
 
     def run(self, plans: list[Plan], members: Members) -> Iterator[Members]:
         """Adds to `members`, and yields them each time that they grow."""
@@ -46,6 +49,7 @@ class ModelTraining:
         )
         for outcome, node in spending.outcomes():
             yield (members := members.plus(self._member(outcome, node)))
+        yield (members := replace(members, aside=spending.dependants.keys))
         if (budget := self.trainer.budget) is None:
             return
         members = self._without_starved(members)
@@ -60,8 +64,12 @@ class ModelTraining:
         if outcome.status != "done":
             return Missing(node, outcome.status, outcome.why)
         member, is_new = self.member(node, plan.stored()), any(fit.started for fit in plan.fits)
-        if is_new or (len(self.graph.models) <= _MOST_STORED_SHOWN and not node.steps):
+        is_listed = len(self.graph.models) <= _MOST_STORED_SHOWN and not (node.steps or node.trial)
+        if is_new or is_listed:
             score = self.metric.score(member.predictions, plan.setting.workload.scored)
+            if node.trial and self.metric.sign * score <= self._records.get(node.entry, -np.inf):
+                return member  # a search shows only each trial that is the best so far
+            self._records[node.entry] = self.metric.sign * score
             how = duration(member.predictions.seconds) if is_new else "stored"
             how += f", {plan.spec.seeds} seeds" * (plan.spec.seeds > 1)
             how += ", cut short" * any(fit.last_round for fit in plan.fits)

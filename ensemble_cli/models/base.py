@@ -50,6 +50,7 @@ class Context:
     rounds: int | None = None  # replaces early stopping where nothing is held out
     in_time_order: bool = False
     weighted: bool = False
+    stops_blind: bool = False  # early stopping may not watch the held-out rows
     unscaled: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()  # the user's that the model reads, before any step or draw
     categories: tuple[str, ...] = ()  # for checks

@@ -1,5 +1,8 @@
 """The checks on a model's settings that need no library."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from ensemble_cli import usercode
@@ -7,7 +10,7 @@ from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.errors import SettingError, located, suggestion
 from ensemble_cli.core.task import Target, Task
 from ensemble_cli.features import FRAME, RAW
-from ensemble_cli.features.recipes import RECIPES
+from ensemble_cli.features.recipes import RECIPES, name_of, options_of, recipe_of
 from ensemble_cli.models import MODEL_TYPES, UNTRAINED_TYPES, ModelType, type_of
 from ensemble_cli.models.params import class_weights
 from ensemble_cli.models.recasting import is_recast, learnt_task
@@ -66,11 +69,29 @@ def _check_type(spec: ModelSpec, target: Target) -> None:
         raise SettingError(("type",), f"is {name!r}, which is not a model type. {hint}")
     if kind not in type_of(name).tasks:
         raise SettingError(("type",), f"is {name}, which cannot do {kind}. Try ridge.")
-    for index, feature in enumerate(spec.features):
-        known = (RAW, FRAME, *RECIPES)
-        if isinstance(feature, str) and feature not in known and "." not in feature:
-            hint = suggestion(feature, known)
-            raise SettingError(("features", index), f"has {feature!r}, not a recipe. {hint}")
+    check_steps(spec.features)
+
+
+def check_steps(steps: list[Any], kinds: Mapping[str, str] | None = None) -> None:
+    """`kinds` are those of the columns that the first step is given."""
+    known = (RAW, FRAME, *RECIPES)
+    for index, step in enumerate(steps):
+        with located("features", index):
+            if recipe_of(step):
+                options = options_of(step)
+                with located(name_of(step)):
+                    if kinds:
+                        options.check(kinds)
+            elif isinstance(name := name_of(step), dict | list):
+                hint = "Write each step as a name, or as {name: {option: value}}."
+                raise SettingError((), f"has {name!r:.60}, which is not one step. {hint}")
+            elif isinstance(step, dict) or (
+                isinstance(name, str) and not (name in known or "." in name)
+            ):
+                hint = "Only recipes take options." if "." in str(name) else suggestion(name, known)
+                raise SettingError((), f"has {name!r}, not a recipe. {hint}")
+            elif step not in (RAW, FRAME):
+                kinds = None  # only running it would tell
 
 
 def _check_options(spec: ModelSpec, kind: ModelType, target: Target) -> None:
@@ -107,6 +128,7 @@ def _check_base(spec: ModelSpec, target: Target) -> None:
     if spec.base is None:
         return
     outer_only = {"seeds", "refit", "threshold", "max_rows", "max_rounds", "task", "tolerance"}
+    outer_only |= {"search", "pseudo_labels"}
     outer_only &= {*spec.base.changed()}
     with located("base"):
         if forecasts(spec.base):

@@ -10,9 +10,9 @@ from ensemble_cli.core.errors import SettingError, located
 from ensemble_cli.core.tags import stored
 from ensemble_cli.core.task import Array, Task
 from ensemble_cli.dataset.frame import Prepared
-from ensemble_cli.features import BASELINE, FRAME, RAW
-from ensemble_cli.features.recipes import RECIPES
-from ensemble_cli.features.steps import Steps, new_transformer
+from ensemble_cli.features import BASELINE, FRAME
+from ensemble_cli.features.own_steps import own_step
+from ensemble_cli.features.steps import Steps
 from ensemble_cli.models import OWN_ESTIMATOR, per_column, specs, type_of
 from ensemble_cli.models.bagging import Bagging, Draws
 from ensemble_cli.models.base import Context, Pace
@@ -136,9 +136,8 @@ def check_with_library(spec: ModelSpec, task: Task, context: Context) -> None:
         params = type_of(spec.type).library_params(spec)
         per_column.check(params, context.columns, context.categories)
     with located("features"):
-        for feature in spec.features:
-            if not (isinstance(feature, str) and feature in (RAW, FRAME, *RECIPES)):
-                new_transformer(feature, context.folder)
+        for step in specs.own_steps(spec):
+            own_step(step, context.folder)
     if spec.base:
         with located("base"):
             check_with_library(spec.base, task, context)
@@ -146,8 +145,8 @@ def check_with_library(spec: ModelSpec, task: Task, context: Context) -> None:
 
 
 def _columns_known(spec: ModelSpec, context: Context) -> tuple[str, ...]:
-    """None are, before training, where the user's own transformer adds some."""
-    if any(str(feature) not in RECIPES for feature in specs.recipes(spec)):
+    """None are, before training, where the user's own step adds some."""
+    if specs.own_steps(spec):
         return ()
     return tuple(spec.columns or context.columns) if context.columns else ()
 

@@ -226,7 +226,11 @@ def fit_single(
         model.learner = Constant(np.average(target.as_prediction(), 0, target.weights))
     elif spec.early_stopping is None or held_out is None:
         model.learner = type_of(spec.type).fit(training)
-    elif context.in_time_order or not (halves := held_out.target.random_parts(2)).any():
+    elif (
+        context.in_time_order
+        or context.stops_blind
+        or not (halves := held_out.target.random_parts(2)).any()
+    ):
         model.learner = _stop_inside(training)
     else:
         offset = model.offset(held_out.frame)

@@ -8,7 +8,7 @@ from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.task import Task
 from ensemble_cli.features import FRAME, RAW
-from ensemble_cli.features.recipes import RECIPES, Recipe
+from ensemble_cli.features.recipes import Recipe, recipe_of
 from ensemble_cli.models import type_of
 from ensemble_cli.models.base import Size
 from ensemble_cli.models.params import SEED_NAMES, object_params, own_seed, take
@@ -65,18 +65,22 @@ def recipes(spec: ModelSpec) -> list[Any]:
     return [feature for feature in spec.features if feature not in (RAW, FRAME)]
 
 
+def own_steps(spec: ModelSpec) -> list[Any]:
+    return [step for step in recipes(spec) if not recipe_of(step)]
+
+
 def forecasts(spec: ModelSpec) -> bool:
-    return any(RECIPES.get(str(step), Recipe).forecasts for step in spec.features)
+    return any((recipe_of(step) or Recipe).forecasts for step in spec.features)
 
 
 def sees_later_rows(spec: ModelSpec) -> bool:
-    return any(RECIPES.get(str(step), Recipe).sees_later_rows for step in spec.features)
+    return any((recipe_of(step) or Recipe).sees_later_rows for step in spec.features)
 
 
 def own_code(spec: ModelSpec) -> list[Any]:
     """The import paths and objects that the model takes from the user."""
     sources = [source for layer in layers(spec) for source in (layer.type, *layer.features)]
-    return [s for s in sources if not isinstance(s, str) or usercode.is_import_path(s)]
+    return [s for s in sources if not isinstance(s, str | dict) or usercode.is_import_path(s)]
 
 
 def is_plain(value: Any) -> bool:
@@ -122,7 +126,7 @@ def estimated_seconds(spec: ModelSpec, size: Size) -> float:
 
 def preparing_seconds(spec: ModelSpec, size: Size) -> float:
     rows = min(size.rows, spec.max_rows or size.rows)
-    kinds = (RECIPES.get(str(step), Recipe) for step in recipes(spec))
+    kinds = ((recipe_of(step) or Recipe) for step in recipes(spec))
     return sum(kind.seconds(rows, size.columns + 3 * size.categories) for kind in kinds)
 
 

@@ -121,6 +121,16 @@ def positions(labels: Sequence[str], known: Sequence[str]) -> Array:
     return Known(known).positions(labels)
 
 
+def respelt(levels: pd.Categorical, known: Sequence[str]) -> pd.api.extensions.ExtensionArray:
+    """Each row's level as text, in the spelling of `known` if that has it."""
+    own = levels.categories.tolist()
+    if known:
+        own = [
+            known[at] if at >= 0 else x for x, at in zip(own, positions(own, known), strict=True)
+        ]
+    return pd.array(own, dtype="str").take(levels.codes, allow_fill=True)
+
+
 class Known:
     """Labels among which others are looked up."""
 

@@ -1,7 +1,7 @@
 """What members' errors on the first folds say: which add to a blend, and what to try next."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -81,18 +81,23 @@ class Evidence:
 
 
 def _errors(plan: Plan) -> Array | None:
-    workload, splits = plan.setting.workload, range(len(trial_fits(plan)) // len(plan.targets))
-    parts = [own for split in splits if (own := plan.held_out(split)) is not None]
-    if not splits or len(parts) < len(splits):
+    splits = range(len(trial_fits(plan)) // len(plan.targets))
+    if not splits or any(fit.split in splits for fit in plan.pending):
         return None
-    rows = np.concatenate([workload.folds.held_out(split) for split in splits])
-    target, values = workload.target.take(rows), np.concatenate(parts)
-    errors = (values - target.as_prediction()) * np.sqrt(target.weights)[:, None]
-    if plan.setting.ordinal and target.task.kind == "multiclass":
-        errors = expected_class(errors)
-    elif target.task.targets:  # each counts alike, however rare or large it is
-        errors /= np.maximum(workload.target.y.std(axis=0), 1e-100)
+    errors = errors_on(plan, splits)
     return errors[:: errors.size // _MOST_CELLS + 1].ravel()
+
+
+def errors_on(plan: Plan, splits: Sequence[int]) -> Array:
+    """For each row of these splits, scaled so that their squares add up to the loss."""
+    workload = plan.setting.workload
+    target = workload.target.take(np.concatenate(list(map(workload.folds.held_out, splits))))
+    errors = (plan.held_out_of(splits) - target.as_prediction()) * np.sqrt(target.weights)[:, None]
+    if plan.setting.ordinal and target.task.kind == "multiclass":
+        return expected_class(errors).reshape(len(errors), 1)
+    if target.task.targets:  # each counts alike, however rare or large it is
+        errors /= np.maximum(workload.target.y.std(axis=0), 1e-100)
+    return errors
 
 
 def likeness(first: Plan, second: Plan) -> float:

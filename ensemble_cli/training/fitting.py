@@ -17,11 +17,13 @@ from threadpoolctl import threadpool_limits
 
 from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.core.errors import located
+from ensemble_cli.core.errors import SettingError, located
 from ensemble_cli.core.files import atomic
 from ensemble_cli.core.task import Array, Target, Task, sample_of
 from ensemble_cli.dataset.dataset import Workload
 from ensemble_cli.dataset.frame import Frame, Prepared
+from ensemble_cli.features.own_steps import UserFunction, own_step
+from ensemble_cli.features.recipes import recipe_of
 from ensemble_cli.features.steps import Steps
 from ensemble_cli.models import specs, type_of
 from ensemble_cli.models.base import Context, Pace
@@ -36,6 +38,7 @@ from ensemble_cli.models.recasting import Recast, is_recast, learn_recast, learn
 from ensemble_cli.models.single import Labelled
 from ensemble_cli.store import archives, plain
 from ensemble_cli.training.job import Job, JobError, Result
+from ensemble_cli.training.pseudo_labels import stacked
 
 Features = tuple[Steps, Frame, Frame | None, Frame | None]
 
@@ -104,12 +107,13 @@ def _targets(
     """The training rows' and the held-out rows', as the model learns them."""
     whole = workload.target
     train, held = whole.take(train_rows), None if held_rows is None else whole.take(held_rows)
+    train = job.pseudo_labels.after(train) if job.pseudo_labels else train
     if job.target is not None:
         train = replace(train, known=None).column(job.target)
         return None, train, held and _watchable(held.column(job.target))
     if not is_recast(job.spec, train.task):
         return None, train, held
-    recast = learn_recast(job.spec, _frame(workload.features, job).take(train_rows), train)
+    recast = learn_recast(job.spec, _training_frame(workload, job, train_rows), train)
     return recast, recast.inner(train), held and recast.inner(held)
 
 
@@ -124,7 +128,8 @@ def _context(workload: Workload, job: Job, started: float) -> Context:
         pace.deadline, pace.at_least = started + job.seconds, job.seconds / 2
     own = job.folder, job.seed, job.threads, job.gpu, pace, job.rounds
     by_time = workload.folds.times is not None
-    return Context(*own, by_time, unscaled=workload.unscaled, columns=tuple(job.columns))
+    context = Context(*own, by_time, stops_blind=job.stops_blind)
+    return replace(context, unscaled=workload.unscaled, columns=tuple(job.columns))
 
 
 def _training_rows(workload: Workload, job: Job) -> Array:
@@ -142,13 +147,19 @@ def _prepare(
     train_rows: Array,
     held_rows: Array | None,
 ) -> Features:
-    features = _frame(workload.features, job)
-    held = None if held_rows is None else features.take(held_rows)
+    held = None if held_rows is None else _frame(workload.features, job).take(held_rows)
     test = _frame(workload.test, job) if job.predict_test and workload.test is not None else None
     later = [rows for rows in (held, test) if rows and specs.sees_later_rows(job.spec)]
-    train = steps.fit_transform(features.take(train_rows), target, later)
+    train = steps.fit_transform(_training_frame(workload, job, train_rows), target, later)
     held, test = (f if f is None else steps.transform(Prepared(f)).value for f in (held, test))
     return steps, train, held, test
+
+
+def _training_frame(workload: Workload, job: Job, rows: Array) -> Frame:
+    frame = _frame(workload.features, job).take(rows)
+    if job.pseudo_labels is None:
+        return frame
+    return stacked(frame, _frame(workload.test, job).take(job.pseudo_labels.rows), workload.target)
 
 
 def _frame(table: pd.DataFrame, job: Job) -> Frame:
@@ -195,6 +206,23 @@ def check_models(models: dict[tuple[str, ...], ModelSpec], task: Task, context: 
     for place, spec in models.items():
         with located(*place), warnings.catch_warnings(action="ignore"):
             check_with_library(spec, learnt_task(spec, task), context)
+
+
+def check_steps(steps: list[Any], rows: pd.DataFrame, target: Target, folder: Path) -> None:
+    """Those that every model shares, so that a fault is told once. Only the functions at their
+    start are run: a step that learns might need more rows."""
+    frame: Frame | None = Frame.of(rows)
+    for index, source in enumerate(steps):
+        with located("features", index), warnings.catch_warnings(action="ignore"):
+            step = None if recipe_of(source) else own_step(source, folder)
+            try:
+                frame = (
+                    step.fit_transform(frame, target)
+                    if frame and isinstance(step, UserFunction)
+                    else None
+                )
+            except (Exception, SystemExit) as error:
+                raise SettingError((), f"fails: {_describe(error, folder)}") from None
 
 
 def count_gpus() -> int:

@@ -4,7 +4,7 @@ import pandas as pd
 
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.features.encoding import most_levels
-from ensemble_cli.features.recipes import RECIPES
+from ensemble_cli.features.recipes import recipe_of
 from ensemble_cli.models import specs, type_of
 from ensemble_cli.models.base import Size
 
@@ -21,7 +21,7 @@ def footprint(spec: ModelSpec, size: Size, kinds: pd.Series, rows: int, predicte
     per_row += _PER_CELL * (size.columns + _RECIPE_COLUMNS * len(specs.recipes(spec)))
     if type_of(core.type).encoding == "scaled":
         levels = [len(kind.categories) for kind in kinds if isinstance(kind, pd.CategoricalDtype)]
-        used = (RECIPES[name] for name in map(str, spec.features) if name in RECIPES)
+        used = filter(None, map(recipe_of, spec.features))
         levels += [rows] * sum(recipe.most_categories for recipe in used)
         most = most_levels(rows, len(levels))
         per_row += _PER_FLAG * sum(min(count, most) for count in levels)

@@ -7,6 +7,7 @@ from typing import Any
 from ensemble_cli.config.schema import ModelSpec
 from ensemble_cli.core.task import Array
 from ensemble_cli.models import specs
+from ensemble_cli.training.pseudo_labels import PseudoLabels
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Job:
     threads: int = 1
     gpu: int | None = None
     target: int | None = None  # among several
+    pseudo_labels: PseudoLabels | None = None
+    stops_blind: bool = False  # early stopping may not watch the held-out rows
 
     @property
     def wants_gpu(self) -> bool:

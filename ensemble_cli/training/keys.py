@@ -16,7 +16,7 @@ from ensemble_cli.models import specs, type_of
 # Raise this with any change to reading, features or models that alters a fit's result.
 TRAINING_VERSION = 5
 LIBRARIES = ("numpy", "pandas", "scikit-learn", "lightgbm", "xgboost", "catboost")
-_NO_EFFECT_ON_A_FIT = {"seeds", "refit", "threshold", "max_rounds", "columns"}
+_NO_EFFECT_ON_A_FIT = {"seeds", "refit", "threshold", "max_rounds", "columns", "pseudo_labels"}
 
 
 def ingredients(
@@ -56,8 +56,8 @@ def of_test(workload: Workload, columns: list[str]) -> str | None:
 
 
 def _what_shapes_a_fit(spec: ModelSpec) -> dict[str, Any]:
-    def named(source: Any) -> str:
-        return source if isinstance(source, str) else "object"
+    def named(source: Any) -> Any:
+        return source if isinstance(source, str | dict) else "object"
 
     settings = {k: v for k, v in spec.changed().items() if k not in _NO_EFFECT_ON_A_FIT}
     return settings | {

@@ -2,13 +2,16 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.core.errors import RunError
 from ensemble_cli.core.files import digest
 from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.dataset import Workload
@@ -21,6 +24,7 @@ from ensemble_cli.store.plain import PYTHON
 from ensemble_cli.training import keys
 from ensemble_cli.training.footprint import footprint
 from ensemble_cli.training.job import Job, Result
+from ensemble_cli.training.pseudo_labels import PseudoLabels
 
 _REFIT_ROUNDS = 1.1  # more rows support more rounds
 _REFIT_EFFORT = 1.6  # a kernel's cost grows faster than its rows
@@ -38,6 +42,8 @@ class Setting:
     may_load_models: bool = True
     refit: bool = False  # for models that do not say
     ordinal: bool = False  # only the expected class counts
+    pseudo_labels: Mapping[int | None, PseudoLabels] | None = None  # by split
+    teaches: frozenset[int] | None = None  # only these splits are wanted, to label the test rows
 
 
 @dataclass(eq=False)
@@ -79,6 +85,11 @@ class Plan:
         workload, folder = setting.workload, setting.folder
         self.ingredients = keys.ingredients(self.spec, columns, self.seed, workload, folder)
         self.test = keys.of_test(workload, columns)
+        if setting.pseudo_labels:
+            taught = [own.fingerprint for own in setting.pseudo_labels.values()]
+            self.ingredients["teacher"] = digest(taught, self.test)
+        # Or it would pass on to its student which round the held-out labels prefer.
+        self.stops_blind = bool(setting.teaches) and specs.stops_early(self.spec)
         self.fits = self._fits()
         self.refresh()
 
@@ -88,14 +99,19 @@ class Plan:
 
     @property
     def refit(self) -> bool:
-        by_time = self.setting.workload.folds.times is not None
-        return (by_time or self.setting.refit) if self.spec.refit is None else self.spec.refit
+        folds = self.setting.workload.folds
+        folds_lack_rows = folds.times is not None or folds.withheld is not None
+        return (
+            (folds_lack_rows or self.setting.refit) if self.spec.refit is None else self.spec.refit
+        )
 
     def _fits(self) -> list[Fit]:
         splits, seeds = self.setting.workload.folds.splits, self.spec.seeds
         whole = float(self.refit)
         shares: dict[int | None, float] = dict.fromkeys(splits, (1 - whole) / len(splits) / seeds)
         shares |= {None: whole / seeds} if whole else {}
+        if self.setting.teaches:
+            shares = dict.fromkeys(sorted(self.setting.teaches), 1 / seeds)
         caps = iter(self.spec.max_rounds or ())
         return [
             Fit(self, self.seed + extra, split, share, next(caps, None), target)
@@ -131,10 +147,18 @@ class Plan:
             ingredients = ingredients | {"target": own}
         if fit.share and specs.sees_later_rows(self.spec):
             ingredients = ingredients | {"test": str(self.test)}
+        if labels := self._pseudo_labels(fit):
+            ingredients = ingredients | {"teacher": digest(labels.fingerprint, self.test)}
+        if self.stops_blind:
+            ingredients = ingredients | {"stopping": "blind"}
         if moved := specs.moved_seeds(self.spec, fit.seed - self.seed):
             ingredients = ingredients | {"other_seeds": digest(moved)}
         fit.base_key = keys.of_fit(ingredients, folds, fit.split, fit.seed, fit.rounds)
         return True
+
+    def _pseudo_labels(self, fit: Fit) -> PseudoLabels | None:
+        by_split = self.setting.pseudo_labels
+        return by_split[fit.split].at_most(self.spec.max_rows) if by_split else None
 
     @cached_property
     def _folds_of(self) -> dict[tuple[int, int | None], list[Fit]]:
@@ -214,11 +238,18 @@ class Plan:
         return self.feature_key(self.fits[0])
 
     def feature_key(self, fit: Fit) -> str | None:
-        if not self.recipes or not all(isinstance(step, str) for step in self.recipes):
+        if not self.recipes:
             return None
+        steps = [step if specs.is_plain(step) else id(step) for step in self.spec.features]
         spec, rows = self.spec, (fit.split, self.spec.max_rows, bool(fit.share))
-        wanted = (*rows, fit.target, spec.task, spec.series and spec.series.changed())
-        return digest(self.spec.features, specs.columns_used(self.spec, self.columns), wanted)
+        wanted: tuple[Any, ...] = (
+            *rows,
+            fit.target,
+            spec.task,
+            spec.series and spec.series.changed(),
+        )
+        wanted += (labels.fingerprint,) if (labels := self._pseudo_labels(fit)) else ()
+        return digest(steps, specs.columns_used(self.spec, self.columns), wanted)
 
     def job(self, fit: Fit, share_features: bool) -> Job:
         setting = self.setting
@@ -235,6 +266,8 @@ class Plan:
             model=setting.store.model_path(fit.key).read_bytes() if fit.need == "test" else None,
             feature_key=self.feature_key(fit) if share_features else None,
             target=fit.target,
+            pseudo_labels=self._pseudo_labels(fit),
+            stops_blind=self.stops_blind,
         )
 
     def record(self, fit: Fit, result: Result) -> None:
@@ -294,3 +327,10 @@ class Plan:
         if len(values := [entry.values for entry in entries if entry]) < len(fits):
             return None
         return weighted_total([1 / self.spec.seeds] * len(fits), values, [f.target for f in fits])
+
+    def held_out_of(self, splits: Iterable[int]) -> Array:
+        """Those of several splits, one after another."""
+        parts = list(map(self.held_out, splits))
+        if any(own is None for own in parts):
+            raise RunError(f"The store lost a fit of {self.name} during the run. Run again.")
+        return np.concatenate([own for own in parts if own is not None])

@@ -20,7 +20,7 @@ _CELLS_PER_THREAD = 100_000  # with less of the table each, threads mostly wait 
 @dataclass(frozen=True)
 class Outcome:
     plan: Plan
-    status: Literal["done", "failed", "skipped"] = "done"
+    status: Literal["done", "failed", "skipped", "pruned"] = "done"
     why: str = ""
 
 
@@ -39,6 +39,10 @@ class Source:
     def fits(self, plan: Plan, work: "Scheduler") -> list[Fit]:
         """Those to run of a plan that it gave. If it keeps some back, it must give it again."""
         return plan.pending
+
+    def is_done(self, plan: Plan) -> bool:
+        """If it never says so, it must end the model in `given_up`."""
+        return not plan.pending
 
     def tell(self, outcome: Outcome) -> None:
         pass
@@ -165,7 +169,7 @@ class Scheduler:
         self._end(Outcome(fit.plan, "failed", f"failed on {where}: {cause}"))
 
     def _end_if_done(self, plan: Plan) -> None:
-        if not plan.pending:
+        if self.source.is_done(plan):
             self._end(Outcome(plan))
 
     def _end(self, outcome: Outcome) -> None:

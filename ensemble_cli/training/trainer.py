@@ -1,16 +1,24 @@
 """Trains what the store lacks: on a pool that it opens when there is something to do."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from ensemble_cli import usercode
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.core.errors import EnsembleError, InputError, RunError, SettingError, some
-from ensemble_cli.core.events import Listener
+from ensemble_cli.core.errors import (
+    EnsembleError,
+    InputError,
+    RunError,
+    SettingError,
+    counted,
+    some,
+)
+from ensemble_cli.core.events import Listener, duration
 from ensemble_cli.core.parallel import usable_cores
+from ensemble_cli.core.task import sample_of
 from ensemble_cli.models import specs
 from ensemble_cli.models.base import Context
 from ensemble_cli.training import fitting
@@ -21,7 +29,11 @@ from ensemble_cli.training.pools import local
 from ensemble_cli.training.pools.base import Pool, WorkerLostError
 from ensemble_cli.training.scheduler import Outcome, Scheduler, Source
 from ensemble_cli.training.sources import FixedList, TimeBudget
+from ensemble_cli.training.study import Study
 from ensemble_cli.training.trials import Trials
+from ensemble_cli.training.tuning import Tuning, outcome_of
+
+_CHECKED_ROWS = 5000
 
 Placed = dict[tuple[str, ...], ModelSpec]  # by each one's place in the config
 
@@ -82,6 +94,20 @@ class Trainer:
         source = TimeBudget(pending, lambda _: end, 1) if end else FixedList(pending)
         return list(self._run(plans, source, told, Estimates()))
 
+    def tune(self, name: str, study: Study, end: Callable[[], float]) -> Iterator[Outcome]:
+        """Its trials, each as it ends. Those that are stored need no pool."""
+        yield from map(outcome_of, study.advance())
+        if study.open and time.monotonic() < end():
+            self.prepare([trial.plan for trial in study.open])
+            self.listener.say(self._about(name, study))
+            yield from Scheduler(self.pool, self.listener, self.estimates, Tuning(study, end)).run()
+
+    def _about(self, name: str, study: Study) -> str:
+        left = study.count - len(study.trials) + len(study.open)
+        about = f"Searching {name}: {counted(left, 'trial')} to go"
+        seconds = study.share * left * self.estimates.cost(study.trials[0].plan) / self.pool.slots
+        return f"{about}." if self.budget else f"{about}, which may take {duration(seconds)}."
+
     def _run(
         self, plans: list[Plan], source: Source, listener: Listener, estimates: Estimates
     ) -> Iterator[Outcome]:
@@ -141,6 +167,23 @@ class Trainer:
         except WorkerLostError as error:
             raise self._lost_worker(error, models) from None
 
+    def check_steps(self, steps: list[Any]) -> None:
+        """Those that every model shares, on some of the rows."""
+        workload, folder = self.setting.workload, self.setting.folder
+        if not specs.own_steps(spec := ModelSpec(type="ridge", features=steps)):
+            return
+        rows = sample_of(len(workload.target), _CHECKED_ROWS)
+        try:
+            self.pool.call(
+                fitting.check_steps,
+                steps,
+                workload.features.take(rows),
+                workload.target.take(rows),
+                folder,
+            )
+        except WorkerLostError as error:
+            raise self._lost_worker(error, {("features",): spec}) from None
+
     def _lost_worker(self, cause: Exception, models: Placed) -> EnsembleError:
         for place, spec in models.items():
             try:
@@ -148,5 +191,8 @@ class Trainer:
                     usercode.require_importable(path, self.setting.folder)
             except SettingError as error:
                 return error.under(*place)
-        names, hint = some(place[1] for place in models), "ENSEMBLE_DEBUG=1 shows what it printed."
+        names, hint = (
+            some(place[:2][-1] for place in models),
+            "ENSEMBLE_DEBUG=1 shows what it printed.",
+        )
         return RunError(f"Checking {names} before training failed: {cause}. {hint}")

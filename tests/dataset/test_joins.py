@@ -232,3 +232,14 @@ def test_init_blends_a_folder_of_predictions(work):
     save("sample_submission", work.test[["id"]].assign(answer=0.5))
     work.cli("init"), work.run("--set", "submit=made_a")
     np.testing.assert_allclose(work.read("submission")["answer"], work.test["a"])
+
+
+def test_predict_opens_only_the_side_tables_that_it_needs(work):
+    work.data()
+    work.train[["id", "y"]].to_csv("labels.csv", index=False)
+    pd.concat([work.train, work.test])[["id", "a"]].to_csv("side.csv", index=False)
+    work.train, work.test = work.train.drop(columns=["a", "y"]), work.test.drop(columns="a")
+    work.save().run(data={"join": ["labels.csv", "side.csv"]}, models={"linear": "ridge"})
+    (work.folder / "labels.csv").unlink()
+    work.cli("predict", "test.csv", "-o", "again.csv")
+    np.testing.assert_allclose(pd.read_csv("again.csv")["y"], work.read("submission")["y"])

@@ -95,7 +95,7 @@ def test_new_rows_get_the_same_columns_whatever_their_batch(name, task, rows):
 def test_a_recipe_alone_adds_visible_columns_and_repeats_itself(name):
     frame, target = table(600)
     first, second = (OnPandas(name).fit_transform(frame, target) for _ in range(2))
-    assert visible(first).shape[1] > frame.shape[1]
+    assert visible(first).shape[1] > frame.shape[1] or name == "drop"
     pd.testing.assert_frame_equal(first, second, check_exact=True)
 
 

@@ -1,6 +1,6 @@
 """Surveys a run's files once, for the loader."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -40,10 +40,16 @@ class Survey:
 
 
 def survey(
-    features: Features, unused: list[Pair], target: Target, kept: set[str], keys: dict[str, Array]
+    features: Features,
+    unused: list[Pair],
+    target: Target,
+    kept: set[str],
+    keys: dict[str, Array],
+    made: Collection[str],
 ) -> Survey:
     """`target` is the training file's, without extra rows. `kept` are never left out as leaks.
-    `keys` are those by which columns were joined."""
+    `keys` are those by which columns were joined. Those that the config `made` have no say in
+    the folds."""
     train, test = features.train[: len(target)], features.test
     evidence = Evidence([*paired(train, test, are_features=True), *unused], target.as_one())
     found = dict.fromkeys(sorted(derived.from_labels(train, keys, target)), derived.WHY)
@@ -54,7 +60,7 @@ def survey(
     usable = [pair for pair in evidence.pairs if found.get(pair.name, ONE_WAY) == ONE_WAY]
     found = {name: why for name, why in found.items() if name in train and name not in kept}
     pairs = [replace(pair, is_feature=False) if pair.name in found else pair for pair in usable]
-    evidence = replace(evidence, pairs=pairs)
+    evidence = replace(evidence, pairs=[pair for pair in pairs if pair.name not in made])
     profile = Profile.learn(train.drop(columns=list(found)))
 
     def differs_beside(name: str) -> bool:

@@ -1,14 +1,15 @@
 """What recipes share: their two methods, the naming of new columns, and kinds of column."""
 
 from abc import ABC, abstractmethod
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.frame import Frame
+from ensemble_cli.features.recipes.options import Options
 from ensemble_cli.features.units import in_ordinary_units
 
 Columns = dict[str, Any]
@@ -26,6 +27,19 @@ class Recipe(ABC):
     forecasts = False  # it is made with the model's `series`
     sees_later_rows = False  # their features, never their labels
     most_categories = 0  # that it adds
+    takes: type[Options] = Options
+    only: list[str] | None = None  # the columns that the config gives it
+
+    @cached_property
+    def _options(self) -> Any:
+        """Only learning needs them, so they are not stored."""
+        return self.takes()
+
+    def with_options(self, options: Options) -> Self:
+        self._options = options
+        if only := getattr(options, "columns", None):
+            self.only = only
+        return self
 
     @classmethod
     def seconds(cls, rows: int, axes: int) -> float:
@@ -41,10 +55,14 @@ class Recipe(ABC):
         """The same columns for rows that were not in the fit."""
 
     def fit_transform(self, frame: Frame, target: Target) -> Frame:
-        return self._extend(frame, self.learn(frame, in_ordinary_units(target)))
+        self._options.check(frame.kinds)
+        return self._extend(frame, self.learn(self._given(frame), in_ordinary_units(target)))
 
     def transform(self, frame: Frame) -> Frame:
-        return self._extend(frame, self.generate(frame))
+        return self._extend(frame, self.generate(self._given(frame)))
+
+    def _given(self, frame: Frame) -> Frame:
+        return frame.select(self.only) if self.only else frame
 
     def _extend(self, frame: Frame, columns: Columns) -> Frame:
         names = _names(tuple(frame.columns), tuple(columns), self.encodes_crosses)

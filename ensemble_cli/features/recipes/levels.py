@@ -13,6 +13,7 @@ from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.frame import FEW_ROWS, Category, Frame, as_matrix
 from ensemble_cli.features.recipes import base
 from ensemble_cli.features.recipes.base import Columns, Recipe, affordable, plain
+from ensemble_cli.features.recipes.options import OnColumns, OnPairs, Options, Smoothed
 from ensemble_cli.features.recipes.screening import Screen, exact_levels, pair_levels
 
 MAX_LEVELS = 200_000
@@ -70,6 +71,7 @@ class Finder:
 
 
 class ByLevel(Recipe):
+    takes: type[Options] = OnColumns
     levels: dict[str, Levels]
 
     @cached_property
@@ -128,7 +130,7 @@ class Counts(Lookup):
     def learn(self, frame: Frame, target: Target) -> Columns:
         self.levels, self.tables, columns = {}, {}, {}
         counted: Array = (target.weights > 0).astype(np.float64)
-        for name in level_columns(frame, target, affordable(len(frame), 100)):
+        for name in self.only or level_columns(frame, target, affordable(len(frame), 100)):
             levels, label = Levels(frame[name]), f"count({name})"
             codes = levels.codes(frame[name])
             totals, own = levels.totals(codes, counted), counted
@@ -145,14 +147,14 @@ class Counts(Lookup):
 class TargetEncoding(Lookup):
     """How far the level's mean target lies from the overall mean, shrunk towards 0."""
 
-    SMOOTHING = 5.0
+    takes = Smoothed
 
     def learn(self, frame: Frame, target: Target) -> Columns:
         self.levels, self.tables, columns = {}, {}, {}
         signals, weights = base.signals(target).T, base.unit_weights(target)
         parts = target.random_parts(base.INNER_PARTS)
         most = max(affordable(len(frame), 160) // len(signals), 2)
-        for name in level_columns(frame, target, most):
+        for name in self.only or level_columns(frame, target, most):
             self.levels[name] = levels = Levels(frame[name])
             slots = len(levels) + 1
             codes = levels.codes(frame[name]) % slots
@@ -165,7 +167,7 @@ class TargetEncoding(Lookup):
 
     def _shifts(self, sums: Array, sizes: Array) -> Array:
         overall = sums.sum(axis=1) / np.maximum(sizes.sum(axis=1), 1e-12)
-        return (sums - sizes * overall[:, None]) / (sizes + self.SMOOTHING)
+        return (sums - sizes * overall[:, None]) / (sizes + self._options.smoothing)
 
 
 def _sums_without_each_part(parts: Array, codes: Array, amounts: Array, slots: int) -> Array:
@@ -180,9 +182,10 @@ class Crosses(ByLevel):
     """A category for each pair of levels, where the pair tells more than its two columns."""
 
     MOST = most_categories = 30
+    takes = OnPairs
 
     def learn(self, frame: Frame, target: Target) -> Columns:
-        names = [name for name in level_columns(frame, target, 24) if base.CROSS not in name]
+        names = self.only or [n for n in level_columns(frame, target, 24) if base.CROSS not in n]
         screen = Screen(frame, target)
         levels = {name: screen.levels(name) for name in names}
         screen.explain_columns(screen.strongest(base.number_columns(frame), 24))
@@ -190,7 +193,7 @@ class Crosses(ByLevel):
             screen.explain(codes, 0.5)
         tried = combinations(names, 2)
         gains = {(a, b): screen.gain(pair_levels(levels[a], levels[b])) for a, b in tried}
-        most = affordable(len(frame), self.MOST, cells=10_000_000)
+        most = self._options.most or affordable(len(frame), self.MOST, cells=10_000_000)
         pairs = sorted(gains, key=lambda pair: -gains[pair])[:most]
         self.levels = {name: Levels(frame[name]) for pair in pairs for name in pair}
         keys = self._keys(frame, self.places(chain(*pairs)))
@@ -220,13 +223,17 @@ class Categories(ByLevel):
     MOST = most_categories = 12
 
     def learn(self, frame: Frame, target: Target) -> Columns:
+        self.levels = {name: Levels(frame[name]) for name in self.only or self._best(frame, target)}
+        return self.generate(frame)
+
+    def _best(self, frame: Frame, target: Target) -> list[str]:
         screen = Screen(frame, target)
         names = repeated_numbers(frame)
         screen.explain_columns(screen.strongest(list(base.number_columns(frame)), 24))
         surprises = {name: _surprise(screen, name) for name in names}
-        chosen = sorted((n for n in names if surprises[n] > 3), key=lambda n: -surprises[n])
-        self.levels = {name: Levels(frame[name]) for name in chosen[: self.MOST]}
-        return self.generate(frame)
+        return sorted((n for n in names if surprises[n] > 3), key=lambda n: -surprises[n])[
+            : self.MOST
+        ]
 
     def generate(self, frame: Frame) -> Columns:
         codes = zip(self.levels, self.codes(frame), strict=True)

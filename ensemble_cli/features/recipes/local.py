@@ -10,6 +10,7 @@ from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.features.recipes import base
 from ensemble_cli.features.recipes.base import Columns, Recipe
 from ensemble_cli.features.recipes.nearest import NO_UNIT, cells_of, nearest
+from ensemble_cli.features.recipes.options import OnColumns
 from ensemble_cli.features.recipes.screening import Screen
 from ensemble_cli.features.recipes.similarity import Space, units_of
 
@@ -24,6 +25,7 @@ class LocalKernel(Recipe):
     predictions. A training row never has itself or its group among its neighbours.
     """
 
+    takes = OnColumns
     ROWS, CELLS, COLUMNS = 60_000, 1_000_000, 40
     NEIGHBOURS, LEARNING_NEIGHBOURS = 40, 24
     STEPS, BATCH, RATE = 80, 192, 0.06

@@ -1,4 +1,4 @@
-"""Recipes over numbers: arithmetic on pairs, and a number against its category's mean."""
+"""The recipe `arithmetic`: ratios, differences, products and sums of two numbers."""
 
 from collections.abc import Iterable
 from itertools import combinations, product
@@ -11,7 +11,7 @@ from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.features.recipes import base
 from ensemble_cli.features.recipes.base import Columns, Recipe, affordable
-from ensemble_cli.features.recipes.levels import ByLevel, Levels, level_columns
+from ensemble_cli.features.recipes.options import OnNumberPairs
 from ensemble_cli.features.recipes.screening import Screen, quantile_bins
 
 OPERATIONS = {"/": np.divide, "-": np.subtract, "*": np.multiply, "+": np.add}
@@ -34,13 +34,17 @@ class Arithmetic(Recipe):
 
     FEWEST, MOST = 16, 48
     ROWS, CELLS = 8_000, 60_000_000  # rows times formulas
+    takes = OnNumberPairs
 
     def learn(self, frame: Frame, target: Target) -> Columns:
         screen = Screen(frame, target, self.ROWS)
-        names = [n for n in base.number_columns(frame) if base.distinct_count(screen.frame[n]) > 2]
+        names = self.only or [
+            n for n in base.number_columns(frame) if base.distinct_count(screen.frame[n]) > 2
+        ]
         names = screen.strongest(names, min(int((self.CELLS / 2 / len(screen.frame)) ** 0.5), 120))
         screen.explain_columns(screen.strongest(names, 24) + screen.strongest(frame.names("i"), 14))
         most = affordable(len(frame), int(np.clip(len(names), self.FEWEST, self.MOST)))
+        most = self._options.most or most
         candidates = {
             (a, sign, b): quantile_bins(
                 calculate([(screen.frame[a], sign, screen.frame[b])])[0], _BINS
@@ -110,34 +114,3 @@ def _gains(values: Array, edges: Array, residuals: Array, smoothing: float) -> A
                 shared = totals[at, 1] * totals[at, 1] - totals[at, 2]
                 gains[formula] += shared / (totals[at, 0] + smoothing)
     return gains
-
-
-@stored("aggregates", shared=True)
-class Aggregates(ByLevel):
-    """A number's mean within a level, and the row's distance from that mean."""
-
-    def learn(self, frame: Frame, target: Target) -> Columns:
-        screen = Screen(frame, target)
-        numbers = screen.strongest(base.number_columns(frame), 5)
-        keys = screen.strongest(frame.names("i"), 4) or level_columns(frame, target, 4)
-        pairs = [(key, number) for number, key in product(numbers, keys) if key != number]
-        self.levels = {key: Levels(frame[key]) for key in keys}
-        pairs = pairs[: affordable(len(frame), 40) // 2]
-        self.means = {pair: self._means(frame, *pair, target.weights) for pair in pairs}
-        return self.generate(frame)
-
-    def _means(self, frame: Frame, key: str, number: str, weights: Array) -> Array:
-        levels, values = self.levels[key], frame[number]
-        codes, known = levels.codes(frame[key]), np.isfinite(values)
-        sums = levels.totals(codes[known], (values * weights)[known])
-        return calculate([(sums, "/", levels.totals(codes[known], weights[known]))])[0]
-
-    def generate(self, frame: Frame) -> Columns:
-        columns: Columns = {}
-        codes = dict(zip(self.levels, self.codes(frame), strict=True))
-        means = {pair: table[codes[pair[0]]] for pair, table in self.means.items()}
-        gaps = calculate((frame[number], "-", mean) for (_, number), mean in means.items())
-        for ((key, number), mean), gap in zip(means.items(), gaps, strict=True):
-            label = f"mean({number!r} by {base.plain(key)!r})"
-            columns |= {label: mean, f"above {label}": gap}
-        return columns

@@ -12,6 +12,7 @@ from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.features.recipes import base
 from ensemble_cli.features.recipes.base import Columns, Recipe
+from ensemble_cli.features.recipes.options import OnColumns
 from ensemble_cli.features.recipes.screening import Screen, pair_levels
 
 
@@ -55,6 +56,7 @@ def units_of(target: Target) -> Array:
 class Neighbours(Recipe):
     """The mean target of the nearest rows on a map: two numbers that matter most as a pair."""
 
+    takes = OnColumns
     SIZES = (3, 10, 40)
 
     def learn(self, frame: Frame, target: Target) -> Columns:
@@ -118,6 +120,7 @@ class Kernel(Recipe):
     Training rows get exact leave-one-out values, or leave out their part if there are groups.
     """
 
+    takes = OnColumns
     ROWS, PILOT_ROWS, STEPS = 5_000, 700, 12
     # A sample holds few of a table's twin rows, so it overstates the noise in labels.
     LABEL_NOISE = 0.01

@@ -14,6 +14,7 @@ from ensemble_cli.dataset.frame import Category, Frame
 from ensemble_cli.features.recipes import base
 from ensemble_cli.features.recipes.base import Columns, Recipe
 from ensemble_cli.features.recipes.grams import Grams
+from ensemble_cli.features.recipes.options import OnText
 
 MAX_CHARACTERS, MAX_TERMS, MAX_ROWS, TOPICS = 2_000, 20_000, 50_000, 12
 _MOST_LETTERS, _ALL_LETTERS = 500, 6_000_000  # of each text, and of all, whose runs count
@@ -24,6 +25,10 @@ EDGES = {"first": r"^\W*(\w+)", "last": r"(\w+)\W*$"}
 
 @stored("text", shared=True)
 class Text(Recipe):
+    """Each text's shape, its topics, and what its words and letters predict."""
+
+    takes = OnText
+
     @classmethod
     def seconds(cls, rows: int, axes: int) -> float:
         return rows * 4e-4
