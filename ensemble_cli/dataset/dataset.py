@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -60,6 +61,14 @@ def _target_fingerprint(target: Target) -> str:
 def _fingerprints(frame: pd.DataFrame) -> dict[str, str]:
     columns = [column for _, column in frame.items()]
     return dict(zip(frame.columns, in_threads(_fingerprint, columns), strict=True))
+
+
+def _first_rows(frame: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Without the levels that only later rows have."""
+    part = frame[:count].copy(deep=False)
+    for name in part.select_dtypes("category"):
+        part[name] = part[name].cat.remove_unused_categories()
+    return part
 
 
 def _fingerprint(column: pd.Series) -> str:
@@ -146,6 +155,22 @@ class Dataset:
             "columns": digest(workload.column_fingerprints),
             "folds": digest(self.fold_labels),
             "test": self.test_file,
+        }
+
+    @cached_property
+    def contents(self) -> dict[str, Any]:
+        """Finer fingerprints, by which a later run can say which part of the data has changed."""
+        workload, count = self.workload, len(self.train.ids)
+        own, extra = (workload.target.take(rows) for rows in (slice(count), slice(count, None)))
+        whole = workload.column_fingerprints
+        return {
+            "rows": count,
+            "labels": digest(own.y, own.known, self.task.kind, self.task.classes),
+            "weights": digest(own.weight),
+            "columns": _fingerprints(_first_rows(workload.features, count)) if len(extra) else whole,
+            "extra": len(extra),
+            "extra_labels": digest(extra.y, extra.weights) if len(extra) else None,
+            "with_extra": whole if len(extra) else {},
         }
 
     @property

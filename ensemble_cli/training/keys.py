@@ -16,16 +16,14 @@ from ensemble_cli.models import specs, type_of
 # Raise this with any change to reading, features or models that alters a fit's result.
 TRAINING_VERSION = 5
 LIBRARIES = ("numpy", "pandas", "scikit-learn", "lightgbm", "xgboost", "catboost")
-_NO_EFFECT_ON_A_FIT = {"seeds", "refit", "threshold", "max_rounds", "columns"}
+NO_EFFECT_ON_A_FIT = {"seeds", "refit", "threshold", "max_rounds", "columns"}
 
 
 def ingredients(
     spec: ModelSpec, columns: list[str], seed: int, workload: Workload, folder: Path
 ) -> dict[str, str]:
     """Their names are part of the store's format."""
-    libraries = {"numpy", *(type_of(layer.type).library for layer in specs.layers(spec))}
-    libraries |= {"scikit-learn", "pandas"} if specs.recipes(spec) else set()
-    versions = {name: usercode.library_version(name) for name in libraries}
+    versions = {name: usercode.library_version(name) for name in libraries_of(spec)}
     objects = [_pickled(own) for own in specs.own_code(spec) if not isinstance(own, str)]
     modules = [usercode.fingerprint(path, folder) for path in specs.own_modules(spec)]
     read = [(name, workload.column_fingerprints[name]) for name in columns]
@@ -38,6 +36,11 @@ def ingredients(
         "folds": digest(workload.folds.fingerprints),
         "seed": digest(seed),
     }
+
+
+def libraries_of(spec: ModelSpec) -> set[str]:
+    libraries = {"numpy", *(type_of(layer.type).library for layer in specs.layers(spec))}
+    return libraries | ({"scikit-learn", "pandas"} if specs.recipes(spec) else set())
 
 
 def of_fit(
@@ -59,7 +62,7 @@ def _what_shapes_a_fit(spec: ModelSpec) -> dict[str, Any]:
     def named(source: Any) -> str:
         return source if isinstance(source, str) else "object"
 
-    settings = {k: v for k, v in spec.changed().items() if k not in _NO_EFFECT_ON_A_FIT}
+    settings = {k: v for k, v in spec.changed().items() if k not in NO_EFFECT_ON_A_FIT}
     return settings | {
         "type": named(spec.type),
         "features": [named(feature) for feature in spec.features],
