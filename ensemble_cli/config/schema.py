@@ -245,12 +245,13 @@ class ModelSpec(Section):
     rule: Literal["mean", "median", "majority"] | None = None
     oof: Text | None = Field(default=None, description="`files`: out-of-fold predictions.")
     test: Text | None = Field(default=None, description="`files`: test predictions.")
+    same_folds: bool = Field(default=False, description="`files`: made on this run's folds.")
     run: Positive | None = Field(
         default=None, description="`stored`: a number from `ensemble history`."
     )
-    models: Texts | None = Field(default=None, description="`stored`: names or globs.")
+    models: Texts | None = Field(default=None, description="`stored`, `files`: names or globs.")
     output: Text | None = Field(
-        default=None, description="`stored`: another config's output folder."
+        default=None, description="`stored`: another config's or a teammate's output folder."
     )
 
 

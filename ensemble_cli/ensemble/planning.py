@@ -50,10 +50,8 @@ def plan_graph(
             elif spec.type == "stored":
                 earlier += recalled.recall(entry, project, dataset, listener, may_load_models)
     is_huge = (len(trained) + len(pairs) + len(earlier)) * dataset.cells > _DOUBLE_PRECISION_CELLS
-    read = in_threads(
-        lambda p: imported.import_pair(p, project, dataset, metric, listener, is_huge), pairs
-    )
-    outside = [*earlier, *read]
+    read = in_threads(lambda p: imported.import_pair(p, project, dataset, metric, is_huge), pairs)
+    outside = [*earlier, *(member for members in read for member in members)]
     models = _in_order(config, trained, [m.node for m in outside if isinstance(m.node, ModelNode)])
     declared, task = config.ensembles, dataset.task
     rules = None if declared is None else declared_lineup(declared, models, task, metric)

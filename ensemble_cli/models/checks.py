@@ -14,7 +14,7 @@ from ensemble_cli.models.recasting import is_recast, learnt_task
 from ensemble_cli.models.specs import forecasts
 from ensemble_cli.tables.levels import positions
 
-_KEYS_OF = {"files": {"oof", "test"}, "stored": {"run", "models", "output"}}
+_KEYS_OF = {"files": {"oof", "test", "models", "same_folds"}, "stored": {"run", "models", "output"}}
 
 
 def check_spec(spec: ModelSpec, target: Target) -> None:
