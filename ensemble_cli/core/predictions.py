@@ -36,11 +36,12 @@ class Predictions:
     output: Output
     origin: Literal["trained", "stored", "files", "ensemble"]
     identity: str = ""  # changes whenever the values do
-    other_folds: bool = False  # known to have been made on folds that are not the run's
+    other_folds: bool = False  # not known to have been made on the run's folds
     seconds: float = 0.0
     threshold: float = 0.5
     oof_labels: Array | None = None
     test_labels: Array | None = None
+    flatters: bool = False  # other folds may have made its score too good
 
     def decided_oof(self, task: Task) -> Array:
         if self.oof_labels is not None:

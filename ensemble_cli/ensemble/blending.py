@@ -28,7 +28,7 @@ _DEFAULT_STACK_PRODUCTS = 400_000_000  # rows times weights; only many classes c
 def compare_models(models: Members, trainer: Trainer, metric: Metric) -> Comparison:
     workload, note, entries = trainer.setting.workload, trainer.listener.note, models.predictions
     folds = workload.folds
-    comparison = Comparison(workload.scored, folds.for_blending(), metric, folds.keep_rows_apart)
+    comparison = Comparison(workload.scored, folds.for_blending(), metric)
     if metric.needs == "score" and have_unlike_outcomes(workload):
         note(
             "The folds' groups have unlike shares of the classes, so each fold's predictions are "
@@ -47,7 +47,7 @@ def lineup_of(
     if graph.rules is not None:
         return graph.rules
     nodes = {name: member.node for name, member in models.done.items()}
-    trusted = {n: m for n, m in nodes.items() if not (comparison.own_folds_only and m.other_folds)}
+    trusted = {n: m for n, m in nodes.items() if not models.done[n].predictions.flatters}
     task, folds, cells = dataset.task, dataset.workload.folds, dataset.cells
     lineup = default_lineup(trusted or nodes, task, comparison.metric, folds)
     return [node if node.rule.apply else _affordable(node, comparison, cells) for node in lineup]

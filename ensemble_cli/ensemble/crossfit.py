@@ -17,6 +17,7 @@ from ensemble_cli.dataset.dataset import Workload
 from ensemble_cli.ensemble.fitted_rule import FittedRule, RuleByTarget, apply_rule, calibrate
 from ensemble_cli.ensemble.graph import RuleNode
 from ensemble_cli.ensemble.members import Member
+from ensemble_cli.ensemble.other_folds import flatters
 from ensemble_cli.metrics import Metric
 from ensemble_cli.rules import cuts
 from ensemble_cli.rules.adjusting import learn_adjustment
@@ -74,6 +75,7 @@ class Blender:
             )
         other_folds = any(made.other_folds for made in inputs)
         made = Predictions(node.name, oof, None, node.output, "ensemble", "", other_folds)
+        made = replace(made, flatters=flatters(node.spec, inputs))
         if node.spec.calibrate:
             calibration, oof = (
                 self._adjustment(oof) if made.output == "value" else self._calibration(oof)

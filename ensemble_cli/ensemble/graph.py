@@ -18,7 +18,6 @@ class Node:
     output: Output
     inputs: tuple[str, ...] = ()
     declared: bool = True  # by the config, and not built in
-    other_folds: bool = False
     negative: bool = False  # it may predict 0 or less
 
 

@@ -109,11 +109,6 @@ def _check_members(spec: EnsembleSpec, members: dict[str, Node], metric: Metric)
 
 def _unfit(spec: EnsembleSpec, member: Node, metric: Metric) -> str | None:
     rule = RULES[spec.rule]
-    if member.other_folds and rule.learns(spec):
-        return (
-            "which was made on other folds: its predictions carry labels of the rows that "
-            f"{spec.rule} is scored on. Use its folds (folds.column), or a plain average."
-        )
     searches_blind = rule.calls_metric and metric.needs == "probability"
     if member.output == "score" and (not rule.takes_scores or searches_blind):
         return (
@@ -137,9 +132,7 @@ def _output(spec: EnsembleSpec, members: dict[str, Node], task: Task) -> Output:
 
 
 def _node(name: str, spec: EnsembleSpec, inputs: dict[str, Node], task: Task) -> RuleNode:
-    output, other_folds = _output(spec, inputs, task), any(n.other_folds for n in inputs.values())
-    names = tuple(inputs)
-    return RuleNode(name=name, spec=spec, inputs=names, output=output, other_folds=other_folds)
+    return RuleNode(name=name, spec=spec, inputs=tuple(inputs), output=_output(spec, inputs, task))
 
 
 def adjusts(task: Task, metric: Metric) -> bool:
@@ -154,7 +147,7 @@ def _suits(rule: Rule, task: Task) -> bool:
 
 def _forecast_mean(models: Mapping[str, Node], task: Task) -> RuleNode | None:
     own = {n: m for n, m in models.items() if isinstance(m, ModelNode) and m.spec.series}
-    if len(own) < 2 or FORECAST_MEAN in models or any(node.other_folds for node in own.values()):
+    if len(own) < 2 or FORECAST_MEAN in models:
         return None
     return _node(FORECAST_MEAN, EnsembleSpec(rule="mean", weights="validation"), dict(own), task)
 

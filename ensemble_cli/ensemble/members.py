@@ -88,5 +88,5 @@ def from_outside(
     made: Predictions, entry: str, spec: ModelSpec, stored: StoredModel | None = None
 ) -> Member:
     negative = made.output == "value" and bool(made.oof.min() <= 0)
-    node = partial(ModelNode, output=made.output, other_folds=made.other_folds, negative=negative)
+    node = partial(ModelNode, output=made.output, negative=negative)
     return Member(node(name=made.name, entry=entry, spec=spec), made, stored)

@@ -60,7 +60,7 @@ def settled(
     graph, trainer, workload = training.graph, training.trainer, training.dataset.workload
     variants = sorted(node.name for node in models.variants)
     models, note = models.in_order([*graph.models, *variants]), trainer.listener.note
-    for remark in remarks(models, workload.folds.keep_rows_apart):
+    for remark in remarks(models):
         note(remark)
     if suspects := look_in_sample(models.predictions, workload.scored):
         note(f"Too good to be out of fold: {some(suspects)}. If in-sample, the scores flatter.")

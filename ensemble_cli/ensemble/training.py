@@ -14,6 +14,7 @@ from ensemble_cli.core.events import duration
 from ensemble_cli.core.predictions import Predictions, model_output
 from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.dataset import Dataset
+from ensemble_cli.ensemble import other_folds
 from ensemble_cli.ensemble.devices import placed
 from ensemble_cli.ensemble.graph import Graph, ModelNode
 from ensemble_cli.ensemble.members import Member, Members, Missing, compact
@@ -125,7 +126,7 @@ def _sampled_rows(member: Member) -> int | None:
     return rows if (rows := stored.spec.get("max_rows")) != node.spec.max_rows else None
 
 
-def remarks(members: Members, keeps_rows_apart: bool) -> Iterator[str]:
+def remarks(members: Members) -> Iterator[str]:
     """On those that are missing, weakened or made on other folds."""
     skipped = {name: why for name, why in members.left_out.items() if name not in members.failed}
     for why in dict.fromkeys(skipped.values()):
@@ -135,7 +136,4 @@ def remarks(members: Members, keeps_rows_apart: bool) -> Iterator[str]:
     for name, member in members.done.items():
         if rows := _sampled_rows(member):
             yield f"For lack of time, {name} learnt from a sample of {rows:,} rows."
-    if odd := [made.name for made in members.predictions if made.other_folds]:
-        yield f"Made on other folds, so kept out of rules that learn: {some(odd)}."
-        if keeps_rows_apart:
-            yield "Those folds may mix groups or times, so these members are not compared either."
+    yield from other_folds.remarks(members.predictions)

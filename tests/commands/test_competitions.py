@@ -135,17 +135,6 @@ def test_class_columns_are_joined_by_name(work):
     assert "f" in set(work.read("weights")["member"])
 
 
-def test_other_folds_are_kept_from_rules_that_learn(work):
-    models = export(
-        work.data(), "a", guess(work.train), guess(work.test), fold=work.train["id"] % 5
-    )
-    assert "made on other folds" in work.refused(
-        models=models | LOGISTIC, ensembles={"e": "linear"}
-    )
-    work.run(models=models | LOGISTIC)
-    assert "mean" in work.metrics.index and "linear" not in work.metrics.index
-
-
 def test_faulty_files_are_pointed_out(work):
     models = export(work.data(), "a", 0.05 + 0.9 * work.train["y"], guess(work.test))
     assert "Too good to be out of fold: nb_a" in work.run(models=models | LOGISTIC).err
