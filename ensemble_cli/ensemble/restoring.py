@@ -19,7 +19,7 @@ from ensemble_cli.ensemble.consent import trusts
 from ensemble_cli.ensemble.fitted import FittedEnsemble, FittedModel, needed
 from ensemble_cli.ensemble.fitted_rule import FittedRule, RuleByTarget
 from ensemble_cli.store import migrations
-from ensemble_cli.store.fits import Store
+from ensemble_cli.store.elsewhere import store_of
 from ensemble_cli.store.history import ARRAYS, Run
 from ensemble_cli.store.loading import load_fits
 from ensemble_cli.store.models import StoredModel
@@ -101,7 +101,7 @@ def loaded(
     """`schema` is the run's; a model from an earlier run brings its own."""
     own = map(Column.from_json, model.details["columns"]) if model.is_recalled else schema.columns
     known = {column.name: column for column in own}
-    fits = load_fits(Store(project.store), model, trusts(project, model), shared)
+    fits = load_fits(store_of(model, project), model, trusts(project, model), shared)
     shares, targets = (
         [fit.share for fit in model.predicting],
         [fit.target for fit in model.predicting],

@@ -12,6 +12,10 @@ from ensemble_cli.store.models import StoredFit, StoredModel
 from ensemble_cli.store.plain import PYTHON, OtherPythonError, UntrustedError
 
 
+class UntrustedModelError(InputError):
+    pass
+
+
 def load_fits(store: Store, model: StoredModel, trusted: bool, shared: dict[str, Any]) -> list[Any]:
     def load(fit: StoredFit) -> Any:
         if not (path := store.model_path(fit.key)).is_file():
@@ -52,7 +56,7 @@ def explaining_refusals(name: object) -> Iterator[None]:
     except UntrustedError:
         problem = f"{name} holds a class that is not built in, and loading it runs that code."
         hint = "If you trust where it came from, pass --trust (in Python, trust=True)."
-        raise InputError(f"{problem} {hint}") from None
+        raise UntrustedModelError(f"{problem} {hint}") from None
     except OtherPythonError as error:
         problem = f"{name} holds your own class, stored by Python {error}; this is {PYTHON}."
         raise RunError(f"{problem} Use Python {error}, or train it again here.") from None
