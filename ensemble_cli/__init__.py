@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ensemble_cli.core.errors import EnsembleError, InputError, RunError
 
 if TYPE_CHECKING:
-    from ensemble_cli.api import Result, blend, export, oof, predict, run
+    from ensemble_cli.api import Result, blend, compare, export, history, oof, predict, run
     from ensemble_cli.ensemble.fitted import FittedEnsemble, load
     from ensemble_cli.estimator import EnsembleClassifier, EnsembleRegressor
 
@@ -19,7 +19,9 @@ __all__ = [
     "Result",
     "RunError",
     "blend",
+    "compare",
     "export",
+    "history",
     "load",
     "oof",
     "predict",

@@ -10,14 +10,18 @@ from typing import Any, TypedDict, Unpack
 import pandas as pd
 import pyarrow as pa
 
+from ensemble_cli.commands.compare import compare as compared
+from ensemble_cli.commands.history import annotate, overview
 from ensemble_cli.commands.predict import predict as predicted
 from ensemble_cli.commands.run import execute
-from ensemble_cli.config.project import ConfigSource, Options
+from ensemble_cli.config.project import ConfigSource, Options, load_project
 from ensemble_cli.core.errors import InputError
 from ensemble_cli.core.events import Listener, PlainListener
 from ensemble_cli.core.numbers import as_expectation, as_score
 from ensemble_cli.core.predictions import Expected
 from ensemble_cli.dataset.rows import as_typed
+from ensemble_cli.ensemble.contrast import Contrast
+from ensemble_cli.ensemble.finals import Finals, Tracking
 from ensemble_cli.ensemble.fitted import FittedEnsemble
 from ensemble_cli.ensemble.result import Command, RunResult
 from ensemble_cli.outputs import meta
@@ -54,6 +58,8 @@ class Result:
     score: float | None
     output: Path
     expected: Expected | None
+    comparison: Contrast | None = None  # with the run before
+    run: int = 0  # its number in the history
 
     def __repr__(self) -> str:
         table = self.metrics[["name", "kind", "score", "gain", "gain_low", "gain_high"]]
@@ -62,7 +68,22 @@ class Result:
             lines.append(f"Submitted {self.submitted} ({as_score(self.score)} out of fold).")
         if self.expected:
             lines.append(as_expectation(self.metrics["metric"][0], asdict(self.expected)))
-        return "\n".join([*lines, f"Files are in {self.output}"])
+        lines.append(f"Files are in {self.output}")
+        return "\n".join([*lines, repr(self.comparison)] if self.comparison else lines)
+
+
+@dataclass(frozen=True, repr=False)
+class History:
+    """A row for each run; how they track the leaderboard; and two final submissions."""
+
+    runs: pd.DataFrame
+    tracking: Tracking | None
+    finals: Finals | None
+
+    def __repr__(self) -> str:
+        shown = self.runs.filter(["run", "metric", "name", "score", "leaderboard", "changed"])
+        lines = [part.line for part in (self.tracking, self.finals) if part]
+        return "\n".join([shown.to_string(index=False) if len(shown) else "No runs yet.", *lines])
 
 
 def run(config: ConfigSource = "config.yaml", **options: Unpack[RunOptions]) -> Result:
@@ -75,7 +96,7 @@ def run(config: ConfigSource = "config.yaml", **options: Unpack[RunOptions]) -> 
 
 
 def oof(config: ConfigSource = "config.yaml", **options: Unpack[RunOptions]) -> Result:
-    """Trains what the store lacks; the result has the meta-features and the models' metrics."""
+    """Trains what the store lacks; the result has the meta-features and the best model's score."""
     return _execute("oof", config, options)
 
 
@@ -120,6 +141,32 @@ def export(
     return command.export(config, options, _listener(quiet), path, run, latency)
 
 
+def compare(
+    a: int | None = None,
+    b: int | None = None,
+    config: ConfigSource = "config.yaml",
+    *,
+    output: FilePath | None = None,
+) -> Contrast:
+    """Whether run `b` is better than run `a`, and what changed. Default: the last two."""
+    return compared(a, b, config, Options(output=os.fspath(output) if output else None))
+
+
+def history(
+    config: ConfigSource = "config.yaml",
+    *,
+    run: int | None = None,
+    note: str | None = None,
+    leaderboard: float | None = None,
+    output: FilePath | None = None,
+) -> History:
+    """The config's runs, after recording a `note` or a `leaderboard` score on one `run`."""
+    project = load_project(config, Options(output=os.fspath(output) if output else None))
+    annotate(project, run, note, None if leaderboard is None else float(leaderboard))
+    found = overview(project)
+    return History(pd.DataFrame(found.rows), found.tracking, found.finals)
+
+
 def _listener(quiet: bool) -> Listener:
     return Listener() if quiet else PlainListener()
 
@@ -146,9 +193,11 @@ def _result(result: RunResult) -> Result:
         features.get("meta_test"),
         None if result.weights is None else _typed(result.weights.replace({"class": {"": None}})),
         verdict.submitted if verdict else None,
-        result.headline[1] if verdict else None,
+        result.headline[1],
         result.output,
         verdict.expected if verdict else None,
+        result.contrast,
+        result.number,
     )
 
 

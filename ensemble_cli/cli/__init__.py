@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ensemble_cli.cli import blend, clean, export, history, init, listing, predict, run
+from ensemble_cli.cli import blend, clean, compare, export, history, init, listing, predict, run
 from ensemble_cli.core.errors import EnsembleError, disk_problem
 from ensemble_cli.core.events import printable
 from ensemble_cli.core.memory import tune_own_process
@@ -52,6 +52,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "predict": predict.predict,
     "export": export.export,
     "history": history.history,
+    "compare": compare.compare,
     "list": listing.list_names,
     "clean": clean.clean,
     "schema": listing.schema,

@@ -167,7 +167,9 @@ class Dataset:
             "rows": count,
             "labels": digest(own.y, own.known, self.task.kind, self.task.classes),
             "weights": digest(own.weight),
-            "columns": _fingerprints(_first_rows(workload.features, count)) if len(extra) else whole,
+            "columns": _fingerprints(_first_rows(workload.features, count))
+            if len(extra)
+            else whole,
             "extra": len(extra),
             "extra_labels": digest(extra.y, extra.weights) if len(extra) else None,
             "with_extra": whole if len(extra) else {},
