@@ -1,7 +1,8 @@
 """`ensemble history`."""
 
 import json
-from typing import Annotated, Any
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -9,6 +10,9 @@ from ensemble_cli.cli import options as o
 from ensemble_cli.core.errors import InputError
 from ensemble_cli.core.events import Listener
 from ensemble_cli.core.numbers import as_interval, as_score
+
+if TYPE_CHECKING:
+    from ensemble_cli.commands.history import Overview
 
 
 def history(
@@ -21,12 +25,15 @@ def history(
     leaderboard: Annotated[
         float | None, Option(metavar="X", help="Record how --run scored.")
     ] = None,
+    summary: Annotated[
+        bool, Option("--summary", help="Only the leaderboard's tracking and the final submissions.")
+    ] = False,
     folds: o.Folds = None,
     output: o.Output = None,
     settings: o.Set = None,
     as_json: o.Json = False,
 ) -> None:
-    """List earlier runs, or record how one did.
+    """List earlier runs, record how one did, and suggest two final submissions.
 
     \b
     Examples:
@@ -35,27 +42,41 @@ def history(
     """
     from ensemble_cli.commands import history as command
     from ensemble_cli.config.project import Options, load_project
-    from ensemble_cli.store.history import History
 
     project = load_project(config, Options(folds=folds, output=output, set=settings or []))
-    if run is not None:
-        History(project.output).run(run).annotate(note=note, leaderboard=leaderboard)
-    elif note is not None or leaderboard is not None:
-        raise InputError("--note and --leaderboard need --run N, a number from `ensemble history`.")
+    command.annotate(project, run, note, leaderboard)
+    if models and summary:
+        raise InputError("--summary is about runs, so leave out --models.")
     if models:
         from ensemble_cli.commands.reading import read
 
         with project.pointing_at_lines():
             rows = command.list_models(project, read(project, Listener())[0].fingerprints)
     else:
-        rows = command.list_runs(project)
+        rows = (overview := command.overview(project)).rows
     rows = [row for row in rows if run in (None, row["run"])]
-    if as_json:
+    if as_json and summary:
+        print(json.dumps({key: asdict(overview)[key] for key in ("tracking", "finals")}))
+    elif as_json:
         print(json.dumps(rows))
     elif not rows:
         print("No stored model fits this data and these folds." if models else "No runs yet.")
+    elif models:
+        _show_models(rows)
     else:
-        (_show_models if models else _show_runs)(rows)
+        _show_runs([] if summary else rows)
+        _show_summary(overview, alone=summary)
+
+
+def _show_summary(overview: "Overview", alone: bool) -> None:
+    from ensemble_cli.cli import terminal
+
+    if overview.lines and not alone:
+        terminal.say("")
+    for line in overview.lines or ["No leaderboard score, and no two submissions, yet."] * alone:
+        terminal.wrapped(line)
+    for path in overview.finals.submissions if overview.finals else ():
+        terminal.say(f"  {terminal.near(path)}")
 
 
 def _show_runs(rows: list[dict[str, Any]]) -> None:

@@ -22,6 +22,7 @@ def show(result: RunResult, as_json: bool) -> None:
     if as_json:
         numbered = {"run": result.number, "score": result.headline[1], "output": str(result.output)}
         summary = rows_of(pd.DataFrame([numbered]))[0] | findings(result) | _places(result)
+        summary["comparison"] = result.contrast and asdict(result.contrast)
         print(json.dumps(summary | {"metrics": rows_of(table)}))
         return
     rows, models = table.to_dict("records"), len(result.models.done)
@@ -43,6 +44,10 @@ def show(result: RunResult, as_json: bool) -> None:
         terminal.say(f"  {what:<11}{terminal.near(path)}")
     if verdict and result.submission is None:
         terminal.say("There is no submission.csv, since the config has no data.test.")
+    if found := result.contrast:
+        terminal.say("")
+        terminal.wrapped(found.line, "bold")
+        terminal.wrapped(" ".join(found.details))
 
 
 def _cells(row: dict[str, Any]) -> list[str]:

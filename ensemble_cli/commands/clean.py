@@ -11,6 +11,7 @@ from ensemble_cli.config.project import Project, load_project
 from ensemble_cli.core.errors import InputError
 from ensemble_cli.core.files import is_inside
 from ensemble_cli.store.claims import Claim, read_claims
+from ensemble_cli.store.elsewhere import named_run
 from ensemble_cli.store.fits import Store
 from ensemble_cli.store.history import History, Run
 
@@ -111,5 +112,5 @@ def _recalled(project: Project) -> Iterator[Run]:
     for each in projects:
         for spec in each.config.models.values():
             if spec.type == "stored":
-                history = History(each.path(spec.output) if spec.output else each.output)
-                yield from (run for run in history.readable() if run.number == spec.run)
+                with suppress(OSError, InputError):
+                    yield named_run(spec, each)

@@ -1,78 +1,63 @@
-"""`history`: what earlier runs left."""
+"""`history`: what earlier runs left, and what they suggest."""
 
-from collections.abc import Iterator
+import math
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ensemble_cli.config.project import Project
-from ensemble_cli.core.errors import some
+from ensemble_cli.core.errors import InputError
+from ensemble_cli.ensemble.finals import Finals, Tracking, finals, tracking
+from ensemble_cli.store import changes
 from ensemble_cli.store.claims import Claim, read_claims
 from ensemble_cli.store.fits import Store
-from ensemble_cli.store.history import History, Run
-
-_DATA = {"target": "the labels", "columns": "the columns", "test": "the test file"}
+from ensemble_cli.store.history import SUBMISSION, History, Run
 
 
-def list_runs(project: Project) -> list[dict[str, Any]]:
-    rows, before = [], None
-    for run in History(project.output).runs():
-        record, submission = run.record, run.folder / "submission.csv"
-        name = record["submitted"] or _best(record)
-        rows.append(
-            {
-                "run": run.number,
-                "finished": record["finished"],
-                "command": record["command"],
-                "metric": record["metric"],
-                "name": name,
-                "score": record["scores"].get(name),
-                "expected": record["expected"],
-                "changed": _changes(before.record, record) if before else "first run",
-                "submission": str(submission) if submission.exists() else None,
-                "note": run.remarks.get("note"),
-                "leaderboard": run.remarks.get("leaderboard"),
-            }
-        )
-        before = run
-    return rows
+@dataclass(frozen=True)
+class Overview:
+    rows: list[dict[str, Any]]
+    tracking: Tracking | None
+    finals: Finals | None
+
+    @property
+    def lines(self) -> list[str]:
+        return [part.line for part in (self.tracking, self.finals) if part]
 
 
-def _best(record: dict[str, Any]) -> str | None:
-    scores = {name: score for name, score in record["scores"].items() if score is not None}
-    best = max if record["greater_is_better"] else min
-    return best(scores, key=scores.__getitem__, default=None)
+def annotate(project: Project, run: int | None, note: str | None, board: float | None) -> None:
+    if board is not None and not math.isfinite(board):
+        raise InputError(f"--leaderboard is {board}. Give the score that the leaderboard shows.")
+    if run is not None:
+        History(project.output).run(run).annotate(note=note, leaderboard=board)
+    elif note is not None or board is not None:
+        raise InputError("--note and --leaderboard need --run N, a number from `ensemble history`.")
 
 
-def _changes(before: dict[str, Any], after: dict[str, Any]) -> str:
-    changes = list(_differences(before["config"], after["config"], ""))
-    changes += [f"{_DATA[k]} changed" for k in _DATA if before["data"][k] != after["data"][k]]
-    changes += [
-        f"{name} {v}" for name, v in after["versions"].items() if before["versions"].get(name) != v
-    ]
-    code = [
-        {m["name"]: m["ingredients"].get("code") for m in r["members"]} for r in (before, after)
-    ]
-    changes += [
-        f"code of {name}" for name in code[1] if code[0].get(name, code[1][name]) != code[1][name]
-    ]
-    if not changes and code[0].keys() != code[1].keys():
-        changes.append(f"{len(code[1])} models")
-    return some(changes, 6) or "nothing"
+def overview(project: Project) -> Overview:
+    runs = list(History(project.output).runs())
+    chosen = finals(runs)
+    rows = [_row(run, before, chosen) for before, run in zip([None, *runs], runs, strict=False)]
+    return Overview(rows, tracking(runs), chosen)
 
 
-def _differences(before: Any, after: Any, path: str) -> Iterator[str]:
-    is_entry = path.count(".") == 1 and path.startswith(("models.", "ensembles."))
-    if before == after:
-        return
-    if is_entry and None in (before, after):
-        yield f"{'added' if before is None else 'removed'} {path.partition('.')[2]}"
-    elif all(isinstance(side, dict | None) for side in (before, after)):
-        before, after = before or {}, after or {}
-        for key in before | after:
-            yield from _differences(before.get(key), after.get(key), f"{path}.{key}".lstrip("."))
-    else:
-        old, new = ("default" if side is None else side for side in (before, after))
-        yield f"{path.removeprefix('models.')}: {old} -> {new}"
+def _row(run: Run, before: Run | None, chosen: Finals | None) -> dict[str, Any]:
+    record, submission, remarks = run.record, run.folder / SUBMISSION, run.remarks
+    changed = changes.summary(changes.between(before.record, record), 6) if before else "first run"
+    return {
+        "run": run.number,
+        "finished": record["finished"],
+        "command": record["command"],
+        "metric": record["metric"],
+        "name": run.headline,
+        "score": record["scores"].get(run.headline),
+        "expected": record["expected"],
+        "changed": changed,
+        "submission": str(submission) if submission.exists() else None,
+        "note": remarks.get("note"),
+        "leaderboard": remarks.get("leaderboard"),
+        "final": bool(chosen and run.number in chosen.runs),
+    }
 
 
 def known_outputs(project: Project, claims: list[Claim]) -> set[Path]:

@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
+import numpy as np
+
 from ensemble_cli.commands import last_training, reading
 from ensemble_cli.config.project import ConfigSource, Options, Project, load_project
 from ensemble_cli.core.errors import RunError, counted, disk_problem
 from ensemble_cli.core.events import Listener, Stopwatch
-from ensemble_cli.core.files import write_json
+from ensemble_cli.core.files import atomic, write_json
 from ensemble_cli.core.parallel import within_cores
 from ensemble_cli.ensemble import record, stages
+from ensemble_cli.ensemble.contrast import Contrast, contrast, have_one_target
 from ensemble_cli.ensemble.fitted import FittedEnsemble
 from ensemble_cli.ensemble.members import Members
 from ensemble_cli.ensemble.planning import plan_graph
@@ -22,7 +25,7 @@ from ensemble_cli.outputs import publish
 from ensemble_cli.outputs.folder import OutputFolder
 from ensemble_cli.rules import RULES
 from ensemble_cli.store.claims import add_claim
-from ensemble_cli.store.history import RECORD, SUBMISSION, History, Run, read_record
+from ensemble_cli.store.history import ARRAYS, RECORD, SUBMISSION, History, Run, read_record
 from ensemble_cli.training.announcing import announcement
 
 
@@ -86,7 +89,7 @@ def _perform(command: Command, project: Project, listener: Listener, clock: Stop
         output.refuse_others_submissions([*(project.config.ensembles or RULES), *graph.models])
         training = ModelTraining(project, dataset, metric, graph, trainer)
         if may_train:
-            models = _train(training, models, latest, output)
+            models = _train(training, models, output)
         else:
             models = last_training.look_up(training, models, latest)
         if not models.done:
@@ -97,13 +100,12 @@ def _perform(command: Command, project: Project, listener: Listener, clock: Stop
     return replace(result, notes=list(dict.fromkeys([*result.notes, *listener.notes])))
 
 
-def _train(
-    training: ModelTraining, models: Members, latest: Run | None, output: OutputFolder
-) -> Members:
+def _train(training: ModelTraining, models: Members, output: OutputFolder) -> Members:
     plans = stages.checked_plans(training)
     last_training.remember(training, plans, Members())
     if any(plan.pending for plan in plans):
-        for line in announcement(training.trainer, plans, latest.models if latest else {}):
+        now = record.setup(training.project, training.dataset)
+        for line in announcement(training.trainer, plans, output.history.newest(), now):
             training.trainer.listener.say(line)
         output.clear()
     try:
@@ -124,16 +126,20 @@ def _publish(
     identities = record.identities(project, dataset, models, sorted(nested), command != "oof")
     kept = output.current("all", identities.get("all", ""))
     earlier = Run(0, output.path, own) if kept and (own := read_record(output.path)) else None
-    if earlier and record.can_still_predict(earlier, store, project.config.keep_models):
+    before = output.history.latest()
+    if earlier and record.is_still_whole(earlier, store, project.config.keep_models):
         made.trainer.listener.say("Nothing has changed, so the outputs stand as they are.")
         result = record.standing(earlier, dataset, made.metric, models, store)
-        written, failed = earlier.record, {}
+        written, failed, before = earlier.record, {}, None
     else:
         output.clear(keep=(kept := output.current("meta", identities["meta"])))
         result, blended = stages.blend(made, models, nested, with_rules=command != "oof")
         clock.mark("blending")
         made.trainer.listener.progress("writing", 1, None)
         publish.write_all(project, result, blended, output.draft, with_meta=not kept)
+        if result.verdict is None:  # a blend's arrays are among its outputs
+            with atomic(output.draft(ARRAYS)) as file:
+                np.savez(file, **record.arrays(result, blended))
         store.put(str(dataset.fingerprints["folds"]), dataset.fold_labels, {})
         clock.mark("writing")
         written, failed = record.run_record(project, result, blended), blended.ensembles.failed
@@ -143,7 +149,17 @@ def _publish(
     number = output.publish(kept, identities)
     if failed:
         raise RunError("\n".join([*failed.values(), f"The other results are in {output.path}."]))
-    return replace(result, number=number, output=output.path)
+    found = _against(before, output.history.run(number), made) if before else None
+    return replace(result, number=number, output=output.path, contrast=found)
+
+
+def _against(before: Run, run: Run, made: ModelTraining) -> Contrast | None:
+    """Most runs are paired by their records, in no time. The rest are scored again."""
+    if not have_one_target(before, run):
+        return None
+    budget, metric = made.trainer.budget, made.metric
+    has_time = not budget or time.monotonic() + budget.rule_seconds(2, False) < budget.deadline
+    return contrast(before, run, lambda name, _: metric if name == metric.name else None, has_time)
 
 
 def _failures(models: Members, history: History) -> str:

@@ -34,46 +34,126 @@ class Imported:
     folds: Array | None = None
 
 
-def read_predictions(
-    path: Path,
-    name: str,
-    side: Side,
-    rows: Array,
-    task: Task,
-    target_name: str,
-    truth: Target | None,
-    is_ordinal: bool = False,
-) -> Imported:
-    """The values for `rows` of `side`. An OOF file may repeat the labels, which are `truth`."""
-    if path.suffix.lower() == ".npy":
-        values = _load_array(path, name)
-        values = values[_by_position(len(values), name, side, rows)]
-        if is_ordinal and values.shape[1] == 1:
+@dataclass(frozen=True)
+class PredictionFile:
+    """The values for `rows` of `side`, by model. A file of one model has it under no name."""
+
+    path: Path
+    name: str
+    side: Side
+    rows: Array
+    task: Task
+    target_names: list[str]  # as the training file and meta_train.csv have them
+    is_ordinal: bool = False
+
+    def out_of_fold(self, truth: Target) -> dict[str, Imported]:
+        """The file may repeat the labels, which are `truth`, and give each row's fold."""
+        if self._is_array:
+            return {"": self._array()}
+        table, columns, fold_column = self._table()
+        folds = fold_numbers(table, fold_column) if fold_column else None
+        if not (models := self._models(table, columns, truth, bool(fold_column))):
+            if not self.task.targets:
+                columns = _without_truth(table, columns, self.target_names[0], truth)
+            return {"": Imported(*self._one(table, columns), folds)}
+        return {name: Imported(*self._numbers(table, own), folds) for name, own in models.items()}
+
+    def on_test(self, models: list[str]) -> dict[str, Imported]:
+        if models == [""]:
+            made = self._array() if self._is_array else Imported(*self._one(*self._table()[:2]))
+            return {"": made}
+        table, columns = (None, []) if self._is_array else self._table()[:2]
+        found = _by_model(columns, self.task)
+        if table is None or (lacking := [name for name in models if name not in found]):
+            problem = f"{self.name} lacks the columns of {some(lacking if table else models)}."
+            raise InputError(f"{problem} It needs those of the out-of-fold file, as meta_test has.")
+        return {name: Imported(*self._numbers(table, found[name])) for name in models}
+
+    @property
+    def _is_array(self) -> bool:
+        return self.path.suffix.lower() == ".npy"
+
+    def _array(self) -> Imported:
+        name, task, values = self.name, self.task, _load_array(self.path, self.name)
+        values = values[_by_position(len(values), name, self.side, self.rows)]
+        if self.is_ordinal and values.shape[1] == 1:
             return Imported(_on_scale(values, name, task), "probability")
         values = values if task.targets else _in_class_order(values, task)
         return Imported(*_interpret(values, name, task))
-    table = read_table(path, name, side.files)
-    id_column = _id_column(table, side)
-    if id_column and (side.id_name or id_column == table.find("row")):
-        spare = side.file_length - len(rows)
-        order = join(side.ids.take(rows), side.name, table.text(id_column), name, spare)
-    else:
-        _refuse_shuffled(table, id_column or table.find("Unnamed: 0"), side)
-        order = _by_position(len(table), name, side, rows)
-    table = table if isinstance(order, slice) else table.take(order)
-    fold_column = next(filter(_FOLD.fullmatch, table.columns), None)
-    columns = [c for c in table.columns if c not in (id_column, fold_column, "Unnamed: 0")]
-    if task.targets:
-        columns = _of_targets(table, columns, task)
-    elif truth is not None:
-        columns = _without_truth(table, columns, target_name, truth)
-    folds = fold_numbers(table, fold_column) if fold_column else None
-    if task.targets:
-        return Imported(*_interpret(NumberReader(table).predictions(columns), name, task), folds)
-    if is_ordinal and len(columns) == 1 and _is_continuous(table, columns[0]):
-        values = NumberReader(table).predictions(columns)
-        return Imported(_on_scale(values, name, task), "probability", folds)
-    return Imported(*read_values(table, columns, task), folds)
+
+    def _table(self) -> tuple[Table, list[str], str | None]:
+        """In the order of the rows; its columns but for the id and the fold; and the fold's."""
+        name, side, rows = self.name, self.side, self.rows
+        table = read_table(self.path, name, side.files)
+        id_column = _id_column(table, side)
+        if id_column and (side.id_name or id_column == table.find("row")):
+            spare = side.file_length - len(rows)
+            order = join(side.ids.take(rows), side.name, table.text(id_column), name, spare)
+        else:
+            _refuse_shuffled(table, id_column or table.find("Unnamed: 0"), side)
+            order = _by_position(len(table), name, side, rows)
+        table = table if isinstance(order, slice) else table.take(order)
+        fold_column = next(filter(_FOLD.fullmatch, table.columns), None)
+        columns = [c for c in table.columns if c not in (id_column, fold_column, "Unnamed: 0")]
+        return table, columns, fold_column
+
+    def _one(self, table: Table, columns: list[str]) -> tuple[Array, Output]:
+        if self.task.targets:
+            return self._numbers(table, columns)
+        if self.is_ordinal and len(columns) == 1 and _is_continuous(table, columns[0]):
+            values = NumberReader(table).predictions(columns)
+            return _on_scale(values, self.name, self.task), "probability"
+        return read_values(table, columns, self.task)
+
+    def _numbers(self, table: Table, columns: list[str]) -> tuple[Array, Output]:
+        """Never labels: a tree's probabilities may be all 0 and 1."""
+        if self.task.kind == "multiclass":
+            return read_values(table, columns, self.task)
+        columns = _of_targets(table, columns, self.task) if self.task.targets else columns
+        return _interpret(NumberReader(table).predictions(columns), self.name, self.task)
+
+    def _models(
+        self, table: Table, columns: list[str], truth: Target, has_folds: bool
+    ) -> dict[str, list[str]]:
+        """The columns of each, if it is a table of several models' meta-features."""
+        labels = [table.find(name) for name in self.target_names]
+        rest = [column for column in columns if column not in labels]
+        has_labels = set(labels) <= set(columns)
+        if not (has_labels or self.task.targets):  # a notebook may give them another name
+            rest = _without_truth(table, rest, self.target_names[0], truth)
+        models = _by_model(rest, self.task)
+        if len(models) < 2 or not (has_labels or has_folds) or _are_classes(table, rest, self.task):
+            return {}
+        for column, own in zip(labels, truth.each, strict=True):
+            if column:
+                _check_truth(table, column, own)
+        return models
+
+
+def _by_model(columns: list[str], task: Task) -> dict[str, list[str]]:
+    """Empty unless each has all its columns, named as in meta_train.csv."""
+    endings = sorted(task.columns_of(""), key=len, reverse=True)
+    models: dict[str, list[str]] = {}
+    for column in columns:
+        names = (column.removesuffix(end) for end in endings if column.endswith(end))
+        models.setdefault(next(names, column.rpartition("__")[0]), []).append(column)
+    return models if all(len(own) == task.width for own in models.values()) else {}
+
+
+def _are_classes(table: Table, columns: list[str], task: Task) -> bool:
+    """`p_0` and `p_1` are one model's if they add up to 1; `lgbm_0` and `lgbm_1` may be two."""
+    if task.kind != "binary" or task.targets:
+        return False
+    if not (class_columns(columns, task.classes) or class_columns(columns, ("0", "1"))):
+        return False
+    values = NumberReader(table).predictions(columns)
+    return bool(values.min() < 0 or np.allclose(values.sum(axis=1), 1, atol=0.02))
+
+
+def _check_truth(table: Table, column: str, truth: Target) -> None:
+    if (differs := _differs(table, column, truth) & (truth.weights > 0)).any():
+        place = table.about(column, differs)
+        raise InputError(f"{place}, unlike the training file. Check its ids and its row order.")
 
 
 def _of_targets(table: Table, columns: list[str], task: Task) -> list[str]:
@@ -149,8 +229,7 @@ def _without_truth(table: Table, columns: list[str], target_name: str, truth: Ta
     named = [c for c in columns if c == table.find(target_name) or _TRUTH.fullmatch(c)]
     repeats = [column for column in named if not _differs(table, column, truth).any()]
     if len(named) == 1 and not repeats and not _is_prediction_only(table, named[0], truth.task):
-        place = table.about(named[0], _differs(table, named[0], truth))
-        raise InputError(f"{place}, unlike the training file. Check its ids and its row order.")
+        _check_truth(table, named[0], truth)
     return [column for column in columns if column not in repeats]
 
 

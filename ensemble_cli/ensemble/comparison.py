@@ -10,7 +10,7 @@ from ensemble_cli.core.parallel import in_threads
 from ensemble_cli.core.predictions import Predictions
 from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.folds import Folds
-from ensemble_cli.ensemble.resampling import Blocks, Part, Spread, by_period, score_alone, student
+from ensemble_cli.ensemble.resampling import Blocks, Part, paired_margin, score_alone
 from ensemble_cli.metrics import METRICS, Metric, judge
 
 _MODELS_WITH_INTERVALS = 20
@@ -30,7 +30,6 @@ class Comparison:
     target: Target
     folds: Folds
     metric: Metric
-    own_folds_only: bool = False  # entries made on other folds are scored, but never ranked
     scores: dict[str, Scores] = field(default_factory=dict)
 
     def add(self, entries: list[Predictions]) -> None:
@@ -53,11 +52,10 @@ class Comparison:
         return Scores(entry, self.metric(judged, weights), by_fold, others)
 
     def ranked(self, models_only: bool = False) -> list[Scores]:
-        """Those that have a score, best first."""
+        """Those that have a score, best first; if any has an honest one, only those."""
         scored = (s for s in self.scores.values() if not np.isnan(s.pooled))
         kept = [s for s in scored if not (models_only and s.predictions.origin == "ensemble")]
-        if self.own_folds_only:
-            kept = [scores for scores in kept if not scores.predictions.other_folds] or kept
+        kept = [scores for scores in kept if not scores.predictions.flatters] or kept
         return sorted(kept, key=lambda s: -self.metric.sign * s.pooled)
 
     @cached_property
@@ -75,14 +73,9 @@ class Comparison:
 
     def gain(self, scores: Scores, over: Scores) -> tuple[float, float]:
         """The gain (positive is better), and the half-width of its paired 95% interval."""
-        differences = self.replicates(scores) - self.replicates(over)
-        paired = Spread.of(differences)
-        # Errors with a long tail have differences with one, also where these rows do not show it.
-        reach = max(paired.reach, (paired.reach + Spread.of(self.replicates(over)).reach) / 2)
-        margin = reach * paired.error
-        if self.folds.times is not None and (count := len(periods := by_period(differences))) > 1:
-            margin = max(margin, student(count) * periods.std(ddof=1) / count**0.5)
-        return self.metric.sign * (scores.pooled - over.pooled) + 0.0, float(margin)
+        by_time = self.folds.times is not None
+        margin = paired_margin(self.replicates(scores), self.replicates(over), by_time)
+        return self.metric.sign * (scores.pooled - over.pooled) + 0.0, margin
 
     def table(self, submitted: str | None) -> pd.DataFrame:
         models = self.ranked(models_only=True)

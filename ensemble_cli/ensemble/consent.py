@@ -11,6 +11,8 @@ from ensemble_cli.usercode import is_import_path
 
 def trusts(project: Project, model: StoredModel) -> bool:
     """By --trust, or because their config names the same classes, or gives this model objects."""
+    if model.details.get("store"):  # a teammate's class may only share a name with the user's
+        return project.options.trust
     config = project.config
     stacks = (config.ensembles or {}).items()
     declared = config.models | {n: meta_spec(s, Task("regression"), []) for n, s in stacks}

@@ -5,20 +5,22 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ensemble_cli.config.project import Project
-from ensemble_cli.core.errors import InputError, SettingError, some
+from ensemble_cli.config.schema import ModelSpec
+from ensemble_cli.core.errors import InputError, SettingError, some, suggestion
 from ensemble_cli.core.events import Listener
 from ensemble_cli.core.files import digest
 from ensemble_cli.core.predictions import Predictions
 from ensemble_cli.core.task import Array, Target
-from ensemble_cli.dataset.dataset import Dataset
-from ensemble_cli.dataset.prediction_files import read_predictions
+from ensemble_cli.dataset.dataset import Dataset, Side
+from ensemble_cli.dataset.prediction_files import Imported, PredictionFile
+from ensemble_cli.ensemble import other_folds
 from ensemble_cli.ensemble.members import Member, compact, from_outside
+from ensemble_cli.ensemble.recalled import matching_names
 from ensemble_cli.metrics import METRICS, Judged, Metric
 
 
@@ -73,36 +75,57 @@ def import_pair(
     project: Project,
     dataset: Dataset,
     metric: Metric,
-    listener: Listener,
     is_huge: bool,
-) -> Member:
-    task, path, spec = dataset.task, project.path, project.config.models[pair.entry]
-    folds, is_ordinal = dataset.workload.folds, metric.ordinal and task.kind == "multiclass"
-    read = partial(
-        read_predictions, task=task, target_name=dataset.targets[0], is_ordinal=is_ordinal
-    )
-    oof = read(path(pair.oof), pair.oof, dataset.train, folds.scored, truth=dataset.workload.scored)
-    test = None
-    if pair.test and dataset.test:
-        rows = dataset.test.file_rows
-        test = read(path(pair.test), pair.test, dataset.test, rows, truth=None)
-        if (test.output == "label") != (oof.output == "label") and len(rows) > 20:
-            problem = (
-                f"{pair.oof} holds {oof.output} predictions and {pair.test} {test.output} ones."
-            )
-            raise InputError(f"{problem} Save both as probabilities.")
-    if oof.folds is None and folds.keep_rows_apart:
-        listener.note(
-            "Imported predictions with no `fold` column cannot be checked. They flatter unless "
-            f"they were made on folds like these: {dataset.folds.text}."
+) -> list[Member]:
+    """One member or, from tables of meta-features, one for each model."""
+    spec, folds = project.config.models[pair.entry], dataset.workload.folds
+    is_ordinal = metric.ordinal and dataset.task.kind == "multiclass"
+
+    def file(name: str, side: Side, rows: Array) -> PredictionFile:
+        targets = dataset.leading_names[2:]
+        return PredictionFile(
+            project.path(name), name, side, rows, dataset.task, targets, is_ordinal
         )
-    other_folds = oof.folds is not None and not folds.same_as(oof.folds)
-    values, on_test = compact(oof.values, is_huge), compact(test.values, is_huge) if test else None
+
+    oofs = file(pair.oof, dataset.train, folds.scored).out_of_fold(dataset.workload.scored)
+    names, tests = _wanted(list(oofs), pair, spec), {}
+    if pair.test and dataset.test:
+        tests = file(pair.test, dataset.test, dataset.test.file_rows).on_test(names)
+    members = []
+    for name in names:
+        made = _predictions(pair, name, oofs[name], tests.get(name), is_huge)
+        made = made if spec.threshold is None else replace(made, threshold=spec.threshold)
+        if oofs[name].folds is not None or not spec.same_folds:
+            made = other_folds.placed(made, oofs[name].folds, folds)
+        identity = digest(made.oof, made.test, made.other_folds, made.flatters)
+        members.append(from_outside(replace(made, identity=identity), pair.entry, spec))
+    return members
+
+
+def _wanted(names: list[str], pair: Pair, spec: ModelSpec) -> list[str]:
+    if spec.models is None:
+        return names
+    key = ("models", pair.entry, "models")
+    if names == [""]:
+        raise SettingError(key, f"does not apply, since {pair.oof} has one model. Remove it.")
+    if not (found := matching_names(names, spec.models)):
+        hint = suggestion(some(spec.models), names)
+        raise SettingError(key, f"matches no model of {pair.oof}. {hint}")
+    return found
+
+
+def _predictions(
+    pair: Pair, model: str, oof: Imported, test: Imported | None, is_huge: bool
+) -> Predictions:
     output = "score" if test and test.output == "score" else oof.output
-    identity = digest(values, on_test, other_folds)
-    made = Predictions(pair.name, values, on_test, output, "files", identity, other_folds)
-    made = made if spec.threshold is None else replace(made, threshold=spec.threshold)
-    return from_outside(made, pair.entry, spec)
+    if test and (test.output, output) == ("probability", "label") and oof.folds is not None:
+        output = "probability"  # of a tree, whose folds' mean is not all 0 and 1
+    elif test and (test.output == "label") != (oof.output == "label") and len(test.values) > 20:
+        problem = f"{pair.oof} holds {oof.output} predictions and {pair.test} {test.output} ones."
+        raise InputError(f"{problem} Save both as probabilities.")
+    values, on_test = compact(oof.values, is_huge), compact(test.values, is_huge) if test else None
+    name = f"{pair.name}_{model}" if model else pair.name
+    return Predictions(name, values, on_test, output, "files")
 
 
 def _unexplained(values: Array, target: Target) -> float:

@@ -16,6 +16,7 @@ from ensemble_cli.core.files import digest
 from ensemble_cli.core.predictions import Expected
 from ensemble_cli.dataset.dataset import Dataset
 from ensemble_cli.dataset.submissions import Format
+from ensemble_cli.ensemble import kept
 from ensemble_cli.ensemble.choice import Verdict
 from ensemble_cli.ensemble.fitted import needed
 from ensemble_cli.ensemble.fitted_rule import FittedRule, RuleByTarget
@@ -31,7 +32,7 @@ from ensemble_cli.store import FORMAT
 from ensemble_cli.store.fits import Store
 from ensemble_cli.store.history import Run
 from ensemble_cli.tables.table import text_digest
-from ensemble_cli.training.keys import LIBRARIES
+from ensemble_cli.training.keys import LIBRARIES, TRAINING_VERSION
 
 
 def versions() -> dict[str, str]:
@@ -82,13 +83,30 @@ def stamp(command: str, clock: Stopwatch) -> dict[str, Any]:
 
 def findings(result: RunResult) -> dict[str, Any]:
     """What both the record and `--json` say."""
-    folds, unblended = result.dataset.folds, {"submitted": None, "reason": "", "expected": None}
+    unblended = {"submitted": None, "reason": "", "expected": None}
     return {
         "metric": result.metric.name,
         **(asdict(result.verdict) if result.verdict else unblended),
-        "folds": {"setting": folds.text, "why": folds.why, "caveat": folds.caveat},
+        "folds": _folds(result.dataset),
         "skipped": result.models.left_out,
         "notes": result.notes,
+    }
+
+
+def _folds(dataset: Dataset) -> dict[str, Any]:
+    return {"setting": dataset.folds.text, "why": dataset.folds.why, "caveat": dataset.folds.caveat}
+
+
+def setup(project: Project, dataset: Dataset) -> dict[str, Any]:
+    """The part of the record that is known before training."""
+    return {
+        "folds": _folds(dataset),
+        "versions": versions(),
+        "training_version": TRAINING_VERSION,
+        "data": dataset.fingerprints,
+        "contents": dataset.contents,
+        "config": plain(project.config.changed()),
+        **dataset.schema.to_json(),
     }
 
 
@@ -101,10 +119,8 @@ def run_record(project: Project, result: RunResult, blended: Blended) -> dict[st
         "task": asdict(dataset.task),
         "greater_is_better": metric.greater_is_better,
         "scores": {row["name"]: row["score"] for row in rows},
-        "versions": versions(),
-        "data": dataset.fingerprints,
-        "config": plain(project.config.changed()),
-        **dataset.schema.to_json(),
+        "scoring": kept.scoring(dataset, blended.comparison, result.headline[0]),
+        **setup(project, dataset),
         "test_id": (dataset.test or dataset.train).id_name,
         "submission": {k: v for k, v in asdict(Format.of(dataset, metric)).items() if k != "task"},
         "metrics": rows,
@@ -148,15 +164,20 @@ def _state(rule: FittedRule) -> State:
 
 
 def arrays(result: RunResult, blended: Blended) -> dict[str, Any]:
-    """The state of each rule that the submission needs, keyed by its place in the record."""
+    """The state of each rule that the submission needs, keyed by its place in the record; and
+    what a later run is compared by."""
     rules, submitted = blended.ensembles.rules, result.headline[0]
     places, used = {name: at for at, name in enumerate(rules)}, needed(submitted, rules.values())[0]
     states = {f"{places[rule.name]}.{k}": v for rule in used for k, v in _state(rule).items()}
-    return states | result.dataset.profile.to_arrays()
+    made = blended.comparison.scores[submitted].predictions
+    return states | result.dataset.profile.to_arrays() | kept.to_arrays(result.dataset, made)
 
 
-def can_still_predict(earlier: Run, store: Store, keep_models: bool) -> bool:
-    """Whether the store still has what only blending writes: the folds and the meta-learners."""
+def is_still_whole(earlier: Run, store: Store, keep_models: bool) -> bool:
+    """Whether there still is what only blending writes: the scoring, the folds and the
+    meta-learners."""
+    if "scoring" not in earlier.record:
+        return False
     metas = earlier.meta_learners.values()
     fits = [fit for meta in metas for fit in meta.predicting]
     has_models = not keep_models or all(store.has_model(fit.key) for fit in fits)

@@ -9,6 +9,8 @@ from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.metrics import Judged, Metric
 
+# Runs record their replicates. Raise this with any change to the blocks or to how they are scored.
+BLOCKS_VERSION = 1
 _BLOCKS = 40
 _LARGE_BLOCK = 1000  # rows; such a block can be scored on its own
 _PERIODS = 5
@@ -107,3 +109,15 @@ class Spread:
     @property
     def reach(self) -> float:
         return max(self.down, self.up)
+
+
+def paired_margin(replicates: Array, baseline: Array, by_time: bool) -> float:
+    """The half-width of a 95% interval for the difference of two scores on the same blocks."""
+    differences = replicates - baseline
+    paired = Spread.of(differences)
+    # Errors with a long tail have differences with one, also where these rows do not show it.
+    reach = max(paired.reach, (paired.reach + Spread.of(baseline).reach) / 2)
+    margin = reach * paired.error
+    if by_time and (count := len(periods := by_period(differences))) > 1:
+        margin = max(margin, student(count) * periods.std(ddof=1) / count**0.5)
+    return float(margin)

@@ -11,6 +11,7 @@ from ensemble_cli.core.task import Task
 from ensemble_cli.dataset.dataset import Dataset
 from ensemble_cli.ensemble.choice import Verdict
 from ensemble_cli.ensemble.comparison import Comparison
+from ensemble_cli.ensemble.contrast import Contrast
 from ensemble_cli.ensemble.diversity import Diversity
 from ensemble_cli.ensemble.fitted_rule import FittedRule, parts_of
 from ensemble_cli.ensemble.members import Members
@@ -48,12 +49,17 @@ class RunResult:
     notes: list[str] = field(default_factory=list)
     number: int = 0  # in the history
     output: Path = Path()
+    contrast: Contrast | None = None  # with the run before
 
     @property
     def headline(self) -> tuple[str, float]:
         """What was submitted or else the best model, and its score."""
         scores = self.metrics.set_index("name")["score"]
-        best = (self.metric.sign * scores).sort_values(ascending=False, kind="stable").index[0]
+        doubted = [made.name for made in self.models.predictions if made.flatters]
+        ranked = (self.metric.sign * scores).sort_values(ascending=False, kind="stable")
+        best = next(
+            (name for name in ranked.dropna().index if name not in doubted), ranked.index[0]
+        )
         name = self.verdict.submitted if self.verdict else best
         return name, float(scores[name])
 

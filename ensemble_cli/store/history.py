@@ -1,16 +1,20 @@
 """The numbered runs of one output folder."""
 
+import math
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ensemble_cli.core.errors import InputError
 from ensemble_cli.core.files import digest, draft_in, file_digest, read_json, write_json
+from ensemble_cli.core.task import Array
 from ensemble_cli.store import check_format, migrations
 from ensemble_cli.store.models import StoredModel
 
@@ -67,6 +71,43 @@ class Run:
         )
 
     @property
+    def sign(self) -> int:
+        """Multiplying a score by this makes greater better."""
+        return 1 if self.record["greater_is_better"] else -1
+
+    @property
+    def headline(self) -> str | None:
+        """What was submitted, or else the best model."""
+        record = self.record
+        scores = {name: self.sign * s for name, s in record["scores"].items() if s is not None}
+        best = max(scores, key=scores.__getitem__, default=None)
+        return record["submitted"] or record.get("scoring", {}).get("name") or best
+
+    def score_by(self, metric: str) -> float | None:
+        """Of the headline, by the run's metric or another that metrics.csv lists."""
+        row: Any = next((row for row in self.record["metrics"] if row["name"] == self.headline), {})
+        return row.get("score" if metric == self.record["metric"] else metric)
+
+    @property
+    def score(self) -> float:
+        return math.nan if (score := self.score_by(self.record["metric"])) is None else score
+
+    @property
+    def replicates(self) -> Array:
+        """Of the headline's score, one for each block of rows."""
+        return np.array(self.record["scoring"]["replicates"], dtype=float)
+
+    def is_scored_like(self, other: "Run") -> bool:
+        """Whether their replicates are of the same blocks and metric, and so pair up."""
+        if not all(own.record.get("scoring", {}).get("replicates") for own in (self, other)):
+            return False
+        first, second = (
+            (record["scoring"]["rows"], record["metric"], record["submission"].get("whole"))
+            for record in (self.record, other.record)
+        )
+        return first == second
+
+    @property
     def keys(self) -> set[str]:
         return keys_of(self.record)
 
@@ -100,13 +141,17 @@ class History:
         record = None if folder.is_symlink() else read_record(folder)
         return Run(number, folder, record) if record else None
 
-    def readable(self) -> list[Run]:
+    def newest(self) -> Iterator[Run]:
         """Newest first, without those that the disk or this release cannot read."""
-        runs = []
         for number in reversed(self.numbers()):
+            run = None
             with suppress(OSError, InputError):
-                runs.append(self._read(number))
-        return [run for run in runs if run]
+                run = self._read(number)
+            if run:
+                yield run
+
+    def readable(self) -> list[Run]:
+        return list(self.newest())
 
     def holds(self, file: Path) -> bool:
         """Whether some run has an exact copy of this output."""
