@@ -158,7 +158,7 @@ def _against(before: Run, run: Run, made: ModelTraining) -> Contrast | None:
     if not have_one_target(before, run):
         return None
     budget, metric = made.trainer.budget, made.metric
-    has_time = not budget or time.monotonic() + budget.rule_seconds(2, False) < budget.deadline
+    has_time = not budget or time.monotonic() + budget.rule_seconds(2, True) < budget.deadline
     return contrast(before, run, lambda name, _: metric if name == metric.name else None, has_time)
 
 

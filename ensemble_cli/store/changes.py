@@ -186,12 +186,14 @@ def _edited(before: Record, after: Record) -> list[str]:
     ]
 
 
+def _model_scores(record: Record) -> dict[str, float | None]:
+    ensembles = {about["name"] for about in record["ensembles"]}
+    return {name: score for name, score in record["scores"].items() if name not in ensembles}
+
+
 def _members(before: Record, after: Record) -> list[str]:
     """With the same settings: by --only, by the clock, or by predictions made elsewhere."""
-    old, new = (
-        {row["name"]: row["score"] for row in side["metrics"] if row["kind"] == "model"}
-        for side in (before, after)
-    )
+    old, new = _model_scores(before), _model_scores(after)
     found = {"gained": new.keys() - old, "lost": old.keys() - new}
     found["new predictions of"] = {name for name in new if old.get(name, new[name]) != new[name]}
     return [

@@ -85,8 +85,10 @@ class Run:
 
     def score_by(self, metric: str) -> float | None:
         """Of the headline, by the run's metric or another that metrics.csv lists."""
-        row: Any = next((row for row in self.record["metrics"] if row["name"] == self.headline), {})
-        return row.get("score" if metric == self.record["metric"] else metric)
+        if metric == self.record["metric"]:
+            return self.record["scores"].get(self.headline)
+        rows = (row for row in self.record.get("metrics", ()) if row["name"] == self.headline)
+        return next((row.get(metric) for row in rows), None)
 
     @property
     def score(self) -> float:
