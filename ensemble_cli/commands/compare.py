@@ -1,7 +1,6 @@
 """`compare`: two runs of a history against each other."""
 
-from ensemble_cli.commands import last_training
-from ensemble_cli.config.project import ConfigSource, Options
+from ensemble_cli.config.project import ConfigSource, Options, load_project
 from ensemble_cli.core.errors import InputError, counted
 from ensemble_cli.core.task import Target
 from ensemble_cli.ensemble.contrast import Contrast, contrast
@@ -11,7 +10,7 @@ from ensemble_cli.store.history import History
 
 def compare(a: int | None, b: int | None, source: ConfigSource, options: Options) -> Contrast:
     """Without `b`, the last run stands for it; without `a`, the one before `b`."""
-    project = last_training.where_last_written(source, options)
+    project = load_project(source, options)
     history, named = History(project.output), project.config.metric
     if len(numbers := history.numbers()) < 2 and None in (a, b):
         have = f"{history.folder} has {counted(len(numbers), 'run')}"

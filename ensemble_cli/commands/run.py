@@ -159,7 +159,8 @@ def _against(before: Run, run: Run, made: ModelTraining) -> Contrast | None:
         return None
     budget, metric = made.trainer.budget, made.metric
     has_time = not budget or time.monotonic() + budget.rule_seconds(2, True) < budget.deadline
-    return contrast(before, run, lambda name, _: metric if name == metric.name else None, has_time)
+    found = contrast(before, run, lambda name, _: metric if name == metric.name else None, has_time)
+    return None if found.verdict == "same" and not found.changed else found
 
 
 def _failures(models: Members, history: History) -> str:

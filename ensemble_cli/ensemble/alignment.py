@@ -62,6 +62,8 @@ def _agreement(kept: Kept, rows: Array, table: Table) -> list[bool]:
     """For each numeric column that both have."""
     schema, sampled = Schema.from_json(kept.run.record), kept.arrays["sample_rows"]
     _, ours, theirs = np.intersect1d(rows, sampled, return_indices=True)
+    if not len(ours):
+        return []
     known, agree = {column.name: column for column in schema.columns}, []
     reader = ColumnReader(table.take(ours), schema.spec, Listener())
     for name, then in zip(

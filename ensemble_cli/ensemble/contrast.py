@@ -168,8 +168,8 @@ def _unpaired(blank: Contrast, a: Run, b: Run) -> Contrast:
         if first is None or second is None:
             continue
         own = [r.record["expected"] for r in (a, b) if r.record["metric"] == name]
-        is_same_rows = a.record["data"]["labels"] == b.record["data"]["labels"]
-        if len(own) == 2 and all(own) and is_same_rows:
+        is_alike = all(a.record["data"][k] == b.record["data"][k] for k in ("labels", "folds"))
+        if len(own) == 2 and all(own) and is_alike:
             margin = math.hypot(*((e["high"] - e["low"]) / 2 for e in own))
             note = "So the interval is not paired, and much wider than it need be."
         else:
@@ -180,7 +180,7 @@ def _unpaired(blank: Contrast, a: Run, b: Run) -> Contrast:
 
 
 def _is_unfair(a: Run, b: Run) -> bool:
-    """A score that may flatter wins without being better."""
+    """Folds that mix related rows give the higher score, to a run that is no better."""
     scorings = [run.record["scoring"] for run in (a, b) if "scoring" in run.record]
     return len({tuple(own["apart"]) for own in scorings}) > 1
 

@@ -28,9 +28,10 @@ class Tracking:
 
     @property
     def line(self) -> str:
-        count = len(self.runs)
-        line = f"Leaderboard, over {counted(count, 'run')}: {as_gain(self.gap)} from the score"
-        line += f" on average, and within the expected interval for {self.within_interval}."
+        gap = f"{as_gain(abs(self.gap)).lstrip('+')} {'below' if self.gap < 0 else 'above'}"
+        inside = f"{self.within_interval} of {counted(len(self.runs), 'run')}"
+        line = f"The leaderboard lies {gap} the scores on average"
+        line += f", and within the expected interval for {inside}."
         pairs = f"{self.pairs_in_order} of {counted(self.pairs, 'pair')}"
         return f"{line} It agrees on the better run in {pairs}." if self.pairs else line
 

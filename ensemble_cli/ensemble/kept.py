@@ -76,7 +76,7 @@ def _of_test_rows(dataset: Dataset) -> dict[str, Array]:
         "has_test_ids": np.array(bool(dataset.test.id_name)),
         "sample_rows": rows,
         "sample_names": np.array(names, dtype=str),
-        "sample": test.take(rows)[names].to_numpy(np.float32),
+        "sample": test.take(rows)[names].to_numpy(float),
     }
 
 

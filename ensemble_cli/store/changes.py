@@ -42,8 +42,7 @@ def summary(changes: list[str], most: int = 4) -> str:
 def differences(before: Any, after: Any) -> list[str]:
     """Of settings. Models that changed alike share a phrase."""
     entries: dict[str, list[str]] = {}
-    plain = json.loads(json.dumps([before, after], default=str))
-    for path, old, new in _leaves(plain[0], plain[1], ()):
+    for path, old, new in _leaves(_plain(before), _plain(after), ()):
         is_entry = len(path) > 1 and path[0] in _SECTIONS
         if is_entry and len(path) == 2:
             phrase = "added {}" if old is None else "removed {}"
@@ -54,6 +53,11 @@ def differences(before: Any, after: Any) -> list[str]:
     return [phrase.format(_names(names, phrase)) for phrase, names in entries.items()]
 
 
+def _plain(settings: Any) -> Any:
+    """An object is known by its text, but for its place in memory."""
+    return json.loads(re.sub(r" at 0x[0-9a-fA-F]+", "", json.dumps(settings, default=str)))
+
+
 def _names(names: list[str], phrase: str) -> str:
     return f"({some(names, 3)})" if len(names) > 1 and phrase[:2] == "{}" else some(names, 3)
 
@@ -61,7 +65,7 @@ def _names(names: list[str], phrase: str) -> str:
 def _leaves(
     old: Any, new: Any, path: tuple[str, ...]
 ) -> Iterator[tuple[tuple[str, ...], Any, Any]]:
-    if old == new:
+    if old == new or str(old) == str(new):  # a record has NumPy's numbers as text
         return
     is_whole_entry = len(path) == 2 and path[0] in _SECTIONS and None in (old, new)
     if is_whole_entry or not all(isinstance(side, dict | None) for side in (old, new)):
@@ -134,10 +138,11 @@ def _rows_by_settings(before: Record, after: Record) -> list[str]:
 
 def features(before: Record, after: Record, then: Sequence[str], now: Sequence[str]) -> list[str]:
     """Of the columns that were read `then` and are read `now`."""
-    added, removed = [n for n in now if n not in then], [n for n in then if n not in now]
+    both = {*then} & {*now}
+    added, removed = ([name for name in side if name not in both] for side in (now, then))
     found = {"added": added, "removed": removed}
     if (sides := _contents(before, after)) and not are_other_rows(before, after):
-        found["new values in"] = _rewritten(*sides, (n for n in now if n in then), "columns")
+        found["new values in"] = _rewritten(*sides, (n for n in now if n in both), "columns")
     changes = [
         f"{verb} {'column' if len(names) == 1 else 'columns'} {some(names, 3)}"
         for verb, names in found.items()
@@ -171,7 +176,7 @@ def is_other_release(before: Record, after: Record) -> bool:
 
 def names_other_code(before: Record, after: Record) -> bool:
     """Of a model's settings. If so, its code differs though nothing was edited."""
-    paths = (path for path, _, _ in _leaves(before, after, ()))
+    paths = (path for path, _, _ in _leaves(_plain(before), _plain(after), ()))
     return any({"type", "features"} & {*path} for path in paths)
 
 

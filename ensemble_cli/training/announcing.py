@@ -16,6 +16,7 @@ from ensemble_cli.training.plan import Plan
 from ensemble_cli.training.trainer import Trainer
 
 _RUNS_SEARCHED = 20
+_MOST_REASONS = 10
 _OF_THE_DATA = {"columns", "target", "folds"}
 _EXPLAINED = {*_OF_THE_DATA, "settings", "code", "libraries", "seed"}
 
@@ -64,8 +65,10 @@ def _reasons(plans: list[Plan], runs: dict[str, Run], now: Record) -> Iterator[s
     for plan in plans:
         if why := _why(plan, runs.get(plan.name), now):
             names.setdefault(why, []).append(plan.name)
-    for why, own in names.items():
+    for why, own in islice(names.items(), _MOST_REASONS):
         yield f"{some(own)}{' (each)' * (len(own) > 1)}: {why}."
+    if rest := [name for own in islice(names.values(), _MOST_REASONS, None) for name in own]:
+        yield f"For other reasons, there is also work on {some(rest)}."
 
 
 def _why(plan: Plan, run: Run | None, now: Record) -> str | None:

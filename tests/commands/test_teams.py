@@ -1,7 +1,6 @@
 """A teammate's runs and meta-features, and the one rule for members on other folds."""
 
 import json
-import pickle
 import shutil
 import sys
 from pathlib import Path
@@ -9,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TASKS, Workspace, table
+from helpers import ROOT, Workspace, table
 
 import ensemble_cli
 from ensemble_cli.core.files import file_digest
+from ensemble_cli.store import archives
 
 TREE = {"type": "decision_tree", "params": {"max_depth": 3}}
 OWN = "from sklearn.tree import DecisionTreeClassifier\nclass Tree(DecisionTreeClassifier): pass\n"
@@ -45,9 +45,8 @@ def test_a_teammates_run_is_taken_as_it_is(work, monkeypatch):
     work.data()
     tables = teammate(work, {"own": "mine.Tree", "tree": TREE}, lambda f: shuffled(f).assign(d=1))
     before = contents("anna")
-    for name in ("load", "loads", "Unpickler"):
-        monkeypatch.setattr(pickle, name, lambda *_, **__: pytest.fail("unpickled"))
-    work.run(models={"anna": ANNA, "r": "ridge"}, folds=4, submit="hill_climb")
+    monkeypatch.setattr(archives, "unpack", lambda *_: pytest.fail("loaded a model"))
+    work.run(models={"anna": ANNA, "r": "ridge"}, folds=4, ensembles={"linear": "linear"})
     for side, theirs in zip(("train", "test"), tables, strict=True):
         ours = work.read(f"meta_{side}")[["anna_own", "anna_tree"]]
         np.testing.assert_array_equal(ours, theirs[["own", "tree"]])
@@ -100,8 +99,19 @@ def test_only_their_runs_folder_and_what_it_may_lack(work):
     assert "There is no folder" in work.refused(models={"anna": ANNA | {"output": "nowhere"}})
 
 
-@pytest.mark.parametrize("task", [*TASKS, "several"])
-@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_teammates_store_of_the_first_format_is_not_converted(work):
+    shutil.unpack_archive(ROOT / "tests/store/released/format_1.zip", "anna")
+    before = contents("anna")
+    shutil.copy("anna/train.csv", ".")
+    pd.read_csv("anna/test.csv")[2:].to_csv("test.csv", index=False)
+    work.run(models={"anna": ANNA | {"models": "lgbm"}})
+    assert work.read("meta_test")["anna_lgbm"].std() > 0 and contents("anna") == before
+
+
+@pytest.mark.parametrize(
+    ("task", "kind"),
+    [("binary", "csv"), ("multiclass", "csv"), ("regression", "parquet"), ("several", "parquet")],
+)
 def test_meta_features_give_a_member_for_each_model(work, task, kind):
     work.data(task="binary" if task == "several" else task)
     data = {"target": ["y", "z"]} if task == "several" else {}

@@ -105,3 +105,9 @@ def test_a_release_own_code_and_a_lost_store(ready, monkeypatch):
 def test_models_with_one_reason_share_a_line(work):
     work.data(rows=120).run(models=dict.fromkeys("mn", "ridge"), ensembles={}, folds=2)
     assert "m, n (each): trains again because the seed changed.\n" in work.run("--seed", 3).err
+
+
+def test_any_other_ingredient_is_named_by_its_key(ready, monkeypatch):
+    real = keys.ingredients
+    monkeypatch.setattr(keys, "ingredients", lambda *given: real(*given) | {"teacher": "x"})
+    assert reason(ready, data={"drop": "w"}) == "its teacher changed"
