@@ -119,8 +119,11 @@ class PredictionFile:
         labels = [table.find(name) for name in self.target_names]
         rest = [column for column in columns if column not in labels]
         has_labels = set(labels) <= set(columns)
-        if not (has_labels or self.task.targets):  # a notebook may give them another name
-            rest = _without_truth(table, rest, self.target_names[0], truth)
+        if not self.task.targets:  # a notebook may have the labels under another name
+            named = [column for column in rest if _TRUTH.fullmatch(column)]
+            labels = labels if has_labels else [next(iter(named), None)]
+            truths = {*labels, *_repeats(table, named, truth)}
+            rest = [column for column in rest if column not in truths]
         models = _by_model(rest, self.task)
         if len(models) < 2 or not (has_labels or has_folds) or _are_classes(table, rest, self.task):
             return {}
@@ -227,10 +230,14 @@ def _without_truth(table: Table, columns: list[str], target_name: str, truth: Ta
     if len(columns) == 1 or class_columns(columns, truth.task.classes):
         return columns
     named = [c for c in columns if c == table.find(target_name) or _TRUTH.fullmatch(c)]
-    repeats = [column for column in named if not _differs(table, column, truth).any()]
+    repeats = _repeats(table, named, truth)
     if len(named) == 1 and not repeats and not _is_prediction_only(table, named[0], truth.task):
         _check_truth(table, named[0], truth)
     return [column for column in columns if column not in repeats]
+
+
+def _repeats(table: Table, columns: list[str], truth: Target) -> list[str]:
+    return [column for column in columns if not _differs(table, column, truth).any()]
 
 
 def _is_prediction_only(table: Table, column: str, task: Task) -> bool:

@@ -147,6 +147,7 @@ def test_meta_features_are_checked(work):
         side.assign(p_0=1 - side["two"], p_1=side["two"]).drop(columns=["one", "two"]).to_csv(
             f"{name}.csv"
         )
+    pd.read_csv("oof.csv").assign(target=lambda f: f["y"]).to_csv("oof.csv", index=False)
     work.run(models={"a": files})
     assert list(work.metrics.query("kind == 'model'").index) == ["a"]
 
@@ -191,8 +192,19 @@ def test_every_format_gets_the_same_rule(work):
 def test_other_folds_count_under_groups_only_if_they_keep_them_whole(work, whole):
     work.data(table().assign(shop=lambda f: f["id"] // 6))
     teammate(work, {"m": "logistic"}, folds={"count": 4} | ({"group": "shop"} if whole else {}))
-    weak = {"type": "logistic", "columns": ["c"]}
+    weak, folds = {"type": "logistic", "columns": ["c"]}, {"count": 2, "group": "shop"}
     for name, member in in_every_format(work).items():
-        work.run(models={"anna": member, "own": weak}, folds={"group": "shop"}, ensembles={})
+        work.run(models={"anna": member, "own": weak}, folds=folds, ensembles={})
         is_shown = whole and name in ("stored", "with folds")
         assert work.record["submitted"].startswith("anna") == is_shown
+
+
+def test_time_folds_count_only_if_they_are_the_same(work):
+    work.data(table().assign(day=lambda f: f["id"]))
+    teammate(work, {"m": "logistic", "t": TREE}, folds={"count": 3, "time": "day"})
+    formats = in_every_format(work)
+    models = {"s": formats["stored"], "f": formats["with folds"]}
+    reply = work.run(models=models, folds={"count": 3, "time": "day"}, ensembles={})
+    assert "Made on" not in reply.err
+    assert work.metrics["score"]["s_t"] == pytest.approx(work.metrics["score"]["f_t"])
+    assert "may mix groups or times" in work.run("--folds", 2).err
