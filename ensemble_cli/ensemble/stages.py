@@ -66,7 +66,7 @@ def settled(
     variants = sorted(node.name for node in models.variants)
     order = [*graph.models, *(node.name for node in models.trials), *variants]
     models, note = models.in_order(order), trainer.listener.note
-    for remark in remarks(models, workload.folds.keep_rows_apart):
+    for remark in remarks(models):
         note(remark)
     if suspects := look_in_sample(models.predictions, workload.scored):
         note(f"Too good to be out of fold: {some(suspects)}. If in-sample, the scores flatter.")
