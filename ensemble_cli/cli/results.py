@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from ensemble_cli.cli import terminal
-from ensemble_cli.core.errors import RunError
+from ensemble_cli.core.errors import RunError, counted
 from ensemble_cli.core.events import duration
 from ensemble_cli.core.numbers import as_expectation, as_gain, as_score
 from ensemble_cli.ensemble.record import findings, rows_of
 from ensemble_cli.ensemble.result import RunResult
 
-_MOST_MODELS = 25
+_MOST_MODELS, _MOST_TRIALS = 25, 3
 
 
 def show(result: RunResult, as_json: bool) -> None:
@@ -25,14 +25,15 @@ def show(result: RunResult, as_json: bool) -> None:
         summary["comparison"] = result.contrast and asdict(result.contrast)
         print(json.dumps(summary | {"metrics": rows_of(table)}))
         return
-    rows, models = table.to_dict("records"), len(result.models.done)
-    shown = [r for at, r in enumerate(rows) if not _MOST_MODELS <= at < models or r["submitted"]]
+    rows = table.to_dict("records")
+    listed = _best_models(result, [row["name"] for row in rows if row["kind"] == "model"])
+    shown = [r for r in rows if r["name"] in listed or r["kind"] != "model" or r["submitted"]]
     headers = ["", "name", "kind", f">{result.metric.name}", ">gain", ">95% interval", ">time"]
     chosen = next((place for place, row in enumerate(shown) if row["submitted"]), None)
     terminal.say("")
     terminal.table(headers, [_cells(row) for row in shown], chosen)
     if len(shown) < len(rows):
-        terminal.say(f"{len(rows) - len(shown)} more models are in metrics.csv.")
+        terminal.say(f"metrics.csv has {counted(len(rows) - len(shown), 'more model')}.")
     terminal.say("")
     if verdict := result.verdict:
         terminal.wrapped(f"Submitted {verdict.submitted}: {verdict.reason}.")
@@ -48,6 +49,15 @@ def show(result: RunResult, as_json: bool) -> None:
         terminal.say("")
         terminal.wrapped(found.line, "bold")
         terminal.wrapped(" ".join(found.details))
+
+
+def _best_models(result: RunResult, best_first: list[str]) -> list[str]:
+    """With only a few trials of each search."""
+    entries = {node.name: node.entry for node in result.models.trials}
+    names = pd.Series(best_first, dtype=object)
+    return (
+        names.groupby([entries.get(n, n) for n in names]).head(_MOST_TRIALS)[:_MOST_MODELS].tolist()
+    )
 
 
 def _cells(row: dict[str, Any]) -> list[str]:

@@ -17,7 +17,7 @@ from ensemble_cli.training.evidence import errors_on
 from ensemble_cli.training.plan import Plan
 from ensemble_cli.training.sampling import Point, Sampler
 from ensemble_cli.training.scheduler import Outcome
-from ensemble_cli.training.study import Study, checks_of
+from ensemble_cli.training.study import Study, pruning_checks
 from ensemble_cli.training.trainer import Trainer
 
 
@@ -109,7 +109,8 @@ class Dependants:
             return self.plan(node, pseudo_labels=plan.setting.pseudo_labels)
 
         sampler = Sampler(searched.space, searched.first, plan.seed)
-        checks = checks_of(plan, searched.prunes)
+        folds = plan.setting.workload.folds
+        checks = [*(pruning_checks(folds) if searched.prunes else ()), folds.splits]
         return Study(sampler, searched.count, trial, checks, partial(_loss, metric=self.metric))
 
     def _search(self, entry: str, share: float) -> Iterator[Outcome]:

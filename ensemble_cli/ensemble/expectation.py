@@ -22,15 +22,18 @@ def expected_score(
     rivals: list[Scores],
     new_rows: int,
     overreach: float = 1.0,
+    luck: float = 0.0,
 ) -> Expected | None:
     """`rivals` are those that `chosen` was picked from by their scores, best first. The new rows
-    lie `overreach` times as far ahead in time as the scored ones."""
+    lie `overreach` times as far ahead in time as the scored ones. `luck` is what all the scores
+    owe to an earlier choice."""
     if np.isnan(chosen.pooled):
         return None
     sign, rows = comparison.metric.sign, len(comparison.target)
     score = sign * chosen.pooled  # from here on, greater is better
     if len(contenders := _contenders(comparison, rivals)) > 1:
         score = min(score, _out_of_bag(np.stack([_by_block(comparison, s) for s in contenders])))
+    score -= luck
     perfect, blind, worst = (sign * value for value in _extremes(comparison))
     # The new rows have their own luck, on top of that of the scored ones.
     down, up = _margins(comparison, chosen, (1 + rows / new_rows) ** 0.5)

@@ -95,8 +95,8 @@ def blend(
         if (member is tuned[0] or name == project.config.submit) and name not in models.done:
             built = built.plus(member).in_order([name])
     comparison.add(built.predictions)
-    wanted, variants = project.config.submit, [n.name for n in (*models.variants, *models.trials)]
-    verdict = choice.verdict(wanted, dataset, comparison, built, tuned, variants, listener)
+    wanted = project.config.submit
+    verdict = choice.verdict(wanted, dataset, comparison, built, tuned, models, graph, listener)
     weighted = {name for name, node in built.rule_nodes.items() if node.spec.weights}
     weights = weights_table(list(built.rules.values()), built.stored, weighted, dataset.task)
     submission = _submission(training, comparison.scores[verdict.submitted].predictions)

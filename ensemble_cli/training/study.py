@@ -11,6 +11,7 @@ from typing import Literal
 
 import numpy as np
 
+from ensemble_cli.dataset.folds import Folds
 from ensemble_cli.training.plan import Fit, Plan
 from ensemble_cli.training.sampling import Point, Sampler
 
@@ -28,17 +29,16 @@ class Trial:
     state: Literal["open", "done", "pruned", "failed"] = "open"
 
 
-def checks_of(plan: Plan, prunes: bool) -> list[Sequence[int]]:
-    """The splits that each check looks at. By time, the latest folds are most like the test."""
-    folds = plan.setting.workload.folds
-    splits, first = folds.splits, max(round(_FIRST_SHARE * folds.count), 1)
-    splits = splits if folds.times is None else splits[::-1]
-    return [*(splits[:n] for n in (first, 2 * first) if prunes and n < len(splits)), splits]
+def pruning_checks(folds: Folds) -> list[Sequence[int]]:
+    """The splits that each looks at. By time, the latest folds are most like the test rows."""
+    first = max(round(_FIRST_SHARE * folds.count), 1)
+    splits = folds.splits if folds.times is None else folds.splits[::-1]
+    return [splits[:count] for count in (first, 2 * first) if count < folds.count]
 
 
 @dataclass
 class Study:
-    """`loss` is that of a plan on some splits."""
+    """Each of the `checks` looks at some splits, and the last at all. `loss` is a plan's on some."""
 
     sampler: Sampler
     count: int

@@ -130,6 +130,18 @@ def test_a_declared_rule_takes_the_search_as_one_member(work):
     np.testing.assert_allclose(again, work.read("submission")["y"], 1e-6)
 
 
+def test_on_noise_no_single_trial_is_submitted_and_luck_is_taken_out(work):
+    found = []
+    for seed in range(4):
+        frame = table(seed=seed).assign(y=np.random.default_rng(seed + 9).integers(2, size=300))
+        searched(work.data(frame), trials=25)
+        scores = work.metrics["score"]
+        assert work.record["submitted"] == "tuned"
+        found.append([scores.drop("tuned").max(), work.record["expected"]["score"]])
+    best, expected = np.mean(found, axis=0)
+    assert expected < 0.53 < best
+
+
 def test_a_small_space_is_tried_once_over(work):
     search = {"trials": 20, "space": {"max_depth": [1, 2, None]}, "prune": False}
     reply = searched(work.data(), models={"tuned": tree(search=search)})
