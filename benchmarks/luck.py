@@ -43,14 +43,15 @@ def with_labels(dataset: Path, seed: int, rows: int) -> dict[str, float]:
     target = json.loads((dataset / "task.json").read_text())["target"]
     train = pd.read_csv(dataset / "train.csv").sample(rows, random_state=seed)
     data = {"train": train, "test": str(dataset / "test.csv"), "target": target}
-    models = {"teacher": BOOSTER, "student": BOOSTER | {"pseudo_labels": "teacher"}}
+    students = {"default": "teacher", "sure": {"from": "teacher", "confidence": 0.95}}
+    models = {"teacher": BOOSTER} | {n: BOOSTER | {"pseudo_labels": s} for n, s in students.items()}
     with tempfile.TemporaryDirectory() as work:
         config = {"data": data, "models": models, "folds": 5, "root": work, "ensembles": {}}
         result = ensemble_cli.run(config, quiet=True)
         true = {n: holdout_error(dataset, result.output / f"submissions/{n}.csv") for n in models}
     scores = result.metrics.set_index("name")["score"]
-    reported = scores["student"] - scores["teacher"]
-    return {"reported": reported, "true": true["teacher"] - true["student"]}
+    reported = {f"{name}, reported": scores[name] - scores["teacher"] for name in students}
+    return reported | {f"{name}, true": true["teacher"] - true[name] for name in students}
 
 
 def summary(runs: list[dict[str, float]]) -> str:

@@ -213,7 +213,7 @@ def _plan_as_made(
     if spec.pseudo_labels:
         if not (teachers := Teachers(spec.pseudo_labels, plans)).are_stored:
             return None
-        labels = teachers.labels()
+        labels = teachers.labels(spec)
     unloaded = {"keep_models": False, "may_load_models": False}
     return training.trainer.plan(node.name, spec, pseudo_labels=labels, **unloaded)
 

@@ -279,7 +279,9 @@ class PseudoLabelSpec(Section):
         BeforeValidator(listed, json_schema_input_type=list[Text | Names] | Text),
         Field(min_length=1),
     ] = Field(alias="from", description="The model that labels the test rows, or several.")
-    confidence: Share = Field(default=0.9, description="The least probability of a row's class.")
+    confidence: Share | None = Field(
+        default=None, description="Only rows this sure. Default: all, with their probabilities."
+    )
 
     @property
     def names(self) -> list[str]:

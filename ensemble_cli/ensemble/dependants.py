@@ -75,12 +75,12 @@ class Dependants:
             yield Outcome(self.plan(node), "skipped", f"{some(given.names)} gave no pseudo-labels")
             return
         self.nodes[node.name] = node = taught_by(node, resolved)
-        plan = self.plan(node, pseudo_labels=(labels := teachers.labels()))
+        plan = self.plan(node, pseudo_labels=(labels := teachers.labels(node.spec)))
         if not any(len(own.rows) for own in labels.values()):
-            problem = f"{some(given.names)} is {given.confidence:.0%} sure of no test row"
+            problem = f"{some(given.names)} is sure enough of no test row"
             trainer.listener.note(f"{problem}, so {node.entry} has no pseudo-labels.")
         elif plan.pending:
-            rows = round(np.mean([len(own.rows) for own in labels.values()]))
+            rows = round(np.mean([len(np.unique(own.rows)) for own in labels.values()]))
             trainer.listener.say(
                 f"{node.entry} also learns from about {counted(rows, 'test row')}."
             )

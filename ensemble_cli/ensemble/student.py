@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from ensemble_cli.config.schema import ModelSpec
-from ensemble_cli.core.combine import per_class
 from ensemble_cli.core.errors import RunError
 from ensemble_cli.core.parallel import in_threads
 from ensemble_cli.core.task import Array, Target
@@ -20,12 +19,12 @@ from ensemble_cli.dataset.frame import Frame, Prepared
 from ensemble_cli.ensemble.fitted import FittedModel
 from ensemble_cli.ensemble.members import Member
 from ensemble_cli.store.models import StoredModel
+from ensemble_cli.training.pseudo_labels import likely_classes
 from ensemble_cli.training.trainer import Trainer
 
 _PARAMS = {"n_estimators": 1500, "learning_rate": 0.08, "num_leaves": 48, "colsample_bytree": 0.6}
 _COPIES, _MOST_ROWS = 8, 40_000  # of made-up rows
 _SWAPPED = 0.15  # the share of a row's cells that come from other rows
-_MOST_CLASSES = 4  # that one made-up row stands for
 
 
 def train(
@@ -76,11 +75,8 @@ def _workload(base: Workload, fold: int, teachers: list[tuple]) -> Workload:
         in_threads(lambda own: own[0] * own[1].predict(Prepared(frame), 1), teachers), axis=0
     )
     target, rows, y, shares = base.target, np.arange(len(origins)), answers[:, 0], np.ones(1)
-    if not target.task.is_regression:  # a row for each likely class, weighted by its probability
-        answers = per_class(answers)
-        least = np.sort(answers, axis=1)[:, -_MOST_CLASSES:][:, :1]
-        rows, y = np.nonzero((answers >= least) & (answers > 0))
-        shares = answers[rows, y]
+    if not target.task.is_regression:
+        rows, y, shares = likely_classes(answers)
     parts = [base.features.take(known), made_up.take(rows), base.features.take(held)]
     weights = [target.weights[known], target.weights[origins[rows]] * shares, target.weights[held]]
     groups = None if target.groups is None else target.groups[np.r_[known, origins[rows], held]]

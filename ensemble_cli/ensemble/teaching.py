@@ -10,6 +10,7 @@ from ensemble_cli.config.schema import ModelSpec, PseudoLabelSpec, as_list
 from ensemble_cli.core.errors import SettingError, suggestion
 from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.dataset import Workload
+from ensemble_cli.models import specs, type_of
 from ensemble_cli.training.evidence import errors_on
 from ensemble_cli.training.plan import Plan
 from ensemble_cli.training.pseudo_labels import PseudoLabels
@@ -22,7 +23,7 @@ def check_teaching(given: PseudoLabelSpec, trained: list[str], workload: Workloa
     if workload.folds.times is not None:
         problem = "cannot be scored on time folds: each fold would learn from rows that follow it."
         raise SettingError((), f"{problem} Remove it.")
-    if workload.target.task.is_regression and "confidence" in given.model_fields_set:
+    if workload.target.task.is_regression and given.confidence is not None:
         raise SettingError(
             ("confidence",), "is for classes; a quantity labels all rows. Remove it."
         )
@@ -67,14 +68,16 @@ class Teachers:
         has_all = all(self.given.teachers) and set(self.given.names) <= self.finished.keys()
         return has_all and not any(plan.pending for plan in self.plans.values())
 
-    def labels(self) -> dict[int | None, PseudoLabels]:
+    def labels(self, student: ModelSpec) -> dict[int | None, PseudoLabels]:
         """By split, once the `plans` are whole."""
         task = self.finished[self.given.names[0]].setting.workload.target.task
+        kind = type_of(specs.innermost(student).type)
         return {
             split: PseudoLabels.of(
                 np.mean([self._on_test(choice[split], split) for choice in self._chosen], axis=0),
                 task,
                 self.given.confidence,
+                weighs=kind.takes_weights and not kind.is_own,
             )
             for split in self._chosen[0]
         }

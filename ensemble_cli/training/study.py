@@ -38,7 +38,7 @@ def pruning_checks(folds: Folds) -> list[Sequence[int]]:
 
 @dataclass
 class Study:
-    """Each of the `checks` looks at some splits, and the last at all. `loss` is a plan's on some."""
+    """Each check looks at some splits, and the last at all. `loss` is a plan's on some."""
 
     sampler: Sampler
     count: int

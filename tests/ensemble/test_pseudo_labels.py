@@ -16,9 +16,10 @@ def student(teacher="teacher", confidence=0.8, **more):
     return {"type": "naive_bayes", "pseudo_labels": labels, **more}
 
 
+@pytest.mark.parametrize("confidence", [0.8, None])
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
-def test_each_fold_learns_what_its_own_teacher_says(work, task):
-    models = {"again": student(), "teacher": "naive_bayes"}
+def test_each_fold_learns_what_its_own_teacher_says(work, task, confidence):
+    models = {"again": student(confidence=confidence), "teacher": "naive_bayes"}
     work.data(task=task, test_rows=120).run(models=models, folds=3, ensembles={})
     assert work.fits == 6
     meta, test = work.read("meta_train"), work.test[NUMBERS]
@@ -26,8 +27,13 @@ def test_each_fold_learns_what_its_own_teacher_says(work, task):
         train, held = (work.train[(meta["fold"] == fold) == side] for side in (False, True))
         teacher = GaussianNB().fit(train[NUMBERS], train["y"])
         sure = test[teacher.predict_proba(test).max(axis=1) >= 0.8]
-        both = pd.concat([train, sure.assign(y=teacher.predict(sure))])
-        wanted = GaussianNB().fit(both[NUMBERS], both["y"]).predict_proba(held[NUMBERS])
+        pairs = zip(teacher.classes_, teacher.predict_proba(test).T, strict=True)
+        soft = [test.assign(y=label, weight=shares) for label, shares in pairs]
+        both = pd.concat([train, *([sure.assign(y=teacher.predict(sure))] if confidence else soft)])
+        fitted = GaussianNB().fit(
+            both[NUMBERS], both["y"], None if confidence else both["weight"].fillna(1)
+        )
+        wanted = fitted.predict_proba(held[NUMBERS])
         found = meta[meta["fold"] == fold].filter(like="again")
         np.testing.assert_allclose(found.iloc[:, -1], wanted[:, -1], atol=1e-4)
         assert 10 < len(sure) < 120
@@ -47,7 +53,7 @@ def test_no_held_out_label_reaches_its_fold_through_a_teacher_that_stops_early(w
 
 @pytest.mark.parametrize("task", TASKS)
 def test_a_student_is_stored_like_any_model(work, task):
-    again = student("tuned", task != "regression" and 0.6, refit=True)
+    again = student("tuned", task == "binary" and 0.6, refit=True)
     again |= {"type": "ridge", "features": ["target_encoding"]}
     models = {"again": again, "tuned": {"type": "decision_tree", "search": 8}}
     frame = table(task, messy=True).assign(w=lambda rows: 1 + rows["id"] % 2)
