@@ -158,7 +158,8 @@ class Plan:
         fit.about = entry.about
         is_loadable = bool(fit.share) and entry.about.get("python", PYTHON) == PYTHON
         has_model = is_loadable and store.has_model(fit.key)
-        if self.setting.keep_models and fit.share and not has_model:
+        # `explain` needs the folds' models also where a refit predicts the test rows.
+        if self.setting.keep_models and not (has_model if fit.share else store.has_model(fit.key)):
             return
         if not (self.test and fit.share) or store.test_values(fit.key, self.test) is not None:
             fit.need = None
