@@ -55,7 +55,7 @@ def export(
 
 
 def _within(limit: float, run: Run, project: Project, listener: Listener) -> FittedEnsemble:
-    project, bare = _as_it_ran(project, run), outline(run, arrays_of(run))
+    project, bare = as_it_ran(project, run), outline(run, arrays_of(run))
     dataset, metric = reading.read(project, Listener())
     bare = replace(bare, lookups=lookups_for(bare.schema.columns, bare.schema, project))
     rows, inputs = _some_rows(project, bare.schema), needed(bare.name, bare.rules)[1]
@@ -75,7 +75,7 @@ def _within(limit: float, run: Run, project: Project, listener: Listener) -> Fit
     return replace(ensemble, about=ensemble.about | {"milliseconds": latency(ensemble, rows)})
 
 
-def _as_it_ran(project: Project, run: Run) -> Project:
+def as_it_ran(project: Project, run: Run) -> Project:
     """With that run's folds, seed and reading. Its record names no file or code that is taken."""
     config, then = project.config, load_project(run.folder / "resolved.yaml").config
     files = {"train": config.data.train, "extra": config.data.extra, "test": config.data.test}
