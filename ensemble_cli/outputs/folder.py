@@ -14,7 +14,7 @@ from ensemble_cli.core.errors import InputError, some
 from ensemble_cli.core.events import Listener
 from ensemble_cli.core.files import DRAFT_NAME, draft_in, file_digest, lock_at, stamp
 from ensemble_cli.dataset.submissions import file_names
-from ensemble_cli.outputs.manifest import MANIFEST, OUTPUT_NAMES, SUBMISSIONS, Manifest
+from ensemble_cli.outputs.manifest import MANIFEST, OOF, OUTPUT_NAMES, SUBMISSIONS, Manifest
 from ensemble_cli.store.history import ARRAYS, RECORD, SUBMISSION, History
 
 _KEPT_IN_HISTORY = (SUBMISSION, "metrics.csv", "resolved.yaml", ARRAYS, RECORD)
@@ -87,7 +87,8 @@ class OutputFolder:
 
     def current(self, part: str, identity: str) -> list[str]:
         manifest = Manifest.read(self.path)
-        return manifest.current(part, identity) if manifest else []
+        names = manifest.current(part, identity) if manifest else []
+        return [] if ARRAYS in names and OOF not in names else names  # from an earlier release
 
     def clear(self, keep: Collection[str] = ()) -> None:
         """Removes the last run's files. Whatever else has an output's name is set aside."""
@@ -130,6 +131,18 @@ class OutputFolder:
             self._set_aside(name, "is not as a run wrote it")
             self.draft(name).replace(self.path / name)
         return number
+
+    def amend(self) -> None:
+        """Adds the drafts to the last run's outputs, with which a different run removes them."""
+        manifest = Manifest.read(self.path) or Manifest(self.path, {}, {}, {})
+        drafts = {path.name: path for path in self.drafts.iterdir()}
+        for name in drafts:
+            if manifest.wrote(name):
+                (self.path / name).unlink()
+            self._set_aside(name, "is not as a run wrote it")
+        manifest.plus(drafts).write()
+        for name, draft in drafts.items():
+            draft.replace(self.path / name)
 
     def _manifest_of(
         self, files: dict[str, Path], drafted: list[str], identities: dict[str, str]

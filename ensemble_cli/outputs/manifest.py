@@ -11,10 +11,12 @@ from ensemble_cli.store.history import ARRAYS, RECORD, History
 
 MANIFEST = "outputs.json"
 SUBMISSIONS = "submissions"
+OOF, REPORT = "oof.csv", "report.html"
+IMPORTANCE, EXPLANATION = "importance.csv", "explanation.json"  # which only `explain` writes
 OUTPUT_NAMES = (
     *(f"{name}.csv" for name in ("submission", "metrics", "weights", "diversity", "correlations")),
     *(f"meta_{rows}.{kind}" for rows in ("train", "test") for kind in ("csv", "parquet")),
-    *("report.html", "resolved.yaml", ARRAYS, RECORD),
+    *(OOF, REPORT, "resolved.yaml", ARRAYS, RECORD),
 )
 _SUBMISSION = re.compile(SUBMISSIONS + r"/[^/\\:\0]+\.csv")
 
@@ -43,6 +45,16 @@ class Manifest:
         record = {"files": self.stamps, "digests": self.digests, "identities": self.identities}
         write_json(self.folder / MANIFEST, record)
 
+    def plus(self, files: dict[str, Path]) -> "Manifest":
+        """With more files, which last as long as all the others stand."""
+        identities = dict(self.identities)
+        if "all" in identities:
+            made_from, names = identities["all"]
+            identities["all"] = made_from, list(dict.fromkeys([*names, *files]))
+        stamps = self.stamps | {name: stamp(file) for name, file in files.items()}
+        digests = self.digests | {name: file_digest(file) for name, file in files.items()}
+        return Manifest(self.folder, stamps, digests, identities)
+
     def wrote(self, name: str) -> bool:
         """Whether the file holds what the run put in it, wherever the folder has been since."""
         path = self.folder / name
@@ -64,4 +76,4 @@ class Manifest:
 def _is_output(folder: Path, name: str) -> bool:
     if _SUBMISSION.fullmatch(name):
         return not (folder / SUBMISSIONS).is_symlink()
-    return name in OUTPUT_NAMES
+    return name in (*OUTPUT_NAMES, IMPORTANCE, EXPLANATION)

@@ -1,4 +1,4 @@
-"""The meta-feature tables: one column of predictions for each model."""
+"""The tables of predictions: a column for each model, or the submitted ensemble's own."""
 
 from collections.abc import Iterator
 
@@ -16,10 +16,18 @@ _PART_CELLS = 16_000_000
 
 def tables(dataset: Dataset, members: list[Predictions]) -> dict[str, Iterator[pa.Table]]:
     on_test = {"meta_test": _test(dataset, members)} if dataset.test else {}
-    return {"meta_train": _train(dataset, members)} | on_test
+    values = {member.name: member.oof for member in members}
+    return {"meta_train": _train(dataset, values, dataset.leading_names)} | on_test
 
 
-def _train(dataset: Dataset, members: list[Predictions]) -> Iterator[pa.Table]:
+def oof_table(dataset: Dataset, values: Array) -> Iterator[pa.Table]:
+    """oof.csv, from the submitted ensemble's values. `prediction` keeps its name in any case."""
+    taken = dataset.task.columns_of("prediction")
+    names = [f"{name}_" if name in taken else name for name in dataset.leading_names]
+    return _train(dataset, {"prediction": values}, names)
+
+
+def _train(dataset: Dataset, values: dict[str, Array], names: list[str]) -> Iterator[pa.Table]:
     target, count = dataset.workload.target, len(dataset.train.ids)
     folds = dataset.workload.folds.labels[0, :count]
     truth = [_truth(own.take(slice(count))) for own in target.each]
@@ -28,8 +36,7 @@ def _train(dataset: Dataset, members: list[Predictions]) -> Iterator[pa.Table]:
             pc.if_else(known, own, None)
             for known, own in zip(target.known[:count].T, truth, strict=True)
         ]
-    leading = pa.table([dataset.train.ids, folds, *truth], names=dataset.leading_names)
-    values = {member.name: member.oof for member in members}
+    leading = pa.table([dataset.train.ids, folds, *truth], names=names)
     return _parts(leading, values, target.task, folds != UNSCORED)
 
 

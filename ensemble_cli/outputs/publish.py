@@ -15,7 +15,9 @@ from ensemble_cli.dataset.submissions import Format, file_names
 from ensemble_cli.ensemble import record
 from ensemble_cli.ensemble.diversity import Diversity
 from ensemble_cli.ensemble.result import Blended, RunResult
+from ensemble_cli.ensemble.submitted import Submitted
 from ensemble_cli.outputs import meta
+from ensemble_cli.outputs.manifest import OOF, REPORT
 from ensemble_cli.outputs.resolved import resolved_config
 from ensemble_cli.store.history import ARRAYS, SUBMISSION
 from ensemble_cli.tables.writing import write_frame, write_table
@@ -31,20 +33,23 @@ def write_all(
     resolved = resolved_config(project, result, blended.ensembles)
     write_frame(place("metrics.csv"), result.metrics)
     write_text(place("resolved.yaml"), resolved)
-    if result.verdict and blended.diversity:
+    submitted = result.verdict and Submitted.of(result.verdict.submitted, blended)
+    if submitted and blended.diversity:
         write_frame(place("weights.csv"), result.weights)
         _write_diversity(blended.diversity, place)
         with atomic(place(ARRAYS)) as file:
-            np.savez(file, **record.arrays(result, blended))
+            np.savez(file, **record.arrays(result, blended) | submitted.to_arrays())
     # Drawing is all Python and the large tables need none, so they share the cores well.
     drawing = partial(_report, project.name, result, blended, resolved)
     with warnings.catch_warnings(), beside(drawing) as report:  # a thread's filters are everyone's
         tables = meta.tables(result.dataset, result.models.predictions) if with_meta else {}
         for name, parts in tables.items():
             write_table(place(f"{name}.{project.config.meta_format}"), parts)
+        if submitted:
+            write_table(place(OOF), meta.oof_table(result.dataset, submitted.values))
         _write_submissions(result, blended, place)
         if page := report():
-            write_text(place("report.html"), page)
+            write_text(place(REPORT), page)
 
 
 def _write_diversity(found: Diversity, place: Place) -> None:

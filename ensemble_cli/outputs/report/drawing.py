@@ -1,7 +1,7 @@
 """The look that all charts share."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,6 +43,7 @@ class Chart:
     title: str
     caption: str
     svg: str
+    key: Sequence[tuple[str, str]] = ()  # each line's colour and name
 
 
 def short(name: object) -> str:
@@ -93,10 +94,10 @@ def label_rows(axes: Axes, names: list[Any], size: float = 10) -> None:
         axes.text(-0.02, row, short(name), transform=place, ha="right", va="center", size=size)
 
 
-def finish(axes: Axes, title: str, caption: str) -> Chart:
+def finish(axes: Axes, title: str, caption: str, key: Sequence[tuple[str, str]] = ()) -> Chart:
     text, figure = io.StringIO(), axes.get_figure(root=True)
     assert figure is not None
     unwanted = dict.fromkeys(("Date", "Creator", "Type", "Format"))
     FigureCanvasSVG(figure).print_svg(text, metadata=unwanted)
     svg = text.getvalue()
-    return Chart(title, caption, svg[svg.index("<svg") :])
+    return Chart(title, caption, svg[svg.index("<svg") :], key)

@@ -7,11 +7,14 @@ import pandas as pd
 
 from ensemble_cli.core.predictions import Expected, Predictions
 from ensemble_cli.core.task import Array, Target, sample_of
+from ensemble_cli.ensemble.explaining.columns import user_columns
+from ensemble_cli.ensemble.graph import ModelNode
 from ensemble_cli.ensemble.record import versions
 from ensemble_cli.ensemble.result import Blended, RunResult
 from ensemble_cli.metrics import Metric
 
 _SAMPLE_CELLS = 100_000
+_MANY_TRIALS, _TRIALS_SHOWN = 8, 3
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,9 @@ class Findings:
     examined: str | None
     losses: dict[str, float]
     climb: list[Predictions]  # a hill climb's picks, in order
-    importances: list[dict[str, float]]
+    importances: list[dict[str, float]]  # each booster's gains, by the names that it saw
+    entries: dict[str, str]  # each trained model's key in the config
+    features: list[str]  # the user's own
     columns: dict[str, list[str]]
     notes: list[str]
     config: str
@@ -45,6 +50,7 @@ class Findings:
         scores, rules = blended.comparison.scores, blended.ensembles.rules.values()
         climbs = ([r.inputs[at] for at in r.state["picks"]] for r in rules if "picks" in r.state)
         importances = (stored.details.get("importance") for stored in result.models.stored.values())
+        nodes = (member.node for member in result.models.done.values())
         return cls(
             title=title,
             target_name=dataset.target_name,
@@ -61,6 +67,8 @@ class Findings:
             **vars(diversity),
             climb=[scores[name].predictions for name in next(climbs, [])],
             importances=list(filter(None, importances)),
+            entries={n.name: n.entry for n in nodes if isinstance(n, ModelNode) and n.is_trained},
+            features=[own.name for own in user_columns(dataset.columns) if own.features],
             columns=dataset.columns_by_kind(),
             notes=result.notes,
             config=config,
@@ -73,6 +81,24 @@ class Findings:
         ascending = not self.metric.greater_is_better
         ranked = self.metrics.sort_values("score", ascending=ascending, kind="stable")
         return ranked.set_index("name")
+
+    @cached_property
+    def _other_trials(self) -> pd.Series:
+        """The entry of each trial that is not among its search's best."""
+        entries = pd.Series(self.entries, dtype=object).reindex(self.ranked.index).dropna()
+        trials = entries.groupby(entries)
+        are_many = trials.transform("size") > _MANY_TRIALS
+        others = entries[are_many & (trials.cumcount() >= _TRIALS_SHOWN)]
+        return others.drop(self.submitted.name, errors="ignore")
+
+    @property
+    def other_trials(self) -> dict[str, int]:
+        return self._other_trials.value_counts().to_dict()
+
+    @cached_property
+    def shown(self) -> pd.DataFrame:
+        """As `ranked`, but hundreds of like trials must not crowd out the other members."""
+        return self.ranked.drop(self._other_trials.index)
 
     @cached_property
     def ranked_models(self) -> pd.DataFrame:

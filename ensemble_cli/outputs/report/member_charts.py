@@ -1,8 +1,12 @@
 """Charts of how good the members and ensembles are, and how alike."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 
+from ensemble_cli.core.errors import some
+from ensemble_cli.core.numbers import as_gain
 from ensemble_cli.core.task import Array
 from ensemble_cli.metrics import Judged
 from ensemble_cli.outputs.report import drawing as d
@@ -11,10 +15,19 @@ from ensemble_cli.outputs.report.findings import Findings
 
 _ROWS = 14
 _NAMED_CELLS = 24
+_FAR = 3  # times the range of the better half
+_GENERATED = "(made of many)"
+
+
+def _floor(values: pd.Series, lows: pd.Series, highs: pd.Series) -> float:
+    """Below this lie those that are so far off that they would flatten the rest of a chart."""
+    better = values.nlargest((len(values) + 1) // 2).index
+    low, high = lows[better].min(), highs[better].max()
+    return float(low - _FAR * (high - low)) if high > low else -np.inf
 
 
 def gains(found: Findings) -> Chart | None:
-    rows = found.ranked.dropna(subset="gain_low")
+    rows = found.shown.dropna(subset="gain_low")
     rows = rows[
         (np.arange(len(rows)) < _ROWS) | (rows.index == found.best_model) | rows["submitted"]
     ]
@@ -23,9 +36,18 @@ def gains(found: Findings) -> Chart | None:
     axes = d.named_rows(list(rows.index), f"gain in {d.short(found.metric.name)}")
     colours = np.where(rows["submitted"], SECOND, np.where(rows["kind"] == "model", MUTED, ACCENT))
     axes.axvline(0, color=INK, linewidth=0.8)
-    ends = rows["gain_low"], rows["gain_high"]
-    axes.hlines(range(len(rows)), *ends, colors=list(colours), linewidth=2)
-    axes.scatter(rows["gain"], range(len(rows)), c=colours, zorder=3)
+    gain, low, high, places = (
+        rows["gain"],
+        rows["gain_low"],
+        rows["gain_high"],
+        np.arange(len(rows)),
+    )
+    near = gain >= (floor := min(_floor(gain, low, high), 0))
+    axes.hlines(places[near], low[near].clip(floor), high[near], list(colours[near]), linewidth=2)
+    axes.scatter(gain[near], places[near], c=colours[near], zorder=3)
+    for place in places[~near]:
+        text, edge = f"◀ {as_gain(gain.iloc[place])}", axes.get_yaxis_transform()
+        axes.text(0, place, text, transform=edge, color=colours[place], va="center", size=9)
     caption = (
         "Paired 95% intervals; right is better. Orange: submitted. Blue: ensembles. Grey: models."
     )
@@ -61,8 +83,26 @@ def losses(found: Findings) -> Chart | None:
 
 
 def importance(found: Findings) -> Chart | None:
-    shares = pd.DataFrame(found.importances).fillna(0).mean()
-    return _bars(shares, "share of gain", "Feature importance", "The mean over the boosters.")
+    shares = Counter[str]()
+    for label, share in pd.DataFrame(found.importances).fillna(0).mean().items():
+        names = _made_from(str(label), found.features) or [_GENERATED]
+        shares.update(dict.fromkeys(names, share / len(names)))
+    caption = (
+        "A first look, from the training rows, where noise gains too. "
+        "A generated feature counts for the columns that it was made from."
+    )
+    return _bars(
+        pd.Series(shares, dtype=float), "share of gain", "What the boosters split on", caption
+    )
+
+
+def _made_from(label: str, columns: list[str]) -> list[str]:
+    """A generated name quotes its columns, or has one in brackets or before a part of it."""
+    if label in columns:
+        return [label]
+    named = [name for name in columns if name in label]
+    forms = ("({})", "({}.", "({}[", "({} (", "'{}'", '"{}"', "'{}.", "'{}[")
+    return [name for name in named if any(f.format(name) in f"({label})" for f in forms)]
 
 
 def cost(found: Findings) -> Chart | None:
@@ -70,6 +110,9 @@ def cost(found: Findings) -> Chart | None:
     rows = rows[rows["seconds"] > 0]
     if len(rows) < 2:
         return None
+    near = rows["gain"] >= _floor(rows["gain"], rows["gain"], rows["gain"])
+    far = [f"{d.short(name)} ({as_gain(gain)})" for name, gain in rows["gain"][~near].items()]
+    rows = rows[near]
     axes = d.canvas("seconds of training", f"gain over {d.short(found.best_model)}")
     matters = np.array([found.losses.get(name, 0) > 0 for name in rows.index])
     axes.scatter(rows["seconds"], rows["gain"], c=np.where(matters, ACCENT, MUTED))
@@ -89,7 +132,8 @@ def cost(found: Findings) -> Chart | None:
                 d.short(name), point, (offset, -3), textcoords="offset points", ha=side, size=8.5
             )
             labelled.append(name)
-    return d.finish(axes, "Score against training time", "Blue members help the ensemble.")
+    caption = "Blue members help the ensemble." + f" Far below: {some(far, 3)}." * bool(far)
+    return d.finish(axes, "Score against training time", caption)
 
 
 def climb(found: Findings) -> Chart | None:
@@ -122,15 +166,18 @@ def _clustered(matrix: Array) -> Array:
 
 
 def correlations(found: Findings) -> Chart | None:
-    if len(found.correlations) < 2:
+    names = found.correlations.index.intersection(found.shown.index)
+    if len(table := found.correlations.loc[names, names]) < 2:
         return None
-    order = _clustered(found.correlations.to_numpy())
-    table = found.correlations.iloc[order, order]
+    order = _clustered(table.to_numpy())
+    table = table.iloc[order, order]
     matrix, named = table.to_numpy(), len(table) <= _NAMED_CELLS
     labels = [f"{d.short(name)} {place}" for place, name in enumerate(table.index, 1)]
     left = d.margin_for(labels) if named else 0.3
     axes = d.canvas("", height=min(1.2 + 0.42 * len(table), 4.4), left=left, bottom=0.35)
-    lowest = min(matrix.min(), 0.999)
+    usual = table.median()
+    near = usual >= _floor(usual, usual, pd.Series(1.0, usual.index))
+    lowest = min(table.loc[near, near].min(axis=None), 0.999)
     axes.imshow(matrix, "Blues", vmin=lowest, vmax=1, aspect="auto", interpolation="none")
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_visible(False)
@@ -145,7 +192,8 @@ def correlations(found: Findings) -> Chart | None:
         for (row, column), value in np.ndenumerate(matrix):
             colour = "white" if value > lowest + 0.55 * (1 - lowest) else INK
             axes.text(column, row, f"{value:.3f}", ha="center", va="center", size=8, color=colour)
-    caption = f"Similar members lie together. From {matrix.min():.3f} (white) to 1 (dark blue)."
+    white = f"{lowest:.3f}" + " or less" * (not near.all())
+    caption = f"Similar members lie together. From {white} (white) to 1 (dark blue)."
     return d.finish(axes, "Correlation of errors", caption)
 
 

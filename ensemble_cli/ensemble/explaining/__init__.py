@@ -1,0 +1,1 @@
+"""What the submitted ensemble relies on, and where it errs. Nothing here trains a model."""
