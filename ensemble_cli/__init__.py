@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from ensemble_cli.core.errors import EnsembleError, InputError, RunError
 
 if TYPE_CHECKING:
-    from ensemble_cli.api import Result, blend, export, oof, predict, run
+    from ensemble_cli.api import Result, blend, explain, export, oof, predict, run
+    from ensemble_cli.ensemble.explaining.explanation import Explanation
     from ensemble_cli.ensemble.fitted import FittedEnsemble, load
     from ensemble_cli.estimator import EnsembleClassifier, EnsembleRegressor
 
@@ -14,11 +15,13 @@ __all__ = [
     "EnsembleClassifier",
     "EnsembleError",
     "EnsembleRegressor",
+    "Explanation",
     "FittedEnsemble",
     "InputError",
     "Result",
     "RunError",
     "blend",
+    "explain",
     "export",
     "load",
     "oof",
@@ -27,6 +30,7 @@ __all__ = [
 ]
 _HOMES = dict.fromkeys(("EnsembleClassifier", "EnsembleRegressor"), "estimator")
 _HOMES |= dict.fromkeys(("FittedEnsemble", "load"), "ensemble.fitted")
+_HOMES |= {"Explanation": "ensemble.explaining.explanation"}
 
 
 def __getattr__(name: str) -> Any:

@@ -18,9 +18,13 @@ from ensemble_cli.core.events import Listener, PlainListener
 from ensemble_cli.core.numbers import as_expectation, as_score
 from ensemble_cli.core.predictions import Expected
 from ensemble_cli.dataset.rows import as_typed
+from ensemble_cli.ensemble.explaining.explanation import Explanation
 from ensemble_cli.ensemble.fitted import FittedEnsemble
+from ensemble_cli.ensemble.restoring import arrays_of
 from ensemble_cli.ensemble.result import Command, RunResult
+from ensemble_cli.ensemble.submitted import Submitted
 from ensemble_cli.outputs import meta
+from ensemble_cli.store.history import History
 
 FilePath = str | os.PathLike[str]
 
@@ -54,6 +58,7 @@ class Result:
     score: float | None
     output: Path
     expected: Expected | None
+    oof: pd.DataFrame | None
 
     def __repr__(self) -> str:
         table = self.metrics[["name", "kind", "score", "gain", "gain_low", "gain_high"]]
@@ -120,6 +125,24 @@ def export(
     return command.export(config, options, _listener(quiet), path, run, latency)
 
 
+def explain(
+    config: ConfigSource = "config.yaml",
+    *,
+    time_limit: float | None = None,
+    jobs: int | None = None,
+    trust: bool = False,
+    output: FilePath | None = None,
+    quiet: bool = False,
+) -> Explanation:
+    """What the last run's submission relies on, and where it errs. It writes importance.csv and
+    adds to the report, within the run's own time or `time_limit` seconds."""
+    started = time.monotonic()
+    from ensemble_cli.commands import explain as command
+
+    options = Options(output=os.fspath(output) if output else None, jobs=jobs, trust=trust)
+    return command.explain(config, options, _listener(quiet), started, time_limit)[0]
+
+
 def _listener(quiet: bool) -> Listener:
     return Listener() if quiet else PlainListener()
 
@@ -149,7 +172,15 @@ def _result(result: RunResult) -> Result:
         result.headline[1] if verdict else None,
         result.output,
         verdict.expected if verdict else None,
+        _oof(result) if verdict else None,
     )
+
+
+def _oof(result: RunResult) -> pd.DataFrame:
+    """From the run's arrays, which one that changed nothing has too."""
+    submitted = Submitted.from_arrays(arrays_of(History(result.output).run(result.number)))
+    assert submitted
+    return _frame(meta.oof_table(result.dataset, submitted.values)).astype({"fold": "int64"})
 
 
 def _frame(parts: Iterable[pa.Table]) -> pd.DataFrame:

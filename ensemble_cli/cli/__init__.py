@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ensemble_cli.cli import blend, clean, export, history, init, listing, predict, run
+from ensemble_cli.cli import blend, clean, explain, export, history, init, listing, predict, run
 from ensemble_cli.core.errors import EnsembleError, disk_problem
 from ensemble_cli.core.events import printable
 from ensemble_cli.core.memory import tune_own_process
@@ -49,6 +49,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
     "oof": run.oof,
     "blend": blend.blend,
+    "explain": explain.explain,
     "predict": predict.predict,
     "export": export.export,
     "history": history.history,
