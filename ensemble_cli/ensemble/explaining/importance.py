@@ -111,6 +111,13 @@ class Shuffling:
         made = Predictions("", values, None, model_output(task), "ensemble", oof_labels=labels)
         return Scores(made, self.metric.score(made, comparison.target), [], {})
 
+    def _widening(self, rows: Array) -> float:
+        """Two rows of different folds each help to predict the other, so their chance likeness
+        counts twice. For a column of noise, that doubles the variance that the rows show."""
+        folds = self.held.dataset.workload.folds
+        share = len(np.unique(rows)) / len(folds.scored) if folds.times is None else 0
+        return float(np.sqrt(1 + share))
+
     def table(self, parts: list[Shuffled], sample: Sample) -> pd.DataFrame:
         """By column. `moves` is the mean change of a prediction. Columns that were shuffled
         together share their result, and each one's interval reaches from 0 to all of it."""
@@ -126,13 +133,14 @@ class Shuffling:
         before = answer(0)
         whole = self._scores(comparison, before)
         comparison.replicates(whole)
+        widening = self._widening(rows)
 
         def measured(at: int) -> list[float]:
             after, count = answer(at + 1), len(sets[at])
             loss, margin = comparison.gain(whole, self._scores(comparison, after))
             changes = np.abs(after.probabilities - before.probabilities).max(axis=1)
             moves = float(np.average(changes, weights=comparison.target.weights))
-            ends = [loss - margin, loss + margin]
+            ends = [loss - widening * margin, loss + widening * margin]
             low, high = ends if count == 1 else (min(ends[0], 0), max(ends[1], 0))
             return [loss / count, low, high, moves / count]
 
