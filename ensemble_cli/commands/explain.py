@@ -21,7 +21,8 @@ from ensemble_cli.ensemble.submitted import Submitted
 from ensemble_cli.metrics import Metric, built_in
 from ensemble_cli.outputs import explained
 from ensemble_cli.outputs.folder import OutputFolder
-from ensemble_cli.store.history import Run, identity_of, read_record
+from ensemble_cli.store.fits import Store
+from ensemble_cli.store.history import History, Run, identity_of, read_record
 
 _SHARE = 0.85  # of the time allowed; estimates can be wrong
 _WRITING_SECONDS = 0.7
@@ -34,18 +35,22 @@ def explain(
     """Gives the output folder too. `limit` is in seconds, in place of the run's own."""
     if limit is not None and not limit > 0:
         raise InputError(f"--time-limit is {limit:g}. Give seconds, above 0.")
-    project = last_training.where_last_written(source, options)
-    if not (output := OutputFolder(project.output)).history.numbers() and not read_record(
-        output.path
-    ):
+    project, cores = last_training.where_last_written(source, options), usable_cores()
+    output = OutputFolder(project.output)
+    if not (output.history.numbers() or read_record(output.path)):
         raise InputError(f"{output.path} has no run to explain. Run `ensemble run` first.")
-    with project.pointing_at_lines(), explaining_disk_errors(), output.held(listener):
+    with (
+        project.pointing_at_lines(),
+        within_cores(options.jobs),
+        explaining_disk_errors(),
+        output.held(listener),
+        Store(project.store).in_use(),
+    ):
         run = _run_behind_the_outputs(project)
         explaining = _explaining(run, project, listener)
-        seconds = limit or _seconds_behind(run, explaining.held, output)
+        seconds = limit or _seconds_behind(run, explaining.held, output.history, cores)
         end = started + _SHARE * seconds - _WRITING_SECONDS
-        with explaining.held.store.in_use(), within_cores(options.jobs):
-            return _write(explaining, output, end, takes_earlier=limit is None), output.path
+        return _write(explaining, output, end, takes_earlier=limit is None), output.path
 
 
 def _run_behind_the_outputs(project: Project) -> Run:
@@ -87,13 +92,13 @@ def _read(project: Project, run: Run) -> tuple[Dataset, Metric]:
     return dataset, metric
 
 
-def _seconds_behind(run: Run, held: HeldOut, output: OutputFolder) -> float:
+def _seconds_behind(run: Run, held: HeldOut, history: History, cores: int) -> float:
     """What the submission took to make, also if this run found its fits in the store: as the run
     that trained them took, or else as they would take here."""
     stages, keys = run.record["seconds"], {f.key for m in held.members.values() for f in m.fits}
-    recent = islice(output.history.runs(newest_first=True), _EARLIER_RUNS)
+    recent = islice(history.runs(newest_first=True), _EARLIER_RUNS)
     longest = max(sum(own.record["seconds"].values()) for own in (run, *recent) if keys <= own.keys)
-    fitting = sum(model.seconds for model in held.members.values()) / usable_cores()
+    fitting = sum(model.seconds for model in held.members.values()) / cores
     again = sum(stages.values()) - stages.get("training", 0) + fitting
     return float(max(longest, min(again, run.record["config"].get("time_limit") or again)))
 

@@ -7,12 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import TASKS, THREE, table
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import log_loss, mean_squared_error, roc_auc_score
 
 import ensemble_cli
 from ensemble_cli.ensemble.explaining import effort
+from ensemble_cli.ensemble.explaining.columns import Bins, UserColumn
 from ensemble_cli.ensemble.explaining.held_out import HeldOut
 
 LINE = {"line": {"type": "ridge", "params": {"alpha": 1e-9}}}
@@ -174,6 +177,17 @@ def test_segments_are_named_in_the_users_words(work):
     assert monthly["elsewhere"] == pytest.approx(errors[~inside].mean())
 
 
+@given(st.lists(st.none() | st.integers(-30, 30), min_size=1, max_size=80), st.data())
+def test_a_segments_words_select_exactly_its_rows(values, data):
+    cells = pd.Series(values, dtype=float)
+    bins = Bins.of(UserColumn("x", "number", ("x",)), cells.to_frame("x"), np.arange(len(cells)))
+    span = data.draw(st.sampled_from(list(zip(*bins.spans(), strict=True))))
+    words = bins.words(*span).split()
+    ends = [int(word) for word in words if word.lstrip("-").isdecimal()]
+    named = cells.between(ends[0], ends[-1]) if ends else cells.isna()
+    assert named.tolist() == bins.rows_in(*span).tolist()
+
+
 def test_a_few_hard_groups_make_no_segment(work):
     random, frame = np.random.default_rng(0), table("regression", rows=1260)
     frame["team"] = frame["id"] % 30
@@ -187,21 +201,21 @@ def test_a_few_hard_groups_make_no_segment(work):
 
 
 def test_short_of_time_it_samples_says_so_and_repeats_itself(work, monkeypatch):
-    noise = pd.DataFrame(np.random.default_rng(5).normal(size=(3060, 40))).add_prefix("n")
+    noise = pd.DataFrame(np.random.default_rng(5).normal(size=(660, 20))).add_prefix("n")
     rules = {"e": {"rule": "mean", "weights": [0.97, 0.03]}}
-    work.data(table(rows=3060).join(noise)).run(models=TWO, folds=3, ensembles=rules, submit="e")
+    work.data(table(rows=660).join(noise)).run(models=TWO, folds=3, ensembles=rules, submit="e")
     monkeypatch.setattr(effort.Effort, "left", 1e-3)
     monkeypatch.setattr(effort, "seconds_of", lambda call: (call(), 0.01)[1])
     first = json.loads(work.cli("explain", "--json").out)
     said, written = " ".join(first["notes"]), work.text("importance.csv")
-    assert "90 of the 3,000 held-out rows, in 1 of the 3 folds" in said
-    assert "stands in for tree: 3.0% of the weight" in said and "the 31 columns" in said
-    assert len(first["importance"]) == 43 and first["importance"][0]["column"] == "a"
+    assert "90 of the 600 held-out rows, in 1 of the 3 folds" in said
+    assert "stands in for tree: 3.0% of the weight" in said and "the 11 columns" in said
+    assert len(first["importance"]) == 23 and first["importance"][0]["column"] == "a"
     monkeypatch.undo()
     monkeypatch.chdir(work.folder)
     work.cli("explain")
     assert work.text("importance.csv") == written
-    assert "all 3,000" in explained().notes[0]
+    assert "all 600" in explained().notes[0]
 
 
 def test_it_keeps_to_its_time(work, monkeypatch):
@@ -247,6 +261,14 @@ def test_what_it_cannot_explain_gets_one_clear_line(work):
     assert "above 0" in work.refused("explain", "--time-limit", 0)
     work.train.loc[0, "a"] = 9
     assert "has changed since" in work.save().refused("explain")
+
+
+def test_the_outputs_of_an_earlier_release_gain_oof(work):
+    work.data().run(models=LINE, folds=2)
+    manifest = work.text("outputs.json").replace('"oof.csv",', "")
+    (work.output / "outputs.json").write_text(manifest)
+    (work.output / "oof.csv").unlink()
+    assert "Nothing has changed" not in work.run().err and len(work.read("oof")) == 240
 
 
 def test_imported_predictions_get_their_segments(work):

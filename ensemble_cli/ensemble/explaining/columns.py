@@ -57,6 +57,8 @@ def in_words(value: Any) -> str:
         return value.isoformat(" ", "seconds").removesuffix(":00").removesuffix(" 00:00")
     if isinstance(value, pd.Timedelta):
         return str(timedelta(seconds=value.total_seconds()))
+    if isinstance(value, bool | np.bool_):
+        return str(value)
     if isinstance(value, str):
         return value if len(value) <= _LONGEST_TEXT else f"{value[: _LONGEST_TEXT - 1]}…"
     return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value + 0:.5g}"

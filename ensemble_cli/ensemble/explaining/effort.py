@@ -53,6 +53,7 @@ class Effort:
     def _time_members(self) -> None:
         """The heaviest first. Any that there is no time to try are left out."""
         stop = (1 - _TIMING_SHARE) * self.left
+        patience = max(_TIMED_SECONDS, 0.05 * self.left / len(self.held.weights))
         for count, name in enumerate(self.held.weights):
             if count and self.left < (stop if count >= _FEW_MEMBERS else 0):
                 break
@@ -60,10 +61,16 @@ class Effort:
             self.loading[name] = self._seconds(name, first, 1)
             if others and self.loading[name] > _TIMED_SECONDS:  # perhaps by an import
                 self.loading[name] = self._seconds(name, others[0], 1)
-            for rows in _TIMED_ROWS:
-                self.predicting[name] = (seconds := self._seconds(name, first, rows)) / rows
-                if seconds > _TIMED_SECONDS:
-                    break
+            self.predicting[name] = self._row_seconds(name, first, patience)
+
+    def _row_seconds(self, name: str, part: Part, patience: float) -> float:
+        """The best of a few tries, since a call has a cost of its own and the first may compile."""
+        tries = []
+        for rows in _TIMED_ROWS:
+            tries.append((seconds := self._seconds(name, part, rows)) / rows)
+            if seconds > patience:
+                break
+        return max(min(tries), 1e-9)
 
     def _seconds(self, name: str, part: Part, count: int) -> float:
         held, rows = self.held, np.resize(part.rows, count)
@@ -117,7 +124,7 @@ class Effort:
         width = self._swaps(self.sample) * self.held.dataset.task.width
         most = max(min(_MOST_DRAWS, _MOST_CELLS // width), _GOOD_DRAWS)
         repeats = min(math.ceil(_WANTED_DRAWS / self.rows), _MOST_REPEATS)
-        return math.ceil(len(part.rows) * min(repeats, most / self.rows))
+        return max(int(len(part.rows) * min(repeats, most / self.rows)), 1)
 
     def draws(self, part: Part) -> int:
         """For the next part, or 0. Where loading is dear, fewer parts get more rows each."""

@@ -9,6 +9,7 @@ import pandas as pd
 from ensemble_cli.core.calibration import calibrated, learn_calibration
 from ensemble_cli.core.combine import TINY, per_class
 from ensemble_cli.core.task import Array, Target
+from ensemble_cli.dataset.rows import as_typed
 from ensemble_cli.ensemble.submitted import Submitted
 from ensemble_cli.metrics import Judged, Metric
 
@@ -28,7 +29,9 @@ class Errors:
     def _judged(self) -> list[Judged]:
         """One for each target."""
         made = self.submitted
-        whole = Judged(self.target, made.values, made.labels if len(made.labels) else None)
+        whole = Judged(
+            self.target, made.values, made.labels if self.metric.needs == "label" else None
+        )
         each = whole.each if self.target.task.targets else [whole]
         if not made.are_scores:
             return each
@@ -94,6 +97,8 @@ class Errors:
         table = pd.DataFrame(
             [self._outcome(self._judged[at], row) for row, at in zip(rows, places, strict=True)]
         )
+        for name in table.select_dtypes("str"):
+            table[name] = as_typed(table[name])
         if task.targets:
             table.insert(0, "target", [task.targets[at] for at in places])
         return rows, table

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -87,9 +88,9 @@ class Shuffling:
             values = submitted.values[at]
             labels = submitted.labels[at] if len(submitted.labels) else values
             comparison = self._comparison(scored[at], np.ones(len(at)))
-            first, second = (self._scores(comparison, Answer(values, labels, values)) for _ in "12")
-            comparison.gain(first, first)
-            return seconds_of(lambda: comparison.gain(first, second))
+            scores = partial(self._scores, comparison, Answer(values, labels, values))
+            whole = scores()
+            return min(seconds_of(lambda: comparison.gain(whole, scores())) for _ in range(3))
 
         few, many = map(seconds, _TIMED_ROWS)
         return min(few, many), max(many - few, 0) / _TIMED_ROWS[1]

@@ -37,7 +37,6 @@ class _Candidate:
     span: tuple[int, int]
     error: float
     elsewhere: float
-    noise: float  # the standard error of their difference, were the rows unrelated
     worth: float
 
 
@@ -52,6 +51,7 @@ class Segments:
         self.blocks = Blocks(self.target, folds.for_blending(folds.scored[rows]), _MEAN)
         self.terms = [self.weights > 0, self.weights**2]
         self.terms += [self.weights * self.sizes**power for power in range(3)]
+        self.totals = np.sum(self.terms, axis=1, keepdims=True)
 
     def table(self) -> pd.DataFrame:
         found = [
@@ -69,13 +69,10 @@ class Segments:
         return pd.DataFrame(found) if found else pd.DataFrame(columns=_COLUMNS)
 
     def _chosen(self) -> list[tuple[_Candidate, Array]]:
-        candidates = [own for bins in self.bins for own in self._candidates(bins)]
-        bar = NormalDist().inv_cdf(1 - _FALSE_ALARM / (len(candidates) + 1))
-        likely = (
-            own
-            for own in candidates
-            if own.error > max(own.elsewhere + bar * own.noise, _LEAST_RATIO * own.elsewhere)
-        )
+        sums = [self._sums(bins) for bins in self.bins]
+        bar = NormalDist().inv_cdf(1 - _FALSE_ALARM / (1 + sum(len(spans) for spans, _ in sums)))
+        pairs = zip(self.bins, sums, strict=True)
+        likely = (own for bins, pair in pairs for own in self._candidates(bins, *pair, bar))
         chosen: list[tuple[_Candidate, Array]] = []
         counts, checked = Counter[str](), 0
         for own in sorted(likely, key=lambda own: -own.worth):
@@ -91,20 +88,29 @@ class Segments:
                     counts[own.bins.column.name] += 1
         return chosen
 
-    def _candidates(self, bins: Bins) -> Iterator[_Candidate]:
+    def _sums(self, bins: Bins) -> tuple[Array, Array]:
+        """The spans that have a fitting number of rows, and each one's sum of each term."""
         first, last = bins.spans()
         running = np.array([np.r_[0, np.bincount(bins.codes, t).cumsum()] for t in self.terms])
-        inside, whole = running[:, last + 1] - running[:, first], running[:, -1:]
-        least = max(_LEAST_ROWS, _LEAST_SHARE * whole[0, 0])
-        most = min(_MOST_SHARE * whole[0, 0], whole[0, 0] - least)
+        inside, rows = running[:, last + 1] - running[:, first], self.totals[0, 0]
+        least = max(_LEAST_ROWS, _LEAST_SHARE * rows)
+        most = min(_MOST_SHARE * rows, rows - least)
         kept = np.flatnonzero((inside[0] >= least) & (inside[0] <= most))
-        error, variance, count = _moments(inside[:, kept])
-        elsewhere, others_variance, others = _moments(whole - inside[:, kept])
+        return np.c_[first, last][kept], inside[:, kept]
+
+    def _candidates(
+        self, bins: Bins, spans: Array, sums: Array, bar: float
+    ) -> Iterator[_Candidate]:
+        """Those that stand out, were the rows unrelated."""
+        error, variance, count = _moments(sums)
+        elsewhere, others_variance, others = _moments(self.totals - sums)
         # A few rows may be alike by chance, so their own variance counts only where it is larger.
         noise = np.sqrt(np.maximum(variance, others_variance) / count + others_variance / others)
         worth = (error - elsewhere) / np.sqrt(1 / count + 1 / others)
-        for at, *figures in zip(kept, error, elsewhere, noise, worth, strict=True):
-            yield _Candidate(bins, (first[at], last[at]), *figures)
+        for at in np.flatnonzero(
+            error > np.maximum(elsewhere + bar * noise, _LEAST_RATIO * elsewhere)
+        ):
+            yield _Candidate(bins, tuple(spans[at]), error[at], elsewhere[at], worth[at])
 
     def _noise_of_related_rows(self, own: _Candidate, inside: Array) -> float:
         """From each row's part in the difference, summed by group or by period."""

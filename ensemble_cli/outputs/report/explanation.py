@@ -66,13 +66,13 @@ def _effect(table: pd.DataFrame, found: Explanation, limits: tuple[float, float]
 
 def _levels(levels: pd.Index, outcome: str) -> Axes:
     """Each name stands above its line, where there is room for all of it."""
-    axes = d.canvas(outcome, height=0.75 + 0.36 * len(levels), left=0.3)
+    axes = d.canvas(outcome, height=0.75 + 0.4 * len(levels), left=0.3)
     axes.set(yticks=[], ylim=(len(levels) - 0.6, -0.8))
     axes.spines["left"].set_visible(False)
     across = axes.get_yaxis_transform()
     axes.hlines(range(len(levels)), 0, 1, d.FAINT, transform=across, zorder=0)
     for row, level in enumerate(levels):
-        axes.text(0, row - 0.22, printable(in_words(level)), transform=across, size=9)
+        axes.text(0, row - 0.22, printable(in_words(level)), transform=across)
     return axes
 
 

@@ -20,10 +20,11 @@ _GENERATED = "(made of many)"
 
 
 def _floor(values: pd.Series, lows: pd.Series, highs: pd.Series) -> float:
-    """Below this lie those that are so far off that they would flatten the rest of a chart."""
+    """Below this, a value would flatten the rest of a chart. Each reaches from low to high."""
     better = values.nlargest((len(values) + 1) // 2).index
     low, high = lows[better].min(), highs[better].max()
-    return float(low - _FAR * (high - low)) if high > low else -np.inf
+    floor = min(2 * low - high, values[better].min() - _FAR * np.ptp(values[better]))
+    return float(floor) if high > low else -np.inf
 
 
 def gains(found: Findings) -> Chart | None:
