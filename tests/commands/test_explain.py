@@ -259,6 +259,9 @@ def test_what_it_cannot_explain_gets_one_clear_line(work):
     work.run()
     assert len(importance()) == 3
     assert "above 0" in work.refused("explain", "--time-limit", 0)
+    earlier = {"old": {"type": "stored", "run": 2, "models": "tree"}, "linear": "ridge"}
+    work.run(data={"drop": ["c"]}, models=earlier, folds=3, **MEAN)
+    assert "old_tree, from another folder or on other columns" in work.refused("explain")
     work.train.loc[0, "a"] = 9
     assert "has changed since" in work.save().refused("explain")
 

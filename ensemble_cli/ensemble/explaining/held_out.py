@@ -69,8 +69,8 @@ class HeldOut:
             problem = f"{name} needs {some(files)}, which came as predictions with no model"
             raise InputError(f"{problem}, so no column can be measured. {_RESUBMIT}")
         if earlier := [n for n, own in self.members.items() if not self._reads_alike(own)]:
-            problem = f"{name} needs {some(earlier)}, whose columns this run does not have"
-            raise InputError(f"{problem} as they were read then. {_RESUBMIT}")
+            problem = f"{name} needs {some(earlier)}, from another folder or on other columns"
+            raise InputError(f"{problem}, so no column can be measured. {_RESUBMIT}")
         for name, model in self.stored.items():
             if not all(self.store.model_path(fit.key).is_file() for fit in model.fits):
                 problem = f"The store lacks the models of {name}, so no column can be measured."
@@ -79,6 +79,8 @@ class HeldOut:
     def _reads_alike(self, model: StoredModel) -> bool:
         if not model.is_recalled:
             return True
+        if model.details.get("borrowed"):  # its folds may be of rows in another order
+            return False
         then = {column["name"]: column["kind"] for column in model.details["columns"]}
         now = {column.name: column.kind for column in self.dataset.columns}
         return all(now.get(name) == then[name] for name in model.columns)
