@@ -68,9 +68,8 @@ def _explaining(run: Run, project: Project, listener: Listener) -> Explaining:
     if (submitted := Submitted.from_arrays(arrays)) is None:
         problem = "The last run was made by an earlier release, which wrote no oof.csv."
         raise InputError(f"{problem} Run `ensemble blend` first; it trains nothing.")
-    listener.say(
-        f"Explaining {run.record['submitted']}" + f" of run {run.number}" * bool(run.number) + "."
-    )
+    which = f"run {run.number}" if run.number else run.folder
+    listener.say(f"Explaining {run.record['submitted']} of {which}.")
     dataset, metric = _read(as_it_ran(project, run), run)
     held = HeldOut(run, outline(run, arrays), project, dataset)
     return Explaining(dataset, metric, held, submitted, listener)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ensemble_cli.core.parallel import in_threads
 from ensemble_cli.core.predictions import Predictions, model_output
-from ensemble_cli.core.task import Array, Target, sample_of
+from ensemble_cli.core.task import Array, sample_of
 from ensemble_cli.ensemble.comparison import Comparison, Scores
 from ensemble_cli.ensemble.explaining.columns import UserColumn
 from ensemble_cli.ensemble.explaining.effort import Effort, Sample, seconds_of
@@ -98,7 +98,7 @@ class Shuffling:
     def _comparison(self, rows: Array, weights: Array) -> Comparison:
         """A row's draws count as one group, so that shuffling again claims no new evidence."""
         workload = self.held.dataset.workload
-        target: Target = workload.target.take(rows)
+        target = workload.target.take(rows)
         weight = target.weights * weights if np.ptp(weights) else target.weight
         groups = rows if target.groups is None else target.groups
         target = replace(target, weight=weight, groups=groups)
@@ -122,9 +122,8 @@ class Shuffling:
     def table(self, parts: list[Shuffled], sample: Sample) -> pd.DataFrame:
         """By column. `moves` is the mean change of a prediction. Columns that were shuffled
         together share their result, and each one's interval reaches from 0 to all of it."""
-        rows, weights = (
-            np.concatenate(own) for own in zip(*((p.rows, p.weights) for p in parts), strict=True)
-        )
+        rows = np.concatenate([part.rows for part in parts])
+        weights = np.concatenate([part.weights for part in parts])
         comparison, sets = self._comparison(rows, weights), self.sets(sample)
 
         def answer(at: int) -> Answer:

@@ -37,12 +37,8 @@ def gains(found: Findings) -> Chart | None:
     axes = d.named_rows(list(rows.index), f"gain in {d.short(found.metric.name)}")
     colours = np.where(rows["submitted"], SECOND, np.where(rows["kind"] == "model", MUTED, ACCENT))
     axes.axvline(0, color=INK, linewidth=0.8)
-    gain, low, high, places = (
-        rows["gain"],
-        rows["gain_low"],
-        rows["gain_high"],
-        np.arange(len(rows)),
-    )
+    gain, low, high = rows["gain"], rows["gain_low"], rows["gain_high"]
+    places = np.arange(len(rows))
     near = gain >= (floor := min(_floor(gain, low, high), 0))
     axes.hlines(places[near], low[near].clip(floor), high[near], list(colours[near]), linewidth=2)
     axes.scatter(gain[near], places[near], c=colours[near], zorder=3)
@@ -92,9 +88,8 @@ def importance(found: Findings) -> Chart | None:
         "A first look, from the training rows, where noise gains too. "
         "A generated feature counts for the columns that it was made from."
     )
-    return _bars(
-        pd.Series(shares, dtype=float), "share of gain", "What the boosters split on", caption
-    )
+    values = pd.Series(shares, dtype=float)
+    return _bars(values, "share of gain", "What the boosters split on", caption)
 
 
 def _made_from(label: str, columns: list[str]) -> list[str]:
@@ -111,7 +106,8 @@ def cost(found: Findings) -> Chart | None:
     rows = rows[rows["seconds"] > 0]
     if len(rows) < 2:
         return None
-    near = rows["gain"] >= _floor(rows["gain"], rows["gain"], rows["gain"])
+    usual = rows["gain"][rows.index.isin(found.shown.index)]
+    near = rows["gain"] >= _floor(usual, usual, usual)
     far = [f"{d.short(name)} ({as_gain(gain)})" for name, gain in rows["gain"][~near].items()]
     rows = rows[near]
     axes = d.canvas("seconds of training", f"gain over {d.short(found.best_model)}")
