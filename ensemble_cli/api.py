@@ -20,11 +20,9 @@ from ensemble_cli.core.predictions import Expected
 from ensemble_cli.dataset.rows import as_typed
 from ensemble_cli.ensemble.explaining.explanation import Explanation
 from ensemble_cli.ensemble.fitted import FittedEnsemble
-from ensemble_cli.ensemble.restoring import arrays_of
 from ensemble_cli.ensemble.result import Command, RunResult
-from ensemble_cli.ensemble.submitted import Submitted
+from ensemble_cli.ensemble.submitted import submitted_by
 from ensemble_cli.outputs import meta
-from ensemble_cli.store.history import History
 
 FilePath = str | os.PathLike[str]
 
@@ -177,10 +175,8 @@ def _result(result: RunResult) -> Result:
 
 
 def _oof(result: RunResult) -> pd.DataFrame:
-    """From the run's arrays, which one that changed nothing has too."""
-    submitted = Submitted.from_arrays(arrays_of(History(result.output).run(result.number)))
-    assert submitted
-    return _frame(meta.oof_table(result.dataset, submitted.values)).astype({"fold": "int64"})
+    parts = meta.oof_table(result.dataset, submitted_by(result).values)
+    return _frame(parts).astype({"fold": "int64"})
 
 
 def _frame(parts: Iterable[pa.Table]) -> pd.DataFrame:

@@ -9,7 +9,9 @@ import numpy as np
 from ensemble_cli.core.task import Array
 from ensemble_cli.ensemble.fitted_rule import apply_rule
 from ensemble_cli.ensemble.members import Member
-from ensemble_cli.ensemble.result import Blended
+from ensemble_cli.ensemble.restoring import arrays_of
+from ensemble_cli.ensemble.result import Blended, RunResult
+from ensemble_cli.store.history import History
 
 _PREFIX = "submitted."
 
@@ -39,6 +41,13 @@ class Submitted:
             return None
         values, labels, scores = (arrays[_PREFIX + n] for n in ("values", "labels", "are_scores"))
         return cls(values, labels.astype(np.intp), bool(scores))
+
+
+def submitted_by(result: RunResult) -> Submitted:
+    """From the run's arrays, which one that changed nothing has too."""
+    submitted = Submitted.from_arrays(arrays_of(History(result.output).run(result.number)))
+    assert submitted
+    return submitted
 
 
 def _as_mean(name: str, blended: Blended) -> Member | None:
