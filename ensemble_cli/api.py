@@ -21,9 +21,11 @@ from ensemble_cli.core.numbers import as_expectation, as_score
 from ensemble_cli.core.predictions import Expected
 from ensemble_cli.dataset.rows import as_typed
 from ensemble_cli.ensemble.contrast import Contrast
+from ensemble_cli.ensemble.explaining.explanation import Explanation
 from ensemble_cli.ensemble.finals import Finals, Tracking
 from ensemble_cli.ensemble.fitted import FittedEnsemble
 from ensemble_cli.ensemble.result import Command, RunResult
+from ensemble_cli.ensemble.submitted import submitted_by
 from ensemble_cli.outputs import meta
 
 FilePath = str | os.PathLike[str]
@@ -58,6 +60,7 @@ class Result:
     score: float | None
     output: Path
     expected: Expected | None
+    oof: pd.DataFrame | None
     comparison: Contrast | None = None  # with the run before
     run: int = 0  # its number in the history
 
@@ -167,6 +170,24 @@ def history(
     return History(pd.DataFrame(found.rows), found.tracking, found.finals)
 
 
+def explain(
+    config: ConfigSource = "config.yaml",
+    *,
+    time_limit: float | None = None,
+    jobs: int | None = None,
+    trust: bool = False,
+    output: FilePath | None = None,
+    quiet: bool = False,
+) -> Explanation:
+    """What the last run's submission relies on, and where it errs. It writes importance.csv and
+    adds to the report, within the run's own time or `time_limit` seconds."""
+    started = time.monotonic()
+    from ensemble_cli.commands import explain as command
+
+    options = Options(output=os.fspath(output) if output else None, jobs=jobs, trust=trust)
+    return command.explain(config, options, _listener(quiet), started, time_limit)[0]
+
+
 def _listener(quiet: bool) -> Listener:
     return Listener() if quiet else PlainListener()
 
@@ -196,9 +217,15 @@ def _result(result: RunResult) -> Result:
         result.headline[1],
         result.output,
         verdict.expected if verdict else None,
+        _oof(result) if verdict else None,
         result.contrast,
         result.number,
     )
+
+
+def _oof(result: RunResult) -> pd.DataFrame:
+    parts = meta.oof_table(result.dataset, submitted_by(result).values)
+    return _frame(parts).astype({"fold": "int64"})
 
 
 def _frame(parts: Iterable[pa.Table]) -> pd.DataFrame:
