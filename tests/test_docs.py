@@ -41,16 +41,28 @@ def flights(work):
     return work
 
 
+def merged(old, new):
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return old | {key: merged(old.get(key), value) for key, value in new.items()}
+
+
 def test_the_tutorial(flights):
+    config, said = Path("config.yaml"), {}
     for language, text in blocks(ROOT / "docs/tutorial.md", "console", "yaml"):
         if language == "yaml":
-            Path("config.yaml").write_text(Path("config.yaml").read_text() + text)
+            settings = merged(*map(yaml.safe_load, (config.read_text(), text)))
+            config.write_text(yaml.safe_dump(settings | {"folds": 3}, sort_keys=False))
             continue
         for line in text.splitlines():
-            quicker = line.removeprefix("$ ensemble ").replace(
-                "--time-limit 20", "--only lgbm,logistic"
-            )
-            flights.cli(*shlex.split(quicker))
+            quicker = line.replace("--time-limit 20", "--only lgbm,logistic --folds 3")
+            command, *arguments = shlex.split(quicker)[2:]
+            said[command] = " ".join(flights.cli(command, *arguments).out.split())
+            if "search=16" in line:
+                assert len({str(job.spec.params) for job in flights.jobs if not job.stops_blind}) <= 6
+    assert "sched_dep_time" in said["explain"]
+    assert "Run 4 is" in said["compare"] and "data.derive.murk" in said["compare"]
+    assert "Final submissions: run" in said["history"]
     assert Path("scored.csv").read_text() == flights.text()
     assert len(pd.read_csv("final.csv")) == 400
 

@@ -1,4 +1,4 @@
-"""What a run keeps of its rows and of its submitted out-of-fold predictions, among its arrays.
+"""What a run keeps of its rows, beside its submitted out-of-fold predictions.
 
 With these it can be compared with another run, or lined up with a teammate's rows, and neither
 the data nor the store is needed.
@@ -6,7 +6,7 @@ the data nor the store is needed.
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ from ensemble_cli.core.task import Array, Target, Task, sample_of
 from ensemble_cli.dataset.dataset import Dataset
 from ensemble_cli.ensemble.comparison import Comparison
 from ensemble_cli.ensemble.resampling import BLOCKS_VERSION
+from ensemble_cli.ensemble.submitted import Submitted
 from ensemble_cli.store import archives
 from ensemble_cli.store.history import ARRAYS, Run
 
@@ -39,13 +40,12 @@ def scoring(dataset: Dataset, comparison: Comparison, name: str) -> dict[str, An
         "test_count": len(dataset.test.ids) if dataset.test else 0,
         "apart": [kind for kind, values in apart.items() if values is not None],
         "output": scores.predictions.output,
-        "threshold": scores.predictions.threshold,
         "flatters": scores.predictions.flatters,
         "replicates": [value if np.isfinite(value) else None for value in replicates],
     }
 
 
-def to_arrays(dataset: Dataset, made: Predictions) -> dict[str, Array]:
+def to_arrays(dataset: Dataset) -> dict[str, Array]:
     workload, count = dataset.workload, len(dataset.train.ids)
     target, folds = workload.target.take(slice(count)), workload.folds
     arrays = {
@@ -57,8 +57,6 @@ def to_arrays(dataset: Dataset, made: Predictions) -> dict[str, Array]:
         "known": target.known,
         "times": None if folds.times is None else folds.times[:count],
         "is_scored": np.isin(np.arange(count), folds.scored, kind="table"),
-        "oof": _in_single_precision(made.oof),
-        "oof_labels": _narrow(made.oof_labels),
     }
     arrays |= _of_test_rows(dataset)
     return {_PREFIX + name: values for name, values in arrays.items() if values is not None}
@@ -86,15 +84,6 @@ def _narrow(values: Array | None) -> Array | None:
     return values.astype(np.min_scalar_type(-int(np.abs(values).max()) - 1))
 
 
-def _in_single_precision(values: Array) -> Array:
-    """Unless that blurs them: values far from 0, or probabilities very near 1."""
-    if not 1e-30 < (largest := np.abs(values).max()) < 1e30:
-        return values
-    is_fine = largest < 100 * values.std(axis=0).min()
-    is_near_one = largest <= 1 and ((values > 1 - 1e-5) & (values < 1)).any()
-    return values.astype(np.float32) if is_fine and not is_near_one else values
-
-
 def _packed(ids: pa.Array) -> Array:
     sink, table = pa.BufferOutputStream(), pa.table({"id": ids})
     options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
@@ -113,6 +102,7 @@ def _unpacked(packed: Array) -> pa.Array:
 class Kept:
     run: Run
     arrays: Mapping[str, Array]
+    submitted: Submitted
 
     @classmethod
     def of(cls, run: Run) -> "Kept | None":
@@ -122,7 +112,8 @@ class Kept:
         with suppress(archives.DamagedModelError), archives.noticing_damage():
             with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
                 own = {n.removeprefix(_PREFIX): arrays[n] for n in arrays if n.startswith(_PREFIX)}
-            return cls(run, own) if own else None
+                submitted = Submitted.from_arrays(arrays)
+            return cls(run, own, submitted) if own and submitted else None
         return None
 
     @cached_property
@@ -144,16 +135,9 @@ class Kept:
     def predictions(self, rows: Array) -> Predictions:
         """Of those rows among `ids`, which must be scored ones."""
         about, places = self.run.record["scoring"], (self.arrays["is_scored"].cumsum() - 1)[rows]
-        labels = self._wide("oof_labels")
-        return Predictions(
-            str(self.run.headline),
-            self.arrays["oof"][places].astype(float),
-            None,
-            about["output"],
-            "stored",
-            threshold=about["threshold"],
-            oof_labels=None if labels is None else labels[places],
-        )
+        values, labels = self.submitted.values[places], self.submitted.labels
+        made = Predictions(str(self.run.headline), values, None, about["output"], "stored")
+        return replace(made, oof_labels=labels[places] if len(labels) else None)
 
     def _wide(self, name: str) -> Array | None:
         values = self.arrays.get(name)

@@ -24,6 +24,7 @@ from ensemble_cli.ensemble.graph import RuleNode
 from ensemble_cli.ensemble.members import Member, Members
 from ensemble_cli.ensemble.restoring import arrays_of, outline, rules_of
 from ensemble_cli.ensemble.result import Blended, RunResult, weights_table
+from ensemble_cli.ensemble.submitted import Submitted
 from ensemble_cli.metrics import Metric
 from ensemble_cli.models import specs
 from ensemble_cli.rules import RULES
@@ -169,8 +170,8 @@ def arrays(result: RunResult, blended: Blended) -> dict[str, Any]:
     rules, submitted = blended.ensembles.rules, result.headline[0]
     places, used = {name: at for at, name in enumerate(rules)}, needed(submitted, rules.values())[0]
     states = {f"{places[rule.name]}.{k}": v for rule in used for k, v in _state(rule).items()}
-    made = blended.comparison.scores[submitted].predictions
-    return states | result.dataset.profile.to_arrays() | kept.to_arrays(result.dataset, made)
+    of_rows = kept.to_arrays(result.dataset) | Submitted.of(submitted, blended).to_arrays()
+    return states | result.dataset.profile.to_arrays() | of_rows
 
 
 def is_still_whole(earlier: Run, store: Store, keep_models: bool) -> bool:

@@ -38,7 +38,7 @@ def write_all(
         write_frame(place("weights.csv"), result.weights)
         _write_diversity(blended.diversity, place)
         with atomic(place(ARRAYS)) as file:
-            np.savez(file, **record.arrays(result, blended) | submitted.to_arrays())
+            np.savez(file, **record.arrays(result, blended))
     # Drawing is all Python and the large tables need none, so they share the cores well.
     drawing = partial(_report, project.name, result, blended, resolved)
     with warnings.catch_warnings(), beside(drawing) as report:  # a thread's filters are everyone's

@@ -100,7 +100,7 @@ def test_models_load_after_modules_and_classes_are_renamed(work, tmp_path_factor
 
 def test_keys_do_not_depend_on_what_the_log_says(work, monkeypatch):
     work.data().run(models=THREE)
-    monkeypatch.setattr(announcing, "_INGREDIENTS", dict.fromkeys(announcing._INGREDIENTS, "this"))
+    monkeypatch.setattr(announcing, "_with_details", lambda *_: "this changed")
     assert "because this changed" in work.run("--set", "models.tree.params.max_depth=2").err
     assert work.fits == 5
 

@@ -71,7 +71,7 @@ def project(work, monkeypatch):
     work.output = work.folder / "runs/config"
     work.folder.mkdir()
     monkeypatch.chdir(work.folder)
-    monkeypatch.setattr(sys, "path", list(sys.path))
+    restart()
     work.data(task="regression", rows=100).config(models={"m": "mine.M"}, ensembles={}, folds=2)
     yield work
     restart()
