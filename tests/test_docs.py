@@ -59,7 +59,9 @@ def test_the_tutorial(flights):
             command, *arguments = shlex.split(quicker)[2:]
             said[command] = " ".join(flights.cli(command, *arguments).out.split())
             if "search=16" in line:
-                assert len({str(job.spec.params) for job in flights.jobs if not job.stops_blind}) <= 6
+                assert (
+                    len({str(job.spec.params) for job in flights.jobs if not job.stops_blind}) <= 6
+                )
     assert "sched_dep_time" in said["explain"]
     assert "Run 4 is" in said["compare"] and "data.derive.murk" in said["compare"]
     assert "Final submissions: run" in said["history"]

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ensemble_cli.commands import last_training, reading
+from ensemble_cli.commands import last_members, last_training, reading
 from ensemble_cli.config.project import ConfigSource, Options, Project, load_project
 from ensemble_cli.core.errors import RunError, counted, disk_problem
 from ensemble_cli.core.events import Listener, Stopwatch
@@ -91,7 +91,7 @@ def _perform(command: Command, project: Project, listener: Listener, clock: Stop
         if may_train:
             models = _train(training, models, output)
         else:
-            models = last_training.look_up(training, models, latest)
+            models = last_members.look_up(training, models, latest)
         if not models.done:
             raise RunError(_failures(models, output.history))
         result = _publish("oof" if models.failed else command, training, models, output, clock)

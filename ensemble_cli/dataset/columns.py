@@ -145,12 +145,22 @@ class ColumnReader:
             if times and np.isnan(times[1]).sum() < np.isnan(numbers.values).sum():
                 return times
         if self._only_strays(name, numbers):
-            column = Column(name, "number", numbers.learnt_style())
+            column = Column(
+                name, "number", numbers.learnt_style(), truths=self._truths(name, numbers.values)
+            )
             return self._with_gaps(column, numbers.values, numbers.words)
         if numbers.prevail:
             place = self.table.about(name, numbers.words)
             self.listener.note(f"{place} and other codes among numbers: read as categories.")
         return None
+
+    def _truths(self, name: str, values: Array) -> tuple[str, ...]:
+        are_false, are_true = values == 0, values == 1
+        if not (are_false.any() and are_true.any()) or (values > 1).any():
+            return ()
+        cells = self.table.cells[name]
+        words = [str(cells[int(rows.argmax())].as_py()).strip() for rows in (are_false, are_true)]
+        return tuple(words) if all(map(str.isalpha, words)) else ()
 
     def _times(self, name: str) -> tuple[Column, Any] | None:
         seconds, style = spans.read_spans(self.table, name, None)

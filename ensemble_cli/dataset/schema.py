@@ -67,6 +67,7 @@ class Column:
     gaps: tuple[str, ...] = ()  # words that the training file has in place of a value
     item: Item | None = None
     formula: Formula | None = None
+    truths: tuple[str, ...] = ()  # the words that 0 and 1 stand for
 
     @property
     def sources(self) -> list[str]:

@@ -26,7 +26,6 @@ from ensemble_cli.ensemble.graph import Graph, ModelNode, RuleNode
 from ensemble_cli.ensemble.imported import look_in_sample
 from ensemble_cli.ensemble.lineup import FORECAST_MEAN, adjusts
 from ensemble_cli.ensemble.members import Member, Members
-from ensemble_cli.metrics import Judged
 from ensemble_cli.training.study import pruning_checks
 
 _MODELS_TUNED = 10
@@ -164,7 +163,7 @@ def _clearly_beats(comparison: Comparison, top: Scores, hedge: Scores, node: Rul
     they have."""
     gain, margin = comparison.gain(top, hedge)
     if FORECAST_MEAN in node.inputs and comparison.folds.count < _ENOUGH_PERIODS:
-        perfect = comparison.metric(Judged(comparison.target, comparison.target.as_prediction()))
+        perfect = comparison.metric.perfect(comparison.target)
         margin = max(margin, _LUCKY_SHARE * abs(hedge.pooled - perfect))
     return gain > margin
 

@@ -95,21 +95,30 @@ def have_one_target(a: Run, b: Run) -> bool:
     return len(names) == 1 and (first == second or (is_reordered and not first.targets))
 
 
-def _judged(blank: Contrast, scores: list[float], sign: int, margin: float) -> Contrast:
+def _judged(
+    blank: Contrast, scores: list[float], sign: int, margin: float, luck: float = 0.0
+) -> Contrast:
+    """`luck` is the part of the gain that may be owed to choosing among more candidates."""
     gain = sign * (scores[1] - scores[0]) + 0.0
     found = replace(blank, score_a=scores[0], score_b=scores[1], gain=gain)
     if not math.isfinite(margin):
         return found
-    verdict: Verdict = "better" if gain > margin else "worse" if gain < -margin else "within noise"
     if max(abs(gain), margin) <= 1e-9 * abs(scores[1]):
-        verdict = "same"
-    return replace(found, verdict=verdict, gain_low=gain - margin, gain_high=gain + margin)
+        return replace(found, verdict="same", gain_low=gain - margin, gain_high=gain + margin)
+    low, high = gain - margin - max(luck, 0), gain + margin - min(luck, 0)
+    verdict: Verdict = "better" if low > 0 else "worse" if high < 0 else "within noise"
+    return replace(found, verdict=verdict, gain_low=low, gain_high=high)
 
 
 def _from_records(blank: Contrast, a: Run, b: Run) -> Contrast:
     by_time = "time" in b.record["scoring"]["apart"]
-    margin = paired_margin(b.replicates, a.replicates, by_time)
-    return replace(_judged(blank, [a.score, b.score], b.sign, margin), paired=True)
+    margin, luck = paired_margin(b.replicates, a.replicates, by_time), _luck(b) - _luck(a)
+    return replace(_judged(blank, [a.score, b.score], b.sign, margin, luck), paired=True)
+
+
+def _luck(run: Run) -> float:
+    expected = run.record["expected"]
+    return float(run.sign * (run.score - expected["score"])) if expected else 0.0
 
 
 def _from_predictions(blank: Contrast, a: Run, b: Run, own: OwnMetric) -> Contrast:

@@ -106,7 +106,7 @@ def _extremes(comparison: Comparison) -> tuple[float, float, float]:
     truth = target.as_prediction()
     mean = np.broadcast_to(np.average(truth, 0, target.weights), truth.shape).copy()
     wrong = 1 - truth if target.task.kind != "multiclass" else np.roll(truth, 1, axis=1)
-    perfect, blind = (comparison.metric(Judged(target, values)) for values in (truth, mean))
+    perfect, blind = comparison.metric.perfect(target), comparison.metric(Judged(target, mean))
     is_bounded = not target.task.is_regression
     return perfect, blind, comparison.metric(Judged(target, wrong)) if is_bounded else np.nan
 

@@ -25,7 +25,7 @@ from ensemble_cli.ensemble.graph import RuleNode
 from ensemble_cli.ensemble.levels import have_unlike_outcomes, levelled
 from ensemble_cli.ensemble.members import Member
 from ensemble_cli.ensemble.restoring import loaded
-from ensemble_cli.metrics import Judged, Metric
+from ensemble_cli.metrics import Metric
 from ensemble_cli.models import specs
 from ensemble_cli.rules.base import Rule
 from ensemble_cli.rules.hill_climb import learn_within
@@ -112,9 +112,7 @@ class Slimming:
 
     def cost_of(self, score: float) -> float:
         """How much more error a score has than the run's, as a share of that."""
-        target = self.blender.target
-        perfect = self.metric(Judged(target, target.as_prediction()))
-        full = self.bare.about["score"]
+        perfect, full = self.metric.perfect(self.blender.target), self.bare.about["score"]
         return self.metric.sign * (full - score) / max(abs(perfect - full), 1e-12)
 
     def _score(self, member: Member) -> float:

@@ -66,16 +66,21 @@ class ModelTraining:
             return Missing(node, outcome.status, outcome.why)
         member, is_new = self.member(node, plan.stored()), any(fit.started for fit in plan.fits)
         is_listed = len(self.graph.models) <= _MOST_STORED_SHOWN and not (node.steps or node.trial)
-        if is_new or is_listed:
-            score = self.metric.score(member.predictions, plan.setting.workload.scored)
-            if node.trial and self.metric.sign * score <= self._records.get(node.entry, -np.inf):
-                return member  # a search shows only each trial that is the best so far
-            self._records[node.entry] = self.metric.sign * score
+        if not (is_new or is_listed or node.trial):
+            return member
+        score = self.metric.score(member.predictions, plan.setting.workload.scored)
+        if self._is_news(node, score) and (is_new or is_listed):
             how = duration(member.predictions.seconds) if is_new else "stored"
             how += f", {plan.spec.seeds} seeds" * (plan.spec.seeds > 1)
             how += ", cut short" * any(fit.last_round for fit in plan.fits)
             self.trainer.listener.say(f"  {node.name:<24} {self.metric.name} {score:.6g}  ({how})")
         return member
+
+    def _is_news(self, node: ModelNode, score: float) -> bool:
+        """Of a search, only a trial that is its best so far."""
+        record = self._records.get(node.entry, -np.inf)
+        self._records[node.entry] = max(record, self.metric.sign * score)
+        return not node.trial or self.metric.sign * score > record
 
     def member(self, node: ModelNode, stored: StoredModel) -> Member:
         store, workload = self.trainer.setting.store, self.trainer.setting.workload

@@ -69,6 +69,9 @@ class Metric:
         known = np.ones(len(judged.each)) if target.known is None else target.known.T
         return [self(own, weights * rows) for own, rows in zip(judged.each, known, strict=True)]
 
+    def perfect(self, target: Target) -> float:
+        return self(Judged(target, target.as_prediction()))
+
     def score(self, predictions: Predictions, target: Target) -> float:
         """Blank when the predictions are not of a kind that this metric can judge."""
         return self(judge(predictions, target)) if self.suits(predictions.output) else np.nan

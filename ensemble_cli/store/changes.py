@@ -12,7 +12,7 @@ from ensemble_cli.core.errors import counted, some
 
 Record = dict[str, Any]
 
-_LONGEST_VALUE = 60
+_LONGEST_VALUE = 100
 _SECTIONS = ("models", "ensembles")
 
 
@@ -77,8 +77,11 @@ def _leaves(
 
 
 def _shown(value: Any) -> str:
-    text = f"[{', '.join(map(_shown, value))}]" if isinstance(value, list) else str(value)
-    text = "default" if value is None else " ".join(text.split())
+    text = "default" if value is None else " ".join(str(value).split())
+    if isinstance(value, list):
+        text = f"[{', '.join(map(_shown, value))}]"
+    elif isinstance(value, dict):
+        text = f"{{{', '.join(f'{key}: {_shown(item)}' for key, item in value.items())}}}"
     return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 3]}..."
 
 

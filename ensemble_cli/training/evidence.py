@@ -7,6 +7,7 @@ import numpy as np
 
 from ensemble_cli.core.ordinal import expected_class
 from ensemble_cli.core.task import Array
+from ensemble_cli.features.recipes import recipe_of
 from ensemble_cli.models import type_of
 from ensemble_cli.models.boosting import Boosting
 from ensemble_cli.training.plan import Fit, Plan
@@ -104,7 +105,7 @@ def likeness(first: Plan, second: Plan) -> float:
     """From 0 to 1. Generated features set members apart more than their libraries do."""
     kinds = type_of(first.spec.type), type_of(second.spec.type)
     is_one_kind = kinds[0] is kinds[1] or all(isinstance(kind, Boosting) for kind in kinds)
-    own, other = set(map(str, first.recipes)), set(map(str, second.recipes))
+    own, other = ({str(step) for step in p.recipes if recipe_of(step)} for p in (first, second))
     if not (own or other):
         return 1 if is_one_kind else _SAME_KIND
     shared = len(own & other) / len(own | other)

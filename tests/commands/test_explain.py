@@ -298,3 +298,10 @@ def test_frames_objects_ordered_labels_and_a_custom_metric(work):
     assert found.importance["column"][0] == "a" and found.importance["low"][0] > 0
     assert effect.is_monotonic_increasing and effect.iloc[0] < 0.5 < 1.5 < effect.iloc[-1]
     assert "importance" in repr(found)
+
+
+def test_true_and_false_keep_their_words(work):
+    frame = table("regression").assign(asleep=lambda rows: rows["c"] > 0.5)
+    work.data(frame.assign(y=frame["y"] + 9 * frame["asleep"])).run(models={"linear": "ridge"})
+    effect = ensemble_cli.explain(quiet=True).effects["asleep"].iloc[:, 0]
+    assert effect["True"] - effect["False"] == pytest.approx(9, abs=0.8)

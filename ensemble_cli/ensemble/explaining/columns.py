@@ -20,6 +20,7 @@ class UserColumn:
     name: str
     kind: str  # the schema's, or `array`
     features: tuple[str, ...]  # the workload's columns that hold it
+    truths: tuple[str, ...] = ()
 
     @property
     def is_ordered(self) -> bool:
@@ -33,6 +34,8 @@ class UserColumn:
     def cells(self, features: pd.DataFrame, rows: Array) -> pd.Series:
         """An array gives its first number."""
         cells = features[self.features[0]].take(rows).reset_index(drop=True)
+        if self.truths:
+            return cells.map(dict(enumerate(self.truths)))
         return pd.to_timedelta(cells, unit="s") if self.kind == "time" else cells
 
 
@@ -43,8 +46,9 @@ def user_columns(columns: list[Column]) -> list[UserColumn]:
     return [
         UserColumn(
             name,
-            "array" if own[0].item else own[0].kind,
+            "array" if own[0].item else "category" if own[0].truths else own[0].kind,
             tuple(column.name for column in own if column.is_feature),
+            own[0].truths,
         )
         for name, own in parts.items()
     ]
