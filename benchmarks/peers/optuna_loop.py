@@ -22,6 +22,8 @@ given = yaml.safe_load(spaces.read_text())["lightgbm"]
 
 train, test = (pd.read_csv(dataset / f"{side}.csv", index_col=0) for side in ("train", "test"))
 y, is_regression = train.pop(about["target"]), about["task"] == "regression"
+classes = [] if is_regression else sorted(set(y))
+y = y if is_regression else y.map(classes.index)
 both = pd.concat([train, test])
 words = [*both.select_dtypes(exclude="number"), *about.get("categorical", [])]
 both = both.astype(dict.fromkeys(words, "category")).set_axis(range(both.shape[1]), axis=1)
@@ -68,5 +70,5 @@ study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=42))
 study.enqueue_trial({name: given["params"][name] for name in given["space"]})
 study.optimize(objective, trials)
 mean = np.mean([predict(model, x_test) for model in fitted["models"]], axis=0)
-names = fitted["models"][0].classes_ if about["task"] == "multiclass" else [about["target"]]
+names = classes if about["task"] == "multiclass" else [about["target"]]
 pd.DataFrame(mean[:, 1] if about["task"] == "binary" else mean, test.index, names).to_csv(out)
