@@ -53,7 +53,7 @@ def show(result: RunResult, as_json: bool) -> None:
 
 def _best_models(result: RunResult, best_first: list[str]) -> list[str]:
     """With only a few trials of each search."""
-    entries = {node.name: node.entry for node in result.models.trials}
+    entries = result.models.trials
     names = pd.Series(best_first, dtype=object)
     return (
         names.groupby([entries.get(n, n) for n in names]).head(_MOST_TRIALS)[:_MOST_MODELS].tolist()

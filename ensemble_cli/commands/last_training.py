@@ -73,7 +73,8 @@ def remember(training: ModelTraining, plans: list[Plan], trained: Members) -> No
         for name, node in (training.graph.trained | variants).items()
     }
     searches = training.graph.searches
-    trials = [(n.entry, n.trial, searches[n.entry].point_of(n.spec)) for n in trained.trials]
+    nodes = (node for own in trained.searches.values() for node in own if node.trial)
+    trials = [(n.entry, n.trial, searches[n.entry].point_of(n.spec)) for n in nodes]
     keys = {fit.key for member in members.values() for fit in member.fits}
     keys |= set(trained.aside)
     keys |= {f.key for plan in plans if plan.name not in members for f in plan.fits if f.base_key}

@@ -327,6 +327,9 @@ class ModelSpec(Section):
     max_rounds: list[Positive | None] | None = Field(
         default=None, description="Where a time limit stopped each fit; written to resolved.yaml."
     )
+    trial: bool = Field(
+        default=False, description="It comes from a search; written to resolved.yaml."
+    )
     base: "Model | None" = Field(default=None, description="The model that bagging repeats.")
     rule: Literal["mean", "median", "majority"] | None = None
     oof: Text | None = Field(default=None, description="`files`: out-of-fold predictions.")

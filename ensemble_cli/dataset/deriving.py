@@ -1,5 +1,6 @@
 """`data.derive`: columns that are worked out, row by row, from the others."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -10,7 +11,8 @@ from ensemble_cli.core.errors import SettingError, located, suggestion
 from ensemble_cli.core.events import Listener
 from ensemble_cli.dataset.columns import ColumnReader
 from ensemble_cli.dataset.schema import Column, Formula, Input
-from ensemble_cli.tables.expressions import Expression, ExpressionError, parsed
+from ensemble_cli.tables.expressions import Use, parsed
+from ensemble_cli.tables.operations import CONSTANTS, ExpressionError
 from ensemble_cli.tables.table import Table, loose
 
 _MOST_SPELLINGS = 200
@@ -56,11 +58,11 @@ class Deriver:
         return ColumnReader(table, self.spec, Listener())
 
     def _formula(self, text: str, train: Table, test: Table | None) -> Formula:
-        expression, inputs = parsed(text), []
-        for stand_in, name in expression.names.items():
-            if train.find(name) or not expression.is_constant(stand_in):
-                found = self._column(name, text, train, test)
-                inputs.append(self._input(expression, stand_in, found, train))
+        inputs = (
+            self._input(stand_in, use, self._column(use.name, text, train, test), train)
+            for stand_in, use in parsed(text).uses.items()
+            if train.find(use.name) or use.name not in CONSTANTS
+        )
         return Formula(text, tuple(inputs))
 
     def _column(self, name: str, text: str, train: Table, test: Table | None) -> str:
@@ -76,19 +78,22 @@ class Deriver:
         return found
 
     def _hint(self, name: str, text: str, train: Table) -> str:
-        if name in ("np", "numpy", "math", "pd", "df"):
-            return f"Leave out `{name}`: columns and functions go by their bare names."
+        if name in ("numpy", "math", "pd", "df"):
+            return f"There is no `{name}` here: columns and the listed functions go by bare names."
         if name in self.spec.derive:
             return "A derived column can use only those above it."
         odd = (own for own in train.columns if own in text and loose(name) in loose(own))
         if whole := max((own for own in odd if not own.isidentifier()), key=len, default=None):
             return f"Put {whole!r} in backticks."
-        return suggestion(name, train.columns)
+        is_compared = re.search(rf"[=!]= *{re.escape(name)}\b", text)
+        return suggestion(name, train.columns) + " If it is a value, quote it." * bool(is_compared)
 
-    def _input(self, expression: Expression, stand_in: str, name: str, train: Table) -> Input:
-        """As a number or a date if it is one, whatever the models take it for."""
+    def _input(self, stand_in: str, use: Use, name: str, train: Table) -> Input:
+        """As the expression treats it, whatever the models take it for."""
         reader = self._reader(train)
-        column = None if stand_in in expression.as_text else reader.learn_amounts(name)
+        column = None if use.wants == "text" else reader.learn_amounts(name)
+        if column and use.wants == "code" and column.kind == "number" and column.style.whole:
+            column = None
         spellings: list[str] = []
         if column is None:
             [column], frame = reader.learn([name], {name})

@@ -44,9 +44,10 @@ def compare_models(models: Members, trainer: Trainer, metric: Metric) -> Compari
 def lineup_of(
     graph: Graph, models: Members, comparison: Comparison, dataset: Dataset
 ) -> list[RuleNode]:
-    searches = search_blends(models.trials, dataset.task, comparison.metric)
+    searches = search_blends(models.searches, dataset.task, comparison.metric)
     if graph.rules is not None:
-        return [*searches, *graph.rules]
+        declared = {node.name for node in graph.rules}  # as in resolved.yaml
+        return [*(node for node in searches if node.name not in declared), *graph.rules]
     nodes = {name: member.node for name, member in models.done.items()}
     trusted = {n: m for n, m in nodes.items() if not models.done[n].predictions.flatters}
     task, folds, cells = dataset.task, dataset.workload.folds, dataset.cells

@@ -3,7 +3,7 @@
 docs/honest-scores.md has the measurements behind the policy of `submit: best`.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -22,7 +22,7 @@ from ensemble_cli.ensemble.comparison import Comparison, Scores
 from ensemble_cli.ensemble.crossfit import Blender
 from ensemble_cli.ensemble.expectation import expected_score
 from ensemble_cli.ensemble.fitted import needed
-from ensemble_cli.ensemble.graph import Graph, ModelNode, RuleNode
+from ensemble_cli.ensemble.graph import ModelNode, RuleNode
 from ensemble_cli.ensemble.imported import look_in_sample
 from ensemble_cli.ensemble.lineup import FORECAST_MEAN, adjusts
 from ensemble_cli.ensemble.members import Member, Members
@@ -61,21 +61,23 @@ def verdict(
     built: Members,
     tuned: list[Member],
     models: Members,
-    graph: Graph,
     listener: Listener,
 ) -> Verdict:
     baseline = _baseline(comparison, tuned[0], listener) if tuned else None
     # One that the config names may have been picked by these same scores, as in resolved.yaml.
-    name, reason, rivals = wanted, "the config names it", _eligible(dataset, comparison)
-    trials = {node.name for node in models.trials if node.entry in built.done}
+    name, reason, every = wanted, "the config names it", _eligible(dataset, comparison)
+    rivals, trials = every, {n for n, search in models.trials.items() if search in built.done}
     if wanted.removesuffix("_tuned") not in trials:  # their blend stands for them, without the luck
-        rivals = [s for s in rivals if s.predictions.name.removesuffix("_tuned") not in trials]
+        rivals = [s for s in every if s.predictions.name not in trials] or every
         tuned = [member for member in tuned if member.node.inputs[0] not in trials]
     if wanted not in comparison.scores:
         if wanted != "best":
             listener.note(f"This run lacks {wanted}, so the best of the rest is submitted.")
         variants = [node.name for node in models.variants]
         name, reason = choose(comparison, rivals, built.rule_nodes, baseline, variants)
+        if rivals[0] is not every[0] and rivals[0].pooled != every[0].pooled:
+            lucky = every[0].predictions.name
+            reason = f"{lucky} scores better, but the best of a search's trials is partly lucky"
     if tuned and tuned[0].node.name in comparison.scores:  # it was picked from among these
         rivals += in_threads(comparison.score, [member.predictions for member in tuned[1:]])
         rivals.sort(key=lambda scores: -comparison.metric.sign * scores.pooled)
@@ -86,22 +88,22 @@ def verdict(
         reason += f"; but {some(doubted)} looks in-sample, so do not trust it"
     rows = len(dataset.test.ids if dataset.test else comparison.target)
     chosen, reach = comparison.scores[name], dataset.folds.overreach
-    pruning = [node for node in models.trials if graph.searches[node.entry].prunes]
-    luck = _luck_of_pruning(comparison, chosen, pruning, used)
+    luck = _luck_of_pruning(comparison, chosen, models.searches.values(), used)
     return Verdict(name, reason, expected_score(comparison, chosen, rivals, rows, reach, luck))
 
 
 def _luck_of_pruning(
-    comparison: Comparison, chosen: Scores, trials: list[ModelNode], used: Collection[str]
+    comparison: Comparison,
+    chosen: Scores,
+    searches: Iterable[list[ModelNode]],
+    used: Collection[str],
 ) -> float:
     """Trials that went on were lucky on the folds that judged them. A search's first trial always
     goes on, so a lead over it that shows only on those folds is that luck."""
     judged = list({split for check in pruning_checks(comparison.folds) for split in check})
-    searched = {node.entry for node in trials if node.trial > 1 and node.name in used}
-    firsts = [node.name for node in trials if node.trial == 1 and node.entry in searched]
-    if not chosen.by_fold or not (
-        by_fold := [own for name in firsts if (own := comparison.scores[name].by_fold)]
-    ):
+    firsts = [first.name for first, *rest in searches if any(own.name in used for own in rest)]
+    by_fold = [own for name in firsts if (own := comparison.scores[name].by_fold)]
+    if not (chosen.by_fold and by_fold):
         return 0.0
     leads = pd.Series(comparison.metric.sign * (chosen.by_fold - np.mean(by_fold, axis=0)))
     return float(np.fmax(leads.mean() - leads.drop(judged).mean(), 0))

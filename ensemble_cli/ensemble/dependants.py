@@ -1,7 +1,6 @@
 """The declared models that wait for results: searches, and those that learn from pseudo-labels."""
 
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,6 +18,8 @@ from ensemble_cli.training.sampling import Point, Sampler
 from ensemble_cli.training.scheduler import Outcome
 from ensemble_cli.training.study import Study, pruning_checks
 from ensemble_cli.training.trainer import Trainer
+
+_OF_LABELS = ("label", "top")
 
 
 @dataclass
@@ -114,14 +115,7 @@ class Dependants:
         return Study(sampler, searched.count, trial, checks, partial(_loss, metric=self.metric))
 
     def _search(self, entry: str, share: float) -> Iterator[Outcome]:
-        started = time.monotonic()
-
-        def end() -> float:
-            if not (budget := self.trainer.budget):
-                return math.inf
-            return started + share * (budget.training_end(len(self.finished) + 1) - started)
-
-        for outcome in self.trainer.tune(entry, self.studies[entry], end):
+        for outcome in self.trainer.tune(entry, self.studies[entry], share, self.finished):
             is_repeat = self.finished.get(outcome.plan.name) and not any(
                 fit.started for fit in outcome.plan.fits
             )
@@ -141,7 +135,8 @@ class Dependants:
             best = self.nodes[min(done, key=lambda trial: trial.losses[-1]).plan.name]
             point = ", ".join(f"{k}: {v}" for k, v in searched.point_of(best.spec).items())
             counts = f"{len(done)} of {counted(ended, 'trial')} got all folds and join the blend"
-            listener.say(f"{entry}: {counts}. The best is {best.name}, with {{{point}}}.")
+            by = " by its squared error" * (self.metric.needs in _OF_LABELS)
+            listener.say(f"{entry}: {counts}. The best{by} is {best.name}, with {{{point}}}.")
 
 
 def taught_by(node: ModelNode, teachers: PseudoLabelSpec) -> ModelNode:
@@ -163,7 +158,7 @@ def _loss(plan: Plan, splits: Sequence[int], metric: Metric) -> float:
     """By the metric, unless that counts labels: their thresholds are tuned only later, and few
     rows give only a few distinct scores."""
     workload, score = plan.setting.workload, math.nan
-    if metric.needs not in ("label", "top"):
+    if metric.needs not in _OF_LABELS:
         rows = np.concatenate([workload.folds.held_out(split) for split in splits])
         score = metric(Judged(workload.target.take(rows), plan.held_out_of(splits)))
     return (

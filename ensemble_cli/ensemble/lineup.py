@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from graphlib import CycleError, TopologicalSorter
-from itertools import groupby
 
 from ensemble_cli.config.schema import EnsembleSpec
 from ensemble_cli.core.errors import SettingError, counted, located, some, suggestion
@@ -154,12 +153,14 @@ def _forecast_mean(models: Mapping[str, Node], task: Task) -> RuleNode | None:
     return replace(_node(FORECAST_MEAN, spec, dict(own), task), is_vital=True)
 
 
-def search_blends(trials: list[ModelNode], task: Task, metric: Metric) -> list[RuleNode]:
+def search_blends(
+    searches: dict[str, list[ModelNode]], task: Task, metric: Metric
+) -> list[RuleNode]:
     """A search's name stands for the blend of its trials. That is cross-fitted, while the best
     trial's score is partly luck."""
     spec, found = EnsembleSpec(rule="hill_climb", calibrate=adjusts(task, metric)), []
-    for entry, own in groupby(trials, lambda node: node.entry):
-        node = _node(entry, spec, {trial.name: trial for trial in own}, task)
+    for name, own in searches.items():
+        node = _node(name, spec, {trial.name: trial for trial in own}, task)
         found.append(replace(node, declared=False, is_vital=True))
     return found
 

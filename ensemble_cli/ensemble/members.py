@@ -80,10 +80,20 @@ class Members:
         return [node for node in nodes if isinstance(node, ModelNode) and node.steps]
 
     @property
-    def trials(self) -> list[ModelNode]:
-        nodes = (member.node for member in self.done.values())
-        found = [node for node in nodes if isinstance(node, ModelNode) and node.trial]
-        return sorted(found, key=lambda node: (node.entry, node.trial))
+    def searches(self) -> dict[str, list[ModelNode]]:
+        """The trials of each, in their order; also of a search that an earlier run made."""
+        found: dict[str, dict[int, ModelNode]] = {}
+        for name, member in self.done.items():
+            search, _, number = name.rpartition("_")
+            is_trial = member.stored and member.stored.spec.get("trial") and number.isdecimal()
+            if is_trial and isinstance(member.node, ModelNode) and search not in self.done:
+                found.setdefault(search, {})[int(number)] = member.node
+        return {search: [own[at] for at in sorted(own)] for search, own in sorted(found.items())}
+
+    @property
+    def trials(self) -> dict[str, str]:
+        """Each one's search."""
+        return {node.name: search for search, own in self.searches.items() for node in own}
 
     @property
     def failed(self) -> dict[str, str]:

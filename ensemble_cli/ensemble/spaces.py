@@ -25,7 +25,7 @@ class Searched:
 
     @classmethod
     def of(cls, spec: ModelSpec, search: SearchSpec) -> "Searched":
-        spec = spec.model_copy(update={"search": None})
+        spec = spec.model_copy(update={"search": None, "trial": True})
         spec, space = _built_in(spec) if search.space is None else (spec, search.space)
         for name in space:
             _check_name(name, spec)

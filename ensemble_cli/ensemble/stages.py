@@ -64,7 +64,7 @@ def settled(
     """In the graph's order, once the user has been told which to doubt; and their nested fits."""
     graph, trainer, workload = training.graph, training.trainer, training.dataset.workload
     variants = sorted(node.name for node in models.variants)
-    order = [*graph.models, *(node.name for node in models.trials), *variants]
+    order = [*graph.models, *models.trials, *variants]
     models, note = models.in_order(order), trainer.listener.note
     for remark in remarks(models):
         note(remark)
@@ -91,12 +91,13 @@ def blend(
     built = blending.run(lineup_of(graph, models, comparison, dataset), entries)
     trainer.close()
     for member in tuned if graph.rules is None else ():
-        name = member.node.name
-        if (member is tuned[0] or name == project.config.submit) and name not in models.done:
+        name, is_best = member.node.name, member is tuned[0]
+        is_shown = is_best and member.node.inputs[0] not in models.trials
+        if (is_shown or name == project.config.submit) and name not in models.done:
             built = built.plus(member).in_order([name])
     comparison.add(built.predictions)
     wanted = project.config.submit
-    verdict = choice.verdict(wanted, dataset, comparison, built, tuned, models, graph, listener)
+    verdict = choice.verdict(wanted, dataset, comparison, built, tuned, models, listener)
     weighted = {name for name, node in built.rule_nodes.items() if node.spec.weights}
     weights = weights_table(list(built.rules.values()), built.stored, weighted, dataset.task)
     submission = _submission(training, comparison.scores[verdict.submitted].predictions)

@@ -15,7 +15,7 @@ from ensemble_cli.core.task import Target
 from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.features.vocabulary import Vocabulary
 
-_CHECKED_ROWS = 40
+_CHECKED_ROWS, _CHECKED_ALONE = 40, 4
 
 
 @stored("transformer")
@@ -27,12 +27,20 @@ class UserTransformer:
         self.vocabulary = Vocabulary()
 
     def fit_transform(self, frame: Frame, target: Target) -> Frame:
-        if hasattr(self.transformer, "fit_transform"):
-            made = self.transformer.fit_transform(frame.to_pandas(), target.y)
-        else:
-            self.transformer.fit(frame.to_pandas(), target.y)
-            made = self.transformer.transform(frame.to_pandas())
+        try:
+            made = self._fit_transform(frame, target)
+        except Exception as error:
+            error.add_note(
+                f"It is from the step {type(self.transformer).__name__}, which gets all features."
+            )
+            raise
         return self.vocabulary.fit_transform(self._merged(frame, made), target)
+
+    def _fit_transform(self, frame: Frame, target: Target) -> Any:
+        if hasattr(self.transformer, "fit_transform"):
+            return self.transformer.fit_transform(frame.to_pandas(), target.y)
+        self.transformer.fit(frame.to_pandas(), target.y)
+        return self.transformer.transform(frame.to_pandas())
 
     def transform(self, frame: Frame) -> Frame:
         made = self.transformer.transform(frame.to_pandas())
@@ -59,6 +67,7 @@ class UserFunction:
         made = self._call(given)
         changed = [n for n in made if not (n in given and made[n].equals(given[n]))]
         self.kinds = {name: _kind(made[name], name in texts) for name in changed}
+        self.flags = [name for name in changed if made[name].dtype == bool]
         # One that gives most of its input back gives the whole table, and not just new columns.
         lacking = [name for name in given if name not in made]
         self.dropped = lacking if len(lacking) < len(given.columns) / 2 else []
@@ -66,10 +75,18 @@ class UserFunction:
         return self._merged(frame, made, given)
 
     def transform(self, frame: Frame) -> Frame:
-        return self._merged(frame, self._call(given := _as_read(frame)), given)
+        return self._merged(frame, self._with_flags(self._call(given := _as_read(frame))), given)
+
+    def _with_flags(self, made: pd.DataFrame) -> pd.DataFrame:
+        """`get_dummies` makes no column for a level that these rows lack."""
+        return made.assign(**{name: False for name in self.flags if name not in made})
 
     def _call(self, given: pd.DataFrame) -> pd.DataFrame:
-        made = self.function(own := given.copy())
+        try:
+            made = self.function(own := given.copy())
+        except KeyError as error:
+            error.add_note("A step gets the features, but no target, id or dropped column.")
+            raise
         made = own if made is None else made
         if isinstance(made, pd.Series | np.ndarray):
             made = pd.DataFrame(made).add_prefix(f"{self.name}.")
@@ -96,8 +113,16 @@ class UserFunction:
         """A mean or a count would be another on each fold, on the test rows and on one new row."""
         spread = given.index[:: len(given) // _CHECKED_ROWS + 1]
         blanks = pd.Index([given[name].isna().idxmax() for name in given])
-        rows = spread.union(blanks.unique())[::-1]
-        again = self._call(given.loc[rows].reset_index(drop=True))
+        self._compare(spread.union(blanks.unique())[::-1], given, made)
+        numbers = [name for name, kind in self.kinds.items() if kind == "f"][:_CHECKED_ALONE]
+        for row in {0, *(_as_kind(made[name], "f").fillna(-np.inf).idxmax() for name in numbers)}:
+            self._compare(pd.Index([row]), given, made)
+
+    def _compare(self, rows: pd.Index, given: pd.DataFrame, made: pd.DataFrame) -> None:
+        try:
+            again = self._with_flags(self._call(given.loc[rows].reset_index(drop=True)))
+        except Exception:
+            return  # it would fail on new rows too, and so mislead nobody
         for name, kind in self.kinds.items():
             if name not in again or not _are_alike(made.loc[rows, name], again[name], kind):
                 raise ValueError(self._about_other_rows(name))

@@ -46,11 +46,18 @@ def differences(before: Any, after: Any) -> list[str]:
         is_entry = len(path) > 1 and path[0] in _SECTIONS
         if is_entry and len(path) == 2:
             phrase = "added {}" if old is None else "removed {}"
+        elif path[:2] == ("data", "derive") and None in (old, new):
+            phrase = f"{'removed' if new is None else 'added'} {'.'.join(path)}"
+            phrase = _escaped(phrase + f": {_shown(new)}" * (new is not None))
         else:
             text = f"{'.'.join(path[2:] if is_entry else path)}: {_shown(old)} -> {_shown(new)}"
-            phrase = "{}." * is_entry + text.replace("{", "{{").replace("}", "}}")
+            phrase = "{}." * is_entry + _escaped(text)
         entries.setdefault(phrase, []).append(path[1] if is_entry else "")
     return [phrase.format(_names(names, phrase)) for phrase, names in entries.items()]
+
+
+def _escaped(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
 
 
 def _plain(settings: Any) -> Any:

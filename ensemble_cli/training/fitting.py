@@ -63,7 +63,8 @@ def _describe(error: BaseException, folder: Path) -> str:
     own = [frame for frame in frames if Path(frame.filename).parent == folder]
     place = f" ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else ""
     first_line = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first_line:.400}{place}"
+    notes = [note.partition("\n")[0][:200] for note in getattr(error, "__notes__", ())]
+    return ". ".join([f"{type(error).__name__}: {first_line:.400}{place}", *notes[-1:]])
 
 
 def _predict(workload: Workload, job: Job) -> Result:

@@ -16,7 +16,8 @@ from ensemble_cli.models import specs, type_of
 # Raise this with any change to reading, features or models that alters a fit's result.
 TRAINING_VERSION = 5
 LIBRARIES = ("numpy", "pandas", "scikit-learn", "lightgbm", "xgboost", "catboost")
-NO_EFFECT_ON_A_FIT = {"seeds", "refit", "threshold", "max_rounds", "columns", "pseudo_labels"}
+NO_EFFECT_ON_A_FIT = {"seeds", "refit", "threshold", "max_rounds", "columns"}
+NO_EFFECT_ON_A_FIT |= {"pseudo_labels", "trial"}  # a teacher counts by its labels
 
 
 def ingredients(

@@ -1,9 +1,10 @@
 """Trains what the store lacks: on a pool that it opens when there is something to do."""
 
+import math
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator, Sized
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from ensemble_cli import usercode
@@ -94,13 +95,21 @@ class Trainer:
         source = TimeBudget(pending, lambda _: end, 1) if end else FixedList(pending)
         return list(self._run(plans, source, told, Estimates()))
 
-    def tune(self, name: str, study: Study, end: Callable[[], float]) -> Iterator[Outcome]:
-        """Its trials, each as it ends. Those that are stored need no pool."""
+    def tune(self, name: str, study: Study, share: float, done: Sized) -> Iterator[Outcome]:
+        """Its trials, each as it ends, in a `share` of the time that is left. Those that are
+        stored need no pool. `done` are the run's finished members."""
         yield from map(outcome_of, study.advance())
-        if study.open and time.monotonic() < end():
+        started = time.monotonic()
+
+        def end(part: float = 1) -> float:
+            last = self.budget.training_end(len(done) + 1) if self.budget else math.inf
+            return started + part * (last - started)
+
+        if study.open and started < end():
             self.prepare([trial.plan for trial in study.open])
             self.listener.say(self._about(name, study))
-            yield from Scheduler(self.pool, self.listener, self.estimates, Tuning(study, end)).run()
+            source = Tuning(study, partial(end, share), end)
+            yield from Scheduler(self.pool, self.listener, self.estimates, source).run()
 
     def _about(self, name: str, study: Study) -> str:
         left = study.count - len(study.trials) + len(study.open)

@@ -9,10 +9,10 @@ from ensemble_cli.training.study import Study, Trial
 
 
 class Tuning(Source):
-    """Earlier trials go first. At `end` the open ones are dropped, with their fits kept."""
+    """Earlier trials go first. Nothing is begun after `turn`, and at `end` all is dropped."""
 
-    def __init__(self, study: Study, end: Callable[[], float]) -> None:
-        self.study, self.end = study, end
+    def __init__(self, study: Study, turn: Callable[[], float], end: Callable[[], float]) -> None:
+        self.study, self.turn, self.end = study, turn, end
         self.ended: list[Trial] = []
         self.is_late = False
 
@@ -39,8 +39,8 @@ class Tuning(Source):
     def given_up(self, work: Scheduler) -> Iterator[Outcome]:
         ended, self.ended = [*self.ended, *self.study.advance()], []
         yield from (outcome_of(trial) for trial in ended)
+        self.is_late = time.monotonic() > self.turn()
         if time.monotonic() > self.end():
-            self.is_late = True
             for trial in self.study.open:
                 for fit in trial.plan.pending:
                     fit.started = 0  # it may be started again, if others leave time
@@ -51,7 +51,7 @@ class Tuning(Source):
         ran = [trial for trial in ran if any(fit.started for fit in trial.plan.fits)]
         left = self.study.count - len(self.study.trials) + len(self.study.open)
         now = time.monotonic()
-        return max(min((now - work.began) / max(len(ran), 1) * left, self.end() - now), 0)
+        return max(min((now - work.began) / max(len(ran), 1) * left, self.turn() - now), 0)
 
     def _trial(self, plan: Plan) -> Trial:
         return next(trial for trial in reversed(self.study.trials) if trial.plan is plan)

@@ -162,7 +162,7 @@ def test_many_changes_are_told_briefly():
     assert changes.differences(before, after) == [
         "(m0, m1, m2 and 6 more).params.depth: 3 -> 4",
         "added x{}, y",
-        "data.derive.r: default -> {a} / b",
+        "added data.derive.r: {a} / b",
     ]
 
 

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ensemble_cli
-from ensemble_cli.tables.expressions import Expression, ExpressionError
+from ensemble_cli.tables.expressions import Expression
+from ensemble_cli.tables.operations import ExpressionError
 
 ROWS = pd.DataFrame(
     {
@@ -25,7 +26,7 @@ TREE = {"tree": {"type": "decision_tree", "params": {"max_depth": 4}}}
 
 def evaluated(text, rows=ROWS):
     expression = Expression(text)
-    known = {key: rows[name] for key, name in expression.names.items() if name in rows}
+    known = {key: rows[use.name] for key, use in expression.uses.items() if use.name in rows}
     return [None if pd.isna(value) else value for value in expression.evaluate(known)]
 
 
@@ -49,6 +50,11 @@ def evaluated(text, rows=ROWS):
         ("born - date('2020-01-01')", [0, None, 428]),
         ("born.dt.year - 2000", [20, None, 21]),
         ("max(a, b, 2.5) + log1p(0)", [2.5, 2.5, 5]),
+        ("np.where(b > 1, np.sqrt(b * 8).round(-1), np.nan)", [None, 0, 10]),
+        ("sex.replace({'m': 'x'}) + str(len(cabin))", ["x5", None, "x6"]),
+        ("cabin.str.replace('/', '').str[-2:]", ["1p", None, "2s"]),
+        ("sex.map({'m': 'x'}) + sex", ["xm", None, "xm"]),
+        ("where(sex == 'm', 1, None) * b", [0, None, 5]),
         ("b * 9 ** 9 ** 9", [None, None, None]),
     ],
 )
@@ -130,6 +136,16 @@ def test_another_letter_case_gives_the_same_column(work):
     assert work.read("submission")["y"].tolist() == work.truth.tolist()
 
 
+@pytest.mark.parametrize(
+    "text", ["zip == '01067'", "zip.isin(['01067'])", "zip.astype(str).str[0] == '0' and zip > 5"]
+)
+def test_a_code_that_looks_like_a_number_equals_its_text(work, text):
+    codes = np.random.default_rng(0).choice(["01067", "10670", "50667"], 300)
+    work.data(table().assign(zip=codes, y=1 * (codes == "01067")))
+    work.run(data={"derive": {"east": text}, "drop": "zip"}, models=TREE)
+    assert work.read("submission")["y"].tolist() == work.truth.tolist()
+
+
 def test_folds_can_name_a_derived_column_but_are_never_chosen_by_one(work):
     work.data(rows=400).run(models=TREE)
     before = work.read("meta_train")["fold"]
@@ -148,8 +164,14 @@ def test_folds_can_name_a_derived_column_but_are_never_chosen_by_one(work):
         ("a * y", "has the target 'y'"),
         ("a - a.mean()", "use the recipe `aggregates`"),
         ("lgo(a)", "Did you mean 'log'?"),
-        ("np.log(a)", "Leave out `np`"),
-        ("colour * 2", "cannot be worked out"),
+        ("pd.cut(a, 3)", "There is no `pd` here"),
+        ("when > '01.03.2024'", "Write it year first"),
+        ("when.year", "Write .dt.year"),
+        ("colour == red", "quote it"),
+        ("colour + a", ".astype(str)"),
+        ("a ^ 2", "use `**`"),
+        ("colour * 2", "does arithmetic on text"),
+        ("a.dt.year", "cannot be worked out"),
         ("3", "no value for each row"),
     ],
 )

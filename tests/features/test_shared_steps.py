@@ -98,6 +98,7 @@ def test_variants_of_members_keep_the_shared_steps():
         ("rows['n'] = rows.groupby('colour')['a'].transform('size')", "makes 'n' from other rows"),
         ("rows['b'] = rows['b'].fillna(rows['b'].median())", "makes 'b' from other rows"),
         ("return rows.sort_values('a').reset_index(drop=True)", "from other rows"),
+        ("rows['colour'] = rows['colour'].astype('category').cat.codes", "from other rows"),
         ("return rows.dropna()", "with the rows that it is given"),
         ("return rows['nope']", "KeyError: 'nope' (ideas.py:2)"),
     ],
@@ -116,6 +117,12 @@ def test_a_function_sees_new_levels_and_may_drop_and_reorder(tmp_path):
     new = pd.DataFrame({"cabin": pd.Categorical(["B9", "A7"]), "a": [5.0, 4.0], "b": 0.0})
     made = through([deck], train, new, tmp_path)
     assert made.to_dict("list") == {"a": [5, 4], "b": [0, 0], "deck": ["B", "A"]}
+
+
+def test_dummies_are_the_training_rows_for_any_new_ones(tmp_path):
+    rows = pd.DataFrame({"port": pd.Categorical(["C", "Q", "S"]), "a": 0.0, "b": 0.0})
+    made = through([pd.get_dummies], rows, rows[1:2], tmp_path)
+    assert made.iloc[0].to_dict() == {"a": 0, "b": 0, "port_C": 0, "port_Q": 1, "port_S": 0}
 
 
 def test_aggregates_are_those_of_pandas_on_the_training_rows(tmp_path):

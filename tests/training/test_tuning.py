@@ -142,6 +142,16 @@ def test_on_noise_no_single_trial_is_submitted_and_luck_is_taken_out(work):
     assert expected < 0.53 < best
 
 
+def test_trials_stay_trials_in_later_runs(work):
+    searched(work.data(table().assign(y=np.random.default_rng(9).integers(2, size=300))), trials=25)
+    expected = work.record["expected"]
+    work.run(work.output / "resolved.yaml", "--output", work.output)
+    assert work.record["expected"] == pytest.approx(expected)
+    searched(work, models={"old": {"type": "stored", "run": 1}})
+    assert work.record["submitted"] == "old_tuned"
+    assert work.record["expected"] == pytest.approx(expected)
+
+
 def test_a_small_space_is_tried_once_over(work):
     search = {"trials": 20, "space": {"max_depth": [1, 2, None]}, "prune": False}
     reply = searched(work.data(), models={"tuned": tree(search=search)})

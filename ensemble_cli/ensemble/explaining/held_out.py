@@ -69,7 +69,9 @@ class HeldOut:
             problem = f"{name} needs {some(files)}, which came as predictions with no model"
             raise InputError(f"{problem}, so no column can be measured. {_RESUBMIT}")
         if earlier := [n for n, own in self.members.items() if not self._reads_alike(own)]:
-            problem = f"{name} needs {some(earlier)}, from another folder or on other columns"
+            problem = (
+                f"The submission needs {some(earlier)}, from another folder or on other columns"
+            )
             raise InputError(f"{problem}, so no column can be measured. {_RESUBMIT}")
         for name, model in self.stored.items():
             if not all(self.store.model_path(fit.key).is_file() for fit in model.fits):
