@@ -292,7 +292,8 @@ catboost_geometry:
     features: *geometric
     early_stopping: 80
     params: {iterations: 2000, learning_rate: 0.06, depth: 7, rsm: 0.3, one_hot_max_size: 16,
-             max_ctr_complexity: 1, border_count: 128, bootstrap_type: Bernoulli, subsample: 0.8}
+             max_ctr_complexity: 1, border_count: 128, boosting_type: Plain,
+             bootstrap_type: Bernoulli, subsample: 0.8}
   adapt: [*large_catboost, *wide_catboost]
 
 xgb_deep:
