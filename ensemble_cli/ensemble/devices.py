@@ -15,8 +15,9 @@ def placed(node: ModelNode, device: str | None, trainer: Trainer) -> ModelSpec:
     trainer.require_gpu("--device cuda")
     if not specs.takes_device(node.spec):
         return node.spec
-    if not type_of(name := specs.innermost(node.spec).type).follows_device_option:
-        trainer.listener.note(f"{name} models use the CPU, unless they say `device: cuda`.")
+    core = specs.innermost(node.spec)
+    if kept := type_of(core.type).kept_from_gpu(core):
+        trainer.listener.note(f"{kept} use the CPU, unless they say `device: cuda`.")
     elif trainer.can_use_gpu(node.spec, "--device cuda"):
         return specs.on_device(node.spec, device, adapted=not node.declared)
     return node.spec

@@ -138,7 +138,6 @@ class ModelType:
     wraps = False  # takes `base`
     is_own = False
     gpu = False
-    follows_device_option = True
 
     def fit(self, training: Training) -> Learner:
         raise NotImplementedError
@@ -192,6 +191,10 @@ class ModelType:
     def has_gpu(self, spec: ModelSpec) -> bool:
         """Whether the library is built to use one for this model."""
         return self.gpu
+
+    def kept_from_gpu(self, spec: ModelSpec) -> str | None:
+        """If `--device cuda` leaves this model on the CPU, what to call those like it."""
+        return None
 
     def for_gpu(self, spec: ModelSpec) -> ModelSpec:
         """Without the settings that a GPU refuses."""

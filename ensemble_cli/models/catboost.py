@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import tempfile
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,6 +37,7 @@ else:
 
 _ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")
 _CPU_ONLY = ("rsm", "colsample_bylevel", "monotone_constraints")
+_QUANTILE_LOSSES = ("MAE", "MAPE", "Quantile")
 _DETECTOR_PATIENCE = 20
 _FRAME_CELLS = 2000  # with fewer, making a DataFrame takes longer than reading plain cells
 _TOKEN_ROWS = 200
@@ -106,11 +108,11 @@ class CatBoost(Boosting):
         if (loss := _loss(dict(given), task)).startswith("MultiQuantile"):
             raise SettingError(("params",), f"have the loss {loss}. Use one Quantile per model.")
         with tried(given, "CatBoost") as plain:
+            context = replace(context, gpu=0 if on_gpu else None)  # judging needs no GPU
             params = _params(by_class_index(plain, task), task, context)
             cb.core._process_synonyms(params)
             _class_for(task.is_regression)._check_is_compatible_loss(loss)
-            if not on_gpu:  # its other options would be judged as the CPU's
-                cb.core._check_train_params(cb.core._params_type_cast(params))
+            cb.core._check_train_params(cb.core._params_type_cast(params))
 
     def seconds(self, size: Size, params: dict[str, Any]) -> float:
         depth, columns = min(number(params, 6, "depth", "max_depth"), 16), size.columns
@@ -147,6 +149,12 @@ class CatBoost(Boosting):
 
     def how_to_use(self, cores: int) -> str:
         return f"`thread_count: {cores}` in its params would use the idle cores"
+
+    def kept_from_gpu(self, spec: ModelSpec) -> str | None:
+        """On a GPU, its search for each leaf's quantile runs past the end of its arrays. Its other
+        way, a gradient step, is too short for a target in large units."""
+        loss = str(take(dict(spec.params), ["objective", "loss_function"])).partition(":")[0]
+        return f"catboost models with the loss {loss}" if loss in _QUANTILE_LOSSES else None
 
     def for_gpu(self, spec: ModelSpec) -> ModelSpec:
         take(params := dict(spec.params), _CPU_ONLY)

@@ -76,7 +76,6 @@ class Booster(Learner):
 class LightGBM(Boosting):
     about, library, modules = "LightGBM gradient boosting", "lightgbm", ("lightgbm",)
     ranks_aliases = True
-    follows_device_option = False  # its CUDA build crashed on categories, and gained little
 
     def fit(self, training: Training) -> Booster:
         params = _params(training.params, training.target.task, training.context)
@@ -119,6 +118,9 @@ class LightGBM(Boosting):
         if spec.early_stopping and params.get("boosting") == "dart":
             problem = "cannot work with dart, which rescales old trees."
             raise SettingError(("early_stopping",), problem)
+
+    def kept_from_gpu(self, spec: ModelSpec) -> str | None:
+        return "lightgbm models"  # its CUDA build crashed on categories, and gained little
 
     def has_gpu(self, spec: ModelSpec) -> bool:
         if _uses_opencl(spec):
