@@ -29,7 +29,7 @@ def write_config(dataset: Path, work: Path, trials: int) -> None:
 def compare(dataset: Path, work: Path, trials: int, prunes: bool) -> str:
     loop = measure(work, sys.executable, LOOP, dataset, trials, "loop.csv", *["--prune"] * prunes)
     theirs = holdout_error(dataset, work / "loop.csv")
-    write_config(dataset, work, trials)
+    write_config(dataset, work, 1000)  # as many as the time allows
     run = measure(work, *ENSEMBLE, "run", "--time-limit", 0.48 * loop.seconds)
     ours = holdout_error(dataset, work / "runs/config/submission.csv")
     ratios = f"{run.seconds / loop.seconds:.2f} | {ours / theirs:.3f}"

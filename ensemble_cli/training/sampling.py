@@ -14,7 +14,7 @@ optuna = Late("optuna")
 Space = dict[str, RangeSpec | list[Any]]
 Point = dict[str, Any]
 
-_RANDOM_TRIALS = 5  # that must have ended before the sampler learns from them
+_RANDOM_TRIALS = 10  # that must have ended before the sampler learns from them
 _MOST_REPEATS = 200  # in a row, after which the space counts as used up
 
 
