@@ -3,7 +3,7 @@
 docs/honest-scores.md has the measurements behind the policy of `submit: best`.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -22,7 +22,7 @@ from ensemble_cli.ensemble.comparison import Comparison, Scores
 from ensemble_cli.ensemble.crossfit import Blender
 from ensemble_cli.ensemble.expectation import expected_score
 from ensemble_cli.ensemble.fitted import needed
-from ensemble_cli.ensemble.graph import ModelNode, RuleNode
+from ensemble_cli.ensemble.graph import RuleNode
 from ensemble_cli.ensemble.imported import look_in_sample
 from ensemble_cli.ensemble.lineup import FORECAST_MEAN, adjusts
 from ensemble_cli.ensemble.members import Member, Members
@@ -88,25 +88,22 @@ def verdict(
         reason += f"; but {some(doubted)} looks in-sample, so do not trust it"
     rows = len(dataset.test.ids if dataset.test else comparison.target)
     chosen, reach = comparison.scores[name], dataset.folds.overreach
-    luck = _luck_of_pruning(comparison, chosen, models.searches.values(), used)
+    lucks = [
+        _luck_of_pruning(comparison, search, first.name)
+        for search, (first, *rest) in models.searches.items()
+        if search in built.done and any(trial.name in used for trial in rest)
+    ]
+    luck = float(np.mean(lucks or [0]))
     return Verdict(name, reason, expected_score(comparison, chosen, rivals, rows, reach, luck))
 
 
-def _luck_of_pruning(
-    comparison: Comparison,
-    chosen: Scores,
-    searches: Iterable[list[ModelNode]],
-    used: Collection[str],
-) -> float:
-    """Trials that went on were lucky on the folds that judged them. A search's first trial always
-    goes on, so a lead over it that shows only on those folds is that luck."""
+def _luck_of_pruning(comparison: Comparison, search: str, first_trial: str) -> float:
+    """Trials that went on were lucky on the folds that judged them. The first always goes on, so
+    a lead of their blend over it that shows only on those folds is that luck."""
     judged = list({split for check in pruning_checks(comparison.folds) for split in check})
-    firsts = [first.name for first, *rest in searches if any(own.name in used for own in rest)]
-    by_fold = [own for name in firsts if (own := comparison.scores[name].by_fold)]
-    if not (chosen.by_fold and by_fold):
-        return 0.0
-    leads = pd.Series(comparison.metric.sign * (chosen.by_fold - np.mean(by_fold, axis=0)))
-    return float(np.fmax(leads.mean() - leads.drop(judged).mean(), 0))
+    blend, first = (pd.Series(comparison.scores[name].by_fold) for name in (search, first_trial))
+    leads = comparison.metric.sign * (blend - first)
+    return float(np.fmax(leads.mean() - leads.drop(judged, errors="ignore").mean(), 0))
 
 
 def _eligible(dataset: Dataset, comparison: Comparison) -> list[Scores]:

@@ -53,7 +53,8 @@ def short(name: object) -> str:
 
 def _number(value: float, _: object) -> str:
     for size, unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if abs(value) >= 10 * size or (value and value % (size / 2) == 0 and abs(value) >= size):
+        is_round = size > 1e3 and value % (size / 2) == 0  # or the year 2000 would be 2k
+        if abs(value) >= (size if is_round else 10 * size):
             return f"{value / size:.4g}{unit}"
     return format_float_positional(round(value, 12) + 0, 6, fractional=False, trim="-")
 

@@ -48,6 +48,7 @@ class Findings:
         dataset, verdict, diversity = result.dataset, result.verdict, blended.diversity
         assert verdict and diversity
         scores, rules = blended.comparison.scores, blended.ensembles.rules.values()
+        rules = sorted(rules, key=lambda rule: rule.name in result.models.searches)  # those last
         climbs = ([r.inputs[at] for at in r.state["picks"]] for r in rules if "picks" in r.state)
         importances = (stored.details.get("importance") for stored in result.models.stored.values())
         nodes = (member.node for member in result.models.done.values())
