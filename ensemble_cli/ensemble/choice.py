@@ -88,13 +88,17 @@ def verdict(
         reason += f"; but {some(doubted)} looks in-sample, so do not trust it"
     rows = len(dataset.test.ids if dataset.test else comparison.target)
     chosen, reach = comparison.scores[name], dataset.folds.overreach
+    luck = _luck_of_searches(comparison, models, used)
+    return Verdict(name, reason, expected_score(comparison, chosen, rivals, rows, reach, luck))
+
+
+def _luck_of_searches(comparison: Comparison, models: Members, used: Collection[str]) -> float:
     lucks = [
         _luck_of_pruning(comparison, search, first.name)
         for search, (first, *rest) in models.searches.items()
-        if search in built.done and any(trial.name in used for trial in rest)
+        if search in comparison.scores and any(trial.name in used for trial in rest)
     ]
-    luck = float(np.mean(lucks or [0]))
-    return Verdict(name, reason, expected_score(comparison, chosen, rivals, rows, reach, luck))
+    return float(np.mean(lucks or [0]))
 
 
 def _luck_of_pruning(comparison: Comparison, search: str, first_trial: str) -> float:

@@ -68,11 +68,7 @@ class Dependants:
         ]
         resolved = given.model_copy(update={"teachers": rivals})
         teachers, trainer = Teachers(resolved, self.finished), self.trainer
-        if (
-            not all(rivals)
-            or not set(resolved.names) <= self.finished.keys()
-            or not self._learn(teachers)
-        ):
+        if not (teachers.are_finished and self._learn(teachers)):
             yield Outcome(self.plan(node), "skipped", f"{some(given.names)} gave no pseudo-labels")
             return
         self.nodes[node.name] = node = taught_by(node, resolved)

@@ -34,7 +34,7 @@ def check_teaching(given: PseudoLabelSpec, trained: list[str], workload: Workloa
 
 @dataclass
 class Teachers:
-    """`finished` has the plans of all that `given` names."""
+    """`finished` has the plans of the models that are whole."""
 
     given: PseudoLabelSpec
     finished: Mapping[str, Plan]
@@ -64,9 +64,12 @@ class Teachers:
         return {name: _teaching(self.finished[name], own) for name, own in splits.items() if own}
 
     @property
+    def are_finished(self) -> bool:
+        return all(self.given.teachers) and set(self.given.names) <= self.finished.keys()
+
+    @property
     def are_stored(self) -> bool:
-        has_all = all(self.given.teachers) and set(self.given.names) <= self.finished.keys()
-        return has_all and not any(plan.pending for plan in self.plans.values())
+        return self.are_finished and not any(plan.pending for plan in self.plans.values())
 
     def labels(self, student: ModelSpec) -> dict[int | None, PseudoLabels]:
         """By split, once the `plans` are whole."""

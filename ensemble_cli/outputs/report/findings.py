@@ -47,8 +47,8 @@ class Findings:
     def of(cls, title: str, result: RunResult, blended: Blended, config: str) -> "Findings":
         dataset, verdict, diversity = result.dataset, result.verdict, blended.diversity
         assert verdict and diversity
-        scores, rules = blended.comparison.scores, blended.ensembles.rules.values()
-        rules = sorted(rules, key=lambda rule: rule.name in result.models.searches)  # those last
+        scores, searches = blended.comparison.scores, result.models.searches
+        rules = sorted(blended.ensembles.rules.values(), key=lambda rule: rule.name in searches)
         climbs = ([r.inputs[at] for at in r.state["picks"]] for r in rules if "picks" in r.state)
         importances = (stored.details.get("importance") for stored in result.models.stored.values())
         nodes = (member.node for member in result.models.done.values())
