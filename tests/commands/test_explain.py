@@ -305,3 +305,12 @@ def test_true_and_false_keep_their_words(work):
     work.data(frame.assign(y=frame["y"] + 9 * frame["asleep"])).run(models={"linear": "ridge"})
     effect = ensemble_cli.explain(quiet=True).effects["asleep"].iloc[:, 0]
     assert effect["True"] - effect["False"] == pytest.approx(9, abs=0.8)
+
+
+def test_an_earlier_model_is_not_given_a_column_that_is_now_derived_otherwise(work):
+    work.data().run(models={"linear": "ridge"}, data={"derive": {"new": "a * b"}})
+    models = {"old": {"type": "stored", "run": 1}, "linear": "ridge"}
+    work.run(models=models, data={"derive": {"new": "a * b"}}, submit="old_linear")
+    work.cli("explain")
+    work.run(models=models, data={"derive": {"new": "a * c"}}, submit="old_linear")
+    assert "on other columns" in work.refused("explain")

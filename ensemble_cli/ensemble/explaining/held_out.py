@@ -14,6 +14,7 @@ from ensemble_cli.core.errors import InputError, some
 from ensemble_cli.core.task import Array
 from ensemble_cli.dataset.dataset import Dataset
 from ensemble_cli.dataset.frame import Frame
+from ensemble_cli.dataset.schema import Column
 from ensemble_cli.ensemble.fitted import Answer, FittedEnsemble, FittedModel, needed
 from ensemble_cli.ensemble.fitted_rule import FittedRule
 from ensemble_cli.ensemble.restoring import loaded
@@ -83,8 +84,8 @@ class HeldOut:
             return True
         if model.details.get("borrowed"):  # its folds may be of rows in another order
             return False
-        then = {column["name"]: column["kind"] for column in model.details["columns"]}
-        now = {column.name: column.kind for column in self.dataset.columns}
+        sides = map(Column.from_json, model.details["columns"]), self.dataset.columns
+        then, now = ({own.name: (own.kind, own.formula) for own in side} for side in sides)
         return all(now.get(name) == then[name] for name in model.columns)
 
     @cached_property
