@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 _FIXED_SECONDS = 1.4  # the report, and loading what it and the rules need
+_SEARCH_BLEND_SECONDS = 0.7
 _GRACE = 0.03
 _LARGEST_RESERVE = 0.19  # of the limit; rules that do not fit in it are skipped
 
@@ -39,6 +40,10 @@ class Budget:
     def stacking_end(self, members: int) -> float:
         """Sooner, since a stack may take all that it is given, as when a worker must start."""
         return self.deadline - self.writing_seconds(members)
+
+    def search_end(self, members: int) -> float:
+        """Sooner, since its trials' own blend comes first, and would leave the rules no time."""
+        return self.training_end(members) - _SEARCH_BLEND_SECONDS
 
     def training_end(self, members: int) -> float:
         if members == 0:  # a first model is worth going slightly over for

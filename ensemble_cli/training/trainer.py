@@ -102,7 +102,7 @@ class Trainer:
         started = time.monotonic()
 
         def end(part: float = 1) -> float:
-            last = self.budget.training_end(len(done) + 1) if self.budget else math.inf
+            last = self.budget.search_end(len(done) + 1) if self.budget else math.inf
             return started + part * (last - started)
 
         if study.open and started < end():
