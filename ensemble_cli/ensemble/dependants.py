@@ -121,7 +121,7 @@ class Dependants:
     def _sum_up(self, entry: str, study: Study) -> None:
         listener, searched = self.trainer.listener, self.graph.searches[entry]
         done = [trial for trial in study.trials if trial.state == "done"]
-        ended = len(study.trials) - len(study.open)
+        ended = study.count - study.left
         if study.open:
             left = f"{ended} of its {study.count} trials"
             listener.note(f"The time limit stopped {entry} after {left}; the next run goes on.")

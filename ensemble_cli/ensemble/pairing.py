@@ -70,7 +70,7 @@ def _class_order(first: Task, second: Task) -> list[int] | None:
 def _in_class_order(made: Predictions, order: list[int]) -> Predictions:
     labels = None if made.oof_labels is None else np.argsort(order)[made.oof_labels]
     if len(order) == 2:
-        return replace(made, oof=1 - made.oof, threshold=1 - made.threshold, oof_labels=labels)
+        return replace(made, oof=1 - made.oof, oof_labels=labels)
     return replace(made, oof=made.oof[:, order], oof_labels=labels)
 
 

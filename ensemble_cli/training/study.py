@@ -53,6 +53,11 @@ class Study:
         return [trial for trial in self.trials if trial.state == "open"]
 
     @property
+    def left(self) -> int:
+        """How many trials have yet to end."""
+        return self.count - len(self.trials) + len(self.open)
+
+    @property
     def share(self) -> float:
         """Of its folds, that a trial is expected to get."""
         sizes = np.diff([0, *map(len, self.checks)]) / len(self.checks[-1])

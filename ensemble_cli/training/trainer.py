@@ -112,7 +112,7 @@ class Trainer:
             yield from Scheduler(self.pool, self.listener, self.estimates, source).run()
 
     def _about(self, name: str, study: Study) -> str:
-        left = study.count - len(study.trials) + len(study.open)
+        left = study.left
         about = f"Searching {name}: {counted(left, 'trial')} to go"
         seconds = study.share * left * self.estimates.cost(study.trials[0].plan) / self.pool.slots
         return f"{about}." if self.budget else f"{about}, which may take {duration(seconds)}."

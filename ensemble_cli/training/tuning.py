@@ -49,8 +49,7 @@ class Tuning(Source):
     def seconds_left(self, work: Scheduler) -> float:
         ran = [trial for trial in self.study.trials if trial.state != "open"]
         ran = [trial for trial in ran if any(fit.started for fit in trial.plan.fits)]
-        left = self.study.count - len(self.study.trials) + len(self.study.open)
-        now = time.monotonic()
+        now, left = time.monotonic(), self.study.left
         return max(min((now - work.began) / max(len(ran), 1) * left, self.turn() - now), 0)
 
     def _trial(self, plan: Plan) -> Trial:

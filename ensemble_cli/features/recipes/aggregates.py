@@ -12,7 +12,7 @@ from ensemble_cli.core.task import Array, Target
 from ensemble_cli.dataset.frame import Frame
 from ensemble_cli.features.recipes import base
 from ensemble_cli.features.recipes.base import Columns, affordable
-from ensemble_cli.features.recipes.levels import MAX_LEVELS, ByLevel, Levels, level_columns
+from ensemble_cli.features.recipes.levels import ByLevel, Levels, level_columns, paired
 from ensemble_cli.features.recipes.numbers import calculate
 from ensemble_cli.features.recipes.options import Grouped
 from ensemble_cli.features.recipes.screening import Screen
@@ -28,18 +28,14 @@ class JointKey:
         for name in names:
             own = Levels(frame[name])
             self.steps.append(
-                (name, own, Levels(_paired(self.codes(frame), own.codes(frame[name]))))
+                (name, own, Levels(paired(self.codes(frame), own.codes(frame[name]))))
             )
 
     def codes(self, frame: Frame) -> Array:
         codes = np.zeros(len(frame), np.intp)
         for name, own, pairs in self.steps:
-            codes = pairs.codes(_paired(codes, own.codes(frame[name])))
+            codes = pairs.codes(paired(codes, own.codes(frame[name])))
         return codes
-
-
-def _paired(first: Array, second: Array) -> Array:
-    return first * (MAX_LEVELS + 1) + second
 
 
 @stored("aggregates", shared=True)

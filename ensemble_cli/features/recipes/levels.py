@@ -47,6 +47,11 @@ class Levels:
         return np.append(sums[1:], 0.0)
 
 
+def paired(first: Array, second: Array) -> Array:
+    """One number for each pair of codes."""
+    return first * (MAX_LEVELS + 1) + second
+
+
 class Finder:
     """The codes of several columns. A few rows are found in one search, by (column, value)."""
 
@@ -213,7 +218,7 @@ class Crosses(ByLevel):
 
     def _keys(self, frame: Frame, places: Array) -> Array:
         codes = self.codes(frame)
-        return codes[places[::2]] * (MAX_LEVELS + 1) + codes[places[1::2]]
+        return paired(codes[places[::2]], codes[places[1::2]])
 
 
 @stored("categories", shared=True)
